@@ -1,0 +1,67 @@
+import numpy as np
+
+from marketplace.data.encoder import model_inputs
+from marketplace.errors import InputError, RefusalError
+from marketplace.learning.metrics import score
+from marketplace.party.worker import Worker, stacked
+from marketplace.protocol.messages import (
+    Agreement,
+    Arrays,
+    Deliver,
+    Evaluate,
+    Parcel,
+    Request,
+    Score,
+    Scores,
+    Terms,
+)
+
+_RELEASED = 2_000  # rows in the buyer's release, unless the sellers' pilots are larger
+_SCORED = 10_000  # rows in each half; more would add time and little precision
+
+
+class Buyer(Worker):
+    """Half of a labelled buyer's rows guide the selection. The other half judge the result."""
+
+    role = "buyer"
+
+    def offer(self, order: np.ndarray) -> np.ndarray:
+        if self.data.labels is None:
+            if self.reading.label is not None and self.data.kind == "table":
+                self.data.notes.append(f"it has no column '{self.reading.label}'")
+            return order
+        if len(order) < 2:
+            raise InputError(f"{self.data.path} has one row; a buyer needs more to score a model")
+        selecting, self._held_out = np.array_split(order, 2)
+        return selecting
+
+    def pilot(self, terms: Terms) -> int:
+        return min(max(terms.pilot, _RELEASED), len(self.offered))
+
+    def serve(self, request: Request, arrays: Arrays) -> Parcel:
+        if not isinstance(request, Evaluate | Deliver):
+            raise RefusalError(f"a buyer does not answer '{request.kind}'")
+        from marketplace.learning.modelfile import MODEL_FILE, save_model
+
+        agreement = request.agreement
+        network = self.network(agreement)
+        models = stacked(arrays, "weights", network.size)
+        if isinstance(request, Deliver):
+            network.load(models[0])
+            save_model(self.folder(agreement.terms) / MODEL_FILE, network, self.reading)
+        if self.data.labels is None:
+            return Parcel.of(Scores(scores=[None] * len(models)))
+        rows = self._held_out if isinstance(request, Deliver) else self.offered
+        return Parcel.of(Scores(scores=self._scores(agreement, models, rows[:_SCORED])))
+
+    def _scores(
+        self, agreement: Agreement, models: np.ndarray, rows: np.ndarray
+    ) -> list[Score | None]:
+        assert self.data.labels is not None
+        network, layout = self.network(agreement), agreement.layout
+        x, y = model_inputs(self.data, rows, layout), self.data.labels.under(layout)[rows]
+        scores = []
+        for weights in models:
+            network.load(weights)
+            scores.append(score(agreement.metric, network.outputs(x), y, layout.target_scale))
+        return scores

@@ -1,0 +1,41 @@
+defaults:
+  - _self_
+  - market: demo
+  - features: pixels
+  - model: mlp
+  - strategy: fedprox
+  - release: groups
+  - selector: guarded
+  - runtime: embedded
+
+budget: null   # rows to buy; half the stock if neither target nor spend is given
+target: null   # a score to reach at the least cost
+spend: null    # a limit in money
+prices: null   # {NAME:PRICE}; prices.yaml in the market folder otherwise
+mixture: null  # {NAME:SHARE}, for train and value
+metric: null   # accuracy, balanced_accuracy or mse; by the task otherwise
+pilot: null    # rows that each seller offers for trials; 1000 otherwise
+trials: 40
+seed: 0
+out: null      # studies/COMMAND-ID otherwise
+
+training:
+  rounds: 15
+  epochs: null  # passes over the purchase in each round; 2 to 10 by its size otherwise
+  batch_size: 32
+  lr: null      # 0.05 for classification, less for regression
+  momentum: 0.0
+  weight_decay: 0.0
+
+data:
+  label: null   # the label column; "label" otherwise
+  ignore: []
+  keep: []
+  categorical: []
+  decimal: null
+  sheet: null
+  task: null
+  labels: null
+  bounds: null
+  scaling: auto
+  image_size: null

@@ -1,0 +1,2 @@
+# The encoder that the paper uses.
+encoder: openai/clip-vit-base-patch32

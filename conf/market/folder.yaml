@@ -1,0 +1,2 @@
+name: folder
+path: null

@@ -1,0 +1,2 @@
+defaults: [embedded, _self_]
+name: processes

@@ -1,0 +1,2 @@
+# The mixture of least distance, without trials.
+name: distance

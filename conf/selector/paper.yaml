@@ -1,0 +1,3 @@
+name: paper
+estimator: enhanced  # eq. 27
+start: null  # {NAME:SHARE} from which eq. 9 ascends

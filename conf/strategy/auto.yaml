@@ -1,0 +1,2 @@
+name: auto
+mu: 0.1  # for FedProx

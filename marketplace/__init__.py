@@ -1,0 +1,11 @@
+"""fedmarket: value, select and buy training data in a federated marketplace.
+
+The public API is `marketplace.api` and the `strategies` package. The rest is internal.
+"""
+
+import os
+
+# Flower reads these once, at import, so they are set before any module can load it.
+os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
+os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
+os.environ["FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION"] = "1"

@@ -1,0 +1,91 @@
+"""The Python API. docs/api.md has examples."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from marketplace.configure import configure, groups
+from marketplace.errors import InputError, MarketError
+from marketplace.protocol.result import Result, load_result
+from marketplace.protocol.settings import Settings
+from marketplace.studies import study
+
+__all__ = [
+    "InputError",
+    "MarketError",
+    "Result",
+    "load_result",
+    "predict",
+    "run",
+    "train",
+    "value",
+    "value_arrays",
+]
+
+Rows = ArrayLike | tuple[ArrayLike, ArrayLike]
+
+
+def run(*overrides: str, **settings: Any) -> Result:
+    """The whole study. Give settings as on the command line, as keywords, or both."""
+    return study("run", _settings(overrides, settings))
+
+
+def value(*overrides: str, **settings: Any) -> Result:
+    """Releases and distances only; with `budget`, also the mixture of least distance."""
+    return study("value", _settings(overrides, settings))
+
+
+def train(*overrides: str, **settings: Any) -> Result:
+    """Formal training at `mixture`."""
+    return study("train", _settings(overrides, settings))
+
+
+def value_arrays(
+    sellers: Mapping[str, Rows], buyer: Rows, *overrides: str, **settings: Any
+) -> Result:
+    """`value` for arrays in memory. A party is a tuple (x, y); an unlabelled buyer is x alone."""
+    from tempfile import TemporaryDirectory
+
+    from marketplace.files import file_name
+
+    with TemporaryDirectory(prefix="fedmarket-") as scratch:
+        folder = Path(scratch)
+        (folder / "sellers").mkdir()
+        files = {f"sellers/{file_name(name)}": rows for name, rows in sellers.items()}
+        for name, rows in {**files, "buyer": buyer}.items():
+            arrays = dict(
+                zip(
+                    "xy", map(np.asarray, rows if isinstance(rows, tuple) else [rows]), strict=False
+                )
+            )
+            if "y" in arrays and arrays["y"].dtype == object:
+                arrays["y"] = arrays["y"].astype(str)
+            if arrays["x"].dtype == object:
+                raise InputError(f"{name}: x must be an array of numbers")
+            np.savez(folder / f"{name}.npz", allow_pickle=False, **arrays)
+        place = {"market.path": folder, "out": folder / "out", "runtime.state": folder / "state"}
+        return value("market=folder", *overrides, **(place | settings))
+
+
+def predict(study: str | Path, data: str | Path) -> list[str] | list[float]:
+    """One prediction for each row of a file, or each image of a folder in the order of paths."""
+    from marketplace.data.encoder import model_inputs
+    from marketplace.data.reader import read
+    from marketplace.learning.modelfile import MODEL_FILE, load_model
+
+    network, card = load_model(Path(study) / MODEL_FILE)
+    layout = card.layout
+    rows = read(Path(data), card.reading, layout)
+    chunks = np.array_split(np.arange(rows.rows), -(-rows.rows // 1024))
+    outputs = np.concatenate([network.outputs(model_inputs(rows, c, layout)) for c in chunks])
+    if layout.task == "regression":
+        return [float(v) * layout.target_scale + layout.target_centre for v in outputs[:, 0]]
+    return [layout.labels[number] for number in outputs.argmax(axis=1)]
+
+
+def _settings(overrides: tuple[str, ...], values: dict[str, Any]) -> Settings:
+    chosen = [f"{key}={values.pop(key)}" for key in groups() if isinstance(values.get(key), str)]
+    return configure(Settings, [*overrides, *chosen], values)

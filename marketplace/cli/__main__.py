@@ -1,0 +1,5 @@
+import sys
+
+from marketplace.cli.main import main
+
+sys.exit(main())

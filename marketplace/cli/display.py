@@ -1,0 +1,87 @@
+"""Progress bars and the closing table. Names are printed as text, never as markup."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeElapsedColumn,
+)
+from rich.table import Table
+
+from marketplace.protocol.events import Event, Watcher
+from marketplace.protocol.result import Result
+from marketplace.report.words import STRATEGIES, Words, money, number
+
+_LISTED = 20  # sellers in the closing table
+
+
+def console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def progress() -> Iterator[Watcher]:
+    """Bars on a terminal; in a log, a line as each stage begins."""
+    screen, stages = console(stderr=True), dict[str, TaskID]()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    bars = Progress(*columns, TimeElapsedColumn(), console=screen, disable=not screen.is_terminal)
+
+    def watch(event: Event) -> None:
+        if not event.total or (event.text not in stages and not screen.is_terminal):
+            screen.print(event.text, soft_wrap=True)
+        if event.total:
+            if event.text not in stages:
+                stages[event.text] = bars.add_task(event.text, total=event.total)
+            bars.update(stages[event.text], completed=event.done)
+
+    with bars:
+        yield watch
+
+
+def show_table(rows: list[dict[str, str]]) -> None:
+    """Columns that are empty throughout are left out."""
+    names = [name for name in rows[0] if any(row.get(name) for row in rows)] if rows else []
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in names:
+        table.add_column(name, justify="left" if name == names[0] else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(row.get(name, "") for name in names))
+    screen = console()
+    if not screen.is_terminal:
+        screen.width = 200
+    screen.print(table)
+
+
+def show_result(result: Result, out: Path) -> None:
+    words, rows, table = Words(result), result.rows or {}, []
+    ranked = sorted(result.sellers, key=lambda n: (-rows.get(n, 0), result.sellers[n].distance))
+    for name in sorted(ranked[:_LISTED]):
+        seller, statement = result.sellers[name], result.sellers[name].statement
+        table.append(
+            {
+                "seller": name,
+                "distance": number(seller.distance),
+                "gradient": f"{seller.gradient:+.3g}",
+                "share": f"{result.mixture[name]:.1%}" if result.mixture else "",
+                "rows": f"{rows[name]:,}" if rows else "",
+                "payment": money(statement.payment) if statement else "",
+                "contribution": words.gain(statement.contribution, statement.contribution_error)
+                if statement
+                else "",
+            }
+        )
+    show_table(table)
+    if len(ranked) > _LISTED:
+        print(f"The report lists {len(ranked) - _LISTED} more sellers.")
+    print(words.headline(), *words.details(), *(f"Note: {w}" for w in result.warnings), sep="\n")
+    counts = [STRATEGIES.get(result.strategy or ""), result.trials and f"{result.trials} trials"]
+    summary = ", ".join(map(str, filter(None, [*counts, f"{result.exchanges} exchanges"])))
+    print(f"{summary}. Report: {out / 'report.html'}")

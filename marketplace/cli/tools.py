@@ -1,0 +1,75 @@
+"""The small commands around a study."""
+
+import json
+from argparse import Namespace
+from contextlib import closing
+from pathlib import Path
+
+from marketplace.configure import configure
+from marketplace.errors import InputError
+from marketplace.protocol.settings import Settings
+
+
+def leading_paths(options: Namespace, count: int) -> list[Path]:
+    if len(options.overrides) < count:
+        raise InputError(f"usage: {options.usage}")
+    return [Path(options.overrides.pop(0)) for _ in range(count)]
+
+
+def predict(options: Namespace) -> None:
+    from marketplace import api
+    from marketplace.cli.study import import_from_here
+
+    study, data = leading_paths(options, 2)
+    if options.overrides:
+        raise InputError(f"usage: {options.usage}")
+    import_from_here()
+    for prediction in api.predict(study, data):
+        print(prediction if isinstance(prediction, str) else f"{prediction:.8g}")
+
+
+def inspect(options: Namespace) -> None:
+    from marketplace.data.reader import describe, read
+
+    [path] = leading_paths(options, 1)
+    reading = configure(Settings, options.overrides).data.reading()
+    print(json.dumps(describe(read(path, reading)), indent=2, ensure_ascii=False))
+
+
+def report(options: Namespace) -> None:
+    from marketplace.report.page import write_report
+
+    print(write_report(options.study))
+
+
+def simulate(options: Namespace) -> None:
+    from marketplace.lab import markets
+
+    settings = configure(Settings, options.overrides)
+    out = settings.out or Path("market")
+    if settings.market.name == "folder":
+        raise InputError("market=folder is not simulated; choose another market=")
+    if out.exists() and any(out.iterdir()):
+        raise InputError(f"{out} is not empty; choose another out=")
+    markets.simulate(settings.market, settings.seed, out)
+    print(f"Wrote {out}. Use it with: market=folder market.path={out}")
+
+
+def log(options: Namespace) -> None:
+    from marketplace.cli.display import show_table
+    from marketplace.party.ledger import LEDGER_FILE, Ledger
+
+    places = [options.folder, options.folder / "state"]
+    folder = next((place for place in places if (place / LEDGER_FILE).exists()), None)
+    if folder is None:
+        raise InputError(
+            f"{options.folder} holds no {LEDGER_FILE}; give a kit, or OUT/parties/NAME"
+        )
+    with closing(Ledger(folder)) as ledger:
+        sent, (epsilon, delta) = ledger.sent(), ledger.spent()
+    if options.json:
+        print(json.dumps({"sent": sent, "epsilon": epsilon, "delta": delta}, indent=2))
+        return
+    show_table([{**row, "size": f"{row['size']:,}", "sha256": row["sha256"][:16]} for row in sent])
+    total = sum(row["size"] for row in sent)
+    print(f"{len(sent)} messages, {total:,} bytes. Spent: epsilon {epsilon:g}, delta {delta:g}.")

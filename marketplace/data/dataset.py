@@ -1,0 +1,133 @@
+"""What every reader returns."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from marketplace.errors import InputError
+from marketplace.protocol.schema import Kind, Schema, label_key, label_order
+from marketplace.seeds import generator
+
+MAX_FILE_BYTES = 4 << 30
+MAX_ARRAY_BYTES = 16 << 30
+MAX_COLUMNS = 20_000
+LARGEST = 1e30  # float32 overflows not far beyond
+LabelKind = Literal["none", "text", "classes", "numbers", "unclear"]
+
+
+class Labels:
+    """One label for each row, as a code into `names`. Spellings of one label are merged."""
+
+    def __init__(
+        self, texts: np.ndarray, numbers: np.ndarray | None = None, kind: LabelKind | None = None
+    ) -> None:
+        spellings, index, counts = np.unique(texts, return_inverse=True, return_counts=True)
+        commonest: dict[str, str] = {}
+        for spelling in spellings[np.argsort(-counts, kind="stable")].tolist():
+            commonest.setdefault(label_key(spelling), spelling)
+        self.names = sorted(commonest.values(), key=label_order)
+        code = {label_key(name): number for number, name in enumerate(self.names)}
+        self.codes = np.array([code[label_key(s)] for s in spellings.tolist()])[index]
+        self.texts, self.numbers = texts, numbers
+        self.kind: LabelKind = kind or _kind(numbers)
+
+    @classmethod
+    def of_numbers(cls, values: np.ndarray, kind: LabelKind | None = None) -> "Labels":
+        whole = values.dtype.kind != "f" or (
+            (values == values.round()).all() and np.abs(values).max() < 2**53
+        )
+        texts = values.astype(np.int64) if whole and values.dtype.kind == "f" else values
+        return cls(texts.astype(str), values.astype(np.float64), kind)
+
+    def under(self, layout: Schema) -> np.ndarray:
+        """Standardised targets, or class numbers with -1 for a label that the schema lacks."""
+        if layout.task == "regression":
+            assert self.numbers is not None
+            return ((self.numbers - layout.target_centre) / layout.target_scale).astype(np.float32)
+        agreed = {label_key(name): number for number, name in enumerate(layout.labels)}
+        return np.array([agreed.get(label_key(name), -1) for name in self.names])[self.codes]
+
+
+def _kind(numbers: np.ndarray | None) -> LabelKind:
+    """Many whole numbers are quantities if they have gaps, and might be either if they do not."""
+    if numbers is None:
+        return "text"
+    values = np.unique(numbers)
+    if (values != values.round()).any():
+        return "numbers"
+    if len(values) <= 20:
+        return "classes"
+    return "unclear" if len(values) > 0.9 * (np.ptp(values) + 1) else "numbers"
+
+
+class Dataset(ABC):
+    """A party's rows. `shape` is one row's, with channels first for images."""
+
+    kind: Kind
+    resizable = False
+
+    def __init__(
+        self, path: Path, rows: int, shape: tuple[int, ...], labels: Labels | None
+    ) -> None:
+        if rows == 0:
+            raise InputError(f"{path} has no rows")
+        self.path, self.rows, self.shape, self.labels = path, rows, shape, labels
+        self.columns: dict[str, bool | None] = {}
+        self.positions = np.arange(rows)  # in the file: an array's index, or a table's line
+        self.left_out: list[str] = []
+        self.notes: list[str] = []  # shared with the platform, so they quote no values
+
+    @abstractmethod
+    def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
+        """The rows in the schema's shape, unscaled. NaN marks a missing cell."""
+
+    def numbers(self, rows: np.ndarray, columns: list[str]) -> np.ndarray:
+        """The values (n, d) from which a scaling is estimated. Images have a fixed one."""
+        raise InputError(f"{self.path} holds images, whose scaling is fixed")
+
+    def texts(self, name: str) -> np.ndarray:
+        """A column's cells as categories, with '' where missing."""
+        raise InputError(f"{self.path} has no named columns")
+
+    @abstractmethod
+    def content(self) -> list[bytes | memoryview]:
+        """Bytes that change when the features do."""
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """The `mean` of all feature values, and whatever else was understood."""
+
+    def order(self, party: str) -> np.ndarray:
+        """A fixed shuffle of the rows that does not depend on their values."""
+        return generator("order", party).permutation(self.rows)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for part in self.content():
+            digest.update(part)
+        if self.labels is not None:
+            digest.update(repr(self.labels.names).encode() + self.labels.codes.tobytes())
+        return digest.hexdigest()
+
+    def inputs(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
+        """What a model reads: scaled float32, with missing cells at the common mean."""
+        x = self.features(rows, layout)
+        wide = np.float64 if x.dtype.itemsize > 2 else np.float32
+        x = (x - np.array(layout.centre, dtype=wide)) / np.array(layout.scale, dtype=wide)
+        if self.kind == "table":
+            x[np.isnan(x)] = 0
+        return np.ascontiguousarray(x, dtype=np.float32)
+
+
+def check_size(path: Path) -> None:
+    size = path.stat().st_size
+    if size == 0:
+        raise InputError(f"{path} is empty")
+    limit = MAX_ARRAY_BYTES if path.suffix.lower() == ".npz" else MAX_FILE_BYTES
+    if size > limit:
+        raise InputError(f"{path} is larger than the limit of {limit >> 30} GiB; use a sample")

@@ -1,0 +1,54 @@
+"""The one way in for data."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marketplace.data.arrays import read_npz
+from marketplace.data.dataset import Dataset, check_size
+from marketplace.data.grids import TABLE_SUFFIXES
+from marketplace.data.images import IMAGE_SUFFIXES, ImageData, read_images
+from marketplace.data.tables import read_table
+from marketplace.errors import InputError
+from marketplace.protocol.schema import Schema
+from marketplace.protocol.settings import ReadOptions
+
+FORMS = "npz, csv, tsv, xlsx, parquet, or a folder of images"
+
+
+def read(path: Path, options: ReadOptions, expected: Schema | None = None) -> Dataset:
+    """Read a party's data; with `expected`, rows for a trained model to predict."""
+    try:
+        if path.is_dir():
+            return read_images(path, options, labelled=expected is None)
+        check_size(path)
+        suffix = path.suffix.lower()
+        if suffix == ".npz":
+            return read_npz(path)
+        if suffix in TABLE_SUFFIXES:
+            return read_table(path, options, expected)
+        if suffix in IMAGE_SUFFIXES:
+            return ImageData(path.parent, [path.name], None)
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist") from None
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
+    raise InputError(f"{path} is not in a form that can be read; use {FORMS}")
+
+
+def describe(data: Dataset) -> dict[str, Any]:
+    """What the reader understood, for `fedmarket inspect`."""
+    found: dict[str, Any] = {"rows": data.rows, "shape": list(data.shape), "kind": data.kind}
+    found["labels"] = None
+    if (labels := data.labels) is not None:
+        found["task"] = {"numbers": "regression", "unclear": None}.get(
+            labels.kind, "classification"
+        )
+        if labels.kind == "numbers" and labels.numbers is not None:
+            values = labels.numbers
+            found["target"] = {"min": values.min(), "mean": values.mean(), "max": values.max()}
+        else:
+            counts = np.bincount(labels.codes).tolist()
+            found["labels"] = dict(zip(labels.names, counts, strict=True))
+    return {**found, **data.summary(), "notes": data.notes}

@@ -1,0 +1,32 @@
+"""The errors that reach users. Each carries the exit status of the command line."""
+
+from pydantic import ValidationError
+
+
+class MarketError(Exception):
+    """A study or command could not finish."""
+
+    status = 1
+
+
+class InputError(MarketError):
+    """A setting or a file is wrong. The message names it, and the cure."""
+
+    status = 2
+
+
+class RefusalError(InputError):
+    """A party declines a request. The text goes to the platform, so it must quote no data."""
+
+
+def explain(error: ValidationError, noun: str = "setting") -> str:
+    """Say which fields were wrong, without quoting their values."""
+    lines = []
+    for problem in error.errors():
+        where = ".".join(map(str, problem["loc"]))
+        text = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            lines.append(f"unknown {noun} '{where}'")
+        else:
+            lines.append(f"{noun} '{where}': {text}" if where else text)
+    return "; ".join(lines)

@@ -1,0 +1,1 @@
+"""Simulated markets, the privacy audit, the paper's experiments and the benchmarks."""

@@ -1,0 +1,1 @@
+"""Models, local training and metrics. Nothing here reads a file of data."""

@@ -1,0 +1,98 @@
+"""SGD on a stack of linear models or MLPs, with one batched product for each layer and step.
+
+The backward pass is written out because autograd would build each weight gradient as a tensor
+of its own, while `baddbmm_` adds it to the weights in place.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from marketplace.learning.network import Network
+from marketplace.learning.work import Work
+from marketplace.protocol.messages import Sgd
+
+Tensors = list[torch.Tensor]
+
+
+def _unpack(network: Network, flat: np.ndarray) -> Tensors:
+    """Per layer, the weights (models, out, in) and the biases (models, out, 1)."""
+    shapes = [p.shape for p in network.parameters]
+    parts = torch.as_tensor(flat, device=network.device).split([s.numel() for s in shapes], dim=1)
+    return [
+        part.reshape(len(flat), shape[0], -1).clone(memory_format=torch.contiguous_format)
+        for part, shape in zip(parts, shapes, strict=True)
+    ]
+
+
+@torch.inference_mode()
+def train_stacked(
+    network: Network, x: torch.Tensor, y: torch.Tensor, works: Sequence[Work], sgd: Sgd, mu: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """`works` must come longest first, so that the models still training are always a prefix."""
+    steps = np.array([len(work.batches) for work in works])
+    schedule = np.zeros((steps[0], len(works), sgd.batch_size), dtype=np.int64)
+    for number, work in enumerate(works):
+        schedule[: steps[number], number] = work.batches
+    batches = torch.as_tensor(schedule, device=network.device)
+    state = _unpack(network, np.stack([work.weights for work in works]))
+    fixed = [pull for work in works if (pull := work.pull(network.trainable, mu)) is not None]
+    pulls = _unpack(network, np.stack(fixed)) if fixed else []
+    velocity = [torch.zeros_like(tensor) for tensor in state] if sgd.momentum else []
+    inputs = x.new_empty(len(works) * sgd.batch_size, x.shape[1])
+    losses = x.new_zeros(len(works), 1, sgd.batch_size)
+    begun = 0
+    for active in range(len(works), 0, -1):
+        views = [[tensor[:active] for tensor in group] for group in (state, pulls, velocity)]
+        batch, loss = inputs[: active * sgd.batch_size], losses[:active]
+        columns = batch.view(active, sgd.batch_size, -1).mT
+        for rows in batches[begun : steps[active - 1], :active].flatten(1):
+            torch.index_select(x, 0, rows, out=batch)
+            targets = y.index_select(0, rows).view(active, 1, -1)
+            loss += _step(columns, targets, views[0], views[1], views[2], sgd, mu)
+        begun = steps[active - 1]
+    flat = torch.cat([tensor.flatten(1) for tensor in state], dim=1)
+    return flat.cpu().numpy(), losses.mean(dim=(1, 2)).cpu().numpy() / steps
+
+
+def _step(
+    x: torch.Tensor,
+    y: torch.Tensor,
+    state: Tensors,
+    pulls: Tensors,
+    velocity: Tensors,
+    sgd: Sgd,
+    mu: float,
+) -> torch.Tensor:
+    """Update `state` in place on x (models, features, batch); return the loss of each row."""
+    seen = [x]
+    for layer in range(0, len(state), 2):
+        out = torch.baddbmm(state[layer + 1], state[layer], seen[-1])
+        seen.append(out.relu_() if layer + 2 < len(state) else out)
+    out = seen.pop()
+    if y.is_floating_point():
+        delta = out - y
+        loss = 0.5 * delta.square()
+    else:
+        logs = out.log_softmax(dim=1)
+        loss = -logs.gather(1, y)
+        delta = logs.exp_().scatter_add_(1, y, torch.full_like(loss, -1.0))
+    decay, share = sgd.weight_decay + mu, 1 / sgd.batch_size
+    for layer in range(len(state) - 2, -1, -2):
+        below = seen.pop()
+        further = torch.bmm(state[layer].mT, delta).mul_(below.sign()) if layer else delta
+        for at, rows in ((layer, below.mT), (layer + 1, below.new_ones(*y.mT.shape))):
+            if velocity:
+                velocity[at].baddbmm_(delta, rows, beta=sgd.momentum, alpha=share)
+                if decay:
+                    velocity[at].add_(state[at], alpha=decay)
+                if pulls:
+                    velocity[at].add_(pulls[at])
+                state[at].sub_(velocity[at], alpha=sgd.lr)
+            else:
+                state[at].baddbmm_(delta, rows, beta=1 - sgd.lr * decay, alpha=-sgd.lr * share)
+                if pulls:
+                    state[at].sub_(pulls[at], alpha=sgd.lr)
+        delta = further
+    return loss

@@ -1,0 +1,60 @@
+"""The owner's rules. The worker enforces them, and no request can change them."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from marketplace.errors import RefusalError
+from marketplace.files import read_model
+from marketplace.protocol.base import Frozen, ReleaseMode
+from marketplace.protocol.settings import ModelSettings, ReadOptions, ReleaseSettings
+
+ANY = "*"
+
+
+class Policy(Frozen):
+    format: Literal[1] = 1
+    releases: list[ReleaseMode] = ["groups", "dp"]
+    min_group: int = Field(10, ge=2)
+    max_epsilon: NonNegativeFloat = 8.0
+    max_delta: NonNegativeFloat = 1e-4
+    min_rows: PositiveInt = 10
+    max_rows: PositiveInt | None = None
+    models: list[str] = ["linear", "mlp", "cnn", "resnet18"]
+    encoders: list[str] = []
+    # The owner's, not the study's: whoever picks the label column learns its values.
+    reading: ReadOptions | None = None
+
+    def check_release(self, release: ReleaseSettings) -> None:
+        if release.name not in self.releases:
+            raise broken("releases", f"release={release.name} is not among {self.releases}")
+        if release.name == "groups" and release.group_size < self.min_group:
+            raise broken("min_group", f"set release.group_size to {self.min_group} or more")
+
+    def check_model(self, model: ModelSettings) -> None:
+        if not {model.target or model.name, ANY} & set(self.models):
+            raise broken("models", f"{model.target or model.name} is not among {self.models}")
+
+    def check_encoder(self, encoder: str | None) -> None:
+        if encoder is not None and not {encoder, ANY} & set(self.encoders):
+            raise broken("encoders", f"{encoder} is not listed")
+
+    def check_rows(self, rows: int) -> None:
+        if rows < self.min_rows:
+            raise broken("min_rows", f"a training needs at least {self.min_rows} rows, not {rows}")
+        if self.max_rows is not None and rows > self.max_rows:
+            raise broken("max_rows", f"at most {self.max_rows} rows are for sale, not {rows}")
+
+
+def broken(rule: str, detail: str) -> RefusalError:
+    return RefusalError(f"its policy's rule '{rule}' forbids this: {detail}")
+
+
+def local_policy(path: Path | None, reading: ReadOptions) -> Policy:
+    """Where one user holds all the data, nothing is forbidden unless a policy file says so."""
+    if path is None:
+        modes: list[ReleaseMode] = ["groups", "dp", "rows"]
+        return Policy(releases=modes, min_group=2, models=[ANY], encoders=[ANY], reading=reading)
+    policy = read_model(path, Policy)
+    return policy.model_copy(update={"reading": policy.reading or reading})

@@ -1,0 +1,162 @@
+"""The holder of a party's data. It answers typed requests under its owner's policy."""
+
+import hmac
+import logging
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from marketplace.data.encoder import load_encoder
+from marketplace.data.reader import read
+from marketplace.errors import InputError, RefusalError
+from marketplace.party.ledger import Ledger
+from marketplace.party.policy import Policy
+from marketplace.party.releaser import Releaser
+from marketplace.protocol.base import Role
+from marketplace.protocol.envelope import Envelope
+from marketplace.protocol.messages import (
+    Agreement,
+    Arrays,
+    Describe,
+    Header,
+    Hello,
+    Parcel,
+    Release,
+    Request,
+    Terms,
+)
+from marketplace.protocol.settings import ReadOptions
+
+if TYPE_CHECKING:
+    from marketplace.learning.network import Network
+
+log = logging.getLogger("fedmarket")
+_REQUESTS: TypeAdapter[Request] = TypeAdapter(Request)
+
+
+class Worker(ABC):
+    role: Role
+
+    def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
+        self.name, self.policy, self.state = name, policy, state
+        self.reading = policy.reading or ReadOptions()
+        self.data = read(path, self.reading)
+        self.offered = self.offer(self.data.order(name))
+        self.ledger = Ledger(state)
+        self.releaser = Releaser(self.data, self.offered, policy, self.ledger)
+        self._network: Network | None = None
+
+    @abstractmethod
+    def offer(self, order: np.ndarray) -> np.ndarray:
+        """The rows that releases may describe."""
+
+    @abstractmethod
+    def pilot(self, terms: Terms) -> int:
+        """How many of those rows take part in this study's selection."""
+
+    @abstractmethod
+    def serve(self, request: Request, arrays: Arrays) -> Parcel:
+        """Answer a request that only this role answers."""
+
+    def close(self) -> None:
+        self.ledger.close()
+
+    def answer(self, asked: Envelope) -> Envelope:
+        """Never raises. The reply is logged before it leaves, and its errors quote no data."""
+        study, kind = "", "refusal"
+        try:
+            requests = [self._parse(parcel) for parcel in asked.parcels]
+            study = _study_of(requests[0])
+            parcels = [
+                self._handle(r, p.arrays) for r, p in zip(requests, asked.parcels, strict=True)
+            ]
+            reply, kind = Envelope(parcels, asked.nonce), requests[0].kind
+        except RefusalError as error:
+            reply = asked.declined("refused", str(error))
+        except InputError as error:
+            log.error("%s: %s", self.name, error)
+            reply = asked.declined("refused", "a fault in its data or set-up, shown in its own log")
+        except Exception:
+            log.exception("%s could not answer a request", self.name)
+            reply = asked.declined("failed", "an unexpected error, shown in its own log")
+        self.ledger.log(study, kind, reply.to_bytes())
+        return reply
+
+    def _parse(self, parcel: Parcel) -> Request:
+        try:
+            return _REQUESTS.validate_json(parcel.body)
+        except ValidationError:
+            raise RefusalError("the request is not one that this version answers") from None
+
+    def _handle(self, request: Request, arrays: Arrays) -> Parcel:
+        match request:
+            case Hello():
+                return Parcel.of(self._header(request))
+            case Describe():
+                self.policy.check_release(request.terms.release)
+                return Parcel.of(self.releaser.profile(request, self.pilot(request.terms)))
+            case Release():
+                self.check(request)
+                measure = self.releaser.release(request, self.pilot(request.terms))
+                points = measure.points.astype(np.float32)
+                return Parcel("{}", {"points": points, "mass": measure.mass})
+        return self.serve(request, arrays)
+
+    def check(self, request: Release) -> None:
+        self.policy.check_release(request.terms.release)
+        self.policy.check_encoder(request.layout.encoder)
+
+    def _header(self, hello: Hello) -> Header:
+        self.policy.check_release(hello.release)
+        self.policy.check_encoder(hello.encoder)
+        if hello.model is not None:
+            self.policy.check_model(hello.model)
+        data = self.data
+        # Keyed, since a plain hash would let someone who knows all rows but one guess the last.
+        version = hmac.new(self.ledger.secret, data.fingerprint.encode(), "sha256").hexdigest()
+        return Header(
+            name=self.name,
+            role=self.role,
+            version=version,
+            kind=data.kind,
+            shape=data.shape,
+            resizable=data.resizable,
+            columns=data.columns,
+            left_out=data.left_out,
+            labels="none" if data.labels is None else data.labels.kind,
+            stock=len(self.offered),
+            min_rows=self.policy.min_rows,
+            encoder_width=load_encoder(hello.encoder).width if hello.encoder else None,
+            notes=data.notes,
+        )
+
+    def network(self, agreement: Agreement) -> "Network":
+        from marketplace.learning.network import Network
+
+        self.policy.check_model(agreement.model)
+        self.policy.check_encoder(agreement.layout.encoder)
+        wanted = agreement.model, agreement.layout
+        if self._network is None or (self._network.spec, self._network.layout) != wanted:
+            self._network = Network(*wanted)
+        return self._network
+
+    def folder(self, terms: Terms) -> Path:
+        """Where the owner finds what a study gave it."""
+        return self.state / "studies" / terms.study
+
+
+def stacked(arrays: Arrays, name: str, width: int, count: int | None = None) -> np.ndarray:
+    array = arrays.get(name)
+    if array is None or array.shape[1:] != (width,) or count not in (None, len(array)):
+        raise RefusalError(f"the request's '{name}' do not fit the model")
+    return array.astype(np.float32, copy=False)
+
+
+def _study_of(request: Request) -> str:
+    if isinstance(request, Hello):
+        return request.study
+    holder = getattr(request, "agreement", None) or getattr(request, "release", None) or request
+    return holder.terms.study  # type: ignore[union-attr]

@@ -1,0 +1,128 @@
+"""One exchange with many parties: bundled, retried, and complete or not at all."""
+
+import math
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from flwr.app import Message, RecordDict
+from flwr.serverapp import Grid
+
+from marketplace.platform.roster import Roster, dropped_out
+from marketplace.protocol.envelope import Envelope
+from marketplace.protocol.events import Event, Watcher
+from marketplace.protocol.messages import Parcel
+from marketplace.protocol.replies import UnavailableError, open_reply, refuse
+
+_POLL = 0.1
+_RETRY = 2.0  # seconds before a request that failed is sent again
+_SILENCE = 60.0  # seconds before one that may have been lost is; doubled each time
+_REPLY_BYTES = 1 << 30
+
+
+@dataclass
+class _Errand:
+    """All messages for one party, travelling as one."""
+
+    party: str
+    messages: list[Message]
+    silence: float
+    due: float = 0.0
+    ids: set[str] = field(default_factory=set)
+    reported: bool = False
+
+    def __post_init__(self) -> None:
+        alone = len(self.messages) == 1
+        self.parts = [Envelope.from_record(m.content, arrays=not alone) for m in self.messages]
+        bundle = Envelope([parcel for part in self.parts for parcel in part.parcels])
+        self.nonce = self.parts[0].nonce if alone else bundle.nonce
+        self.content = self.messages[0].content if alone else bundle.to_record()
+
+    def replies(self, reply: Message) -> list[Message]:
+        """One reply to each message, from the party that was asked and not the one claimed."""
+        alone, count = len(self.messages) == 1, sum(len(part.parcels) for part in self.parts)
+        parcels = open_reply(self.party, reply, self.nonce, count, arrays=not alone)
+        # No reply to a request with weights is larger than the request, bar its few numbers.
+        sent = _size(self.content)
+        if _size(reply.content) > (sent + (1 << 20) if sent else _REPLY_BYTES):
+            raise refuse(self.party, "it is larger than any answer to the request can be")
+        if alone:
+            return [Message(reply.content, reply_to=self.messages[0])]
+        stream = iter(parcels)
+        return [
+            Message(Envelope([next(stream) for _ in p.parcels], p.nonce).to_record(), reply_to=m)
+            for p, m in zip(self.parts, self.messages, strict=True)
+        ]
+
+
+def _size(content: RecordDict) -> int:
+    return sum(len(a.data) for record in content.array_records.values() for a in record.values())
+
+
+class Courier:
+    """`exchanges` counts round trips, which set a study's duration on a real SuperLink."""
+
+    def __init__(self, grid: Grid, roster: Roster, patience: float, watch: Watcher) -> None:
+        self.grid, self.roster, self.watch = grid, roster, watch
+        self.nodes = roster.gather(grid, patience, watch)
+        self.exchanges = 0
+        self._patience, self._slowest = patience, 0.0
+        self._names = {node: name for name, node in self.nodes.items()}
+
+    def ask(self, requests: Mapping[str, Parcel]) -> dict[str, Parcel]:
+        envelopes = {party: Envelope([parcel]) for party, parcel in requests.items()}
+        messages = [Message(e.to_record(), self.nodes[p], "query") for p, e in envelopes.items()]
+        replies = self.exchange(messages)
+        return {
+            party: open_reply(party, reply, envelope.nonce, 1)[0]
+            for (party, envelope), reply in zip(envelopes.items(), replies, strict=True)
+        }
+
+    def exchange(self, messages: Iterable[Message]) -> list[Message]:
+        """The replies, in the order of the messages."""
+        messages, by_party = list(messages), dict[str, list[Message]]()
+        for message in messages:
+            by_party.setdefault(self._names[message.metadata.dst_node_id], []).append(message)
+        silence = max(_SILENCE, 3 * self._slowest)
+        waiting = {party: _Errand(party, own, silence) for party, own in by_party.items()}
+        answers, began = {}, time.monotonic()
+        while waiting:
+            self._send([e for e in waiting.values() if e.due <= time.monotonic()])
+            owners = {sent: errand for errand in waiting.values() for sent in errand.ids}
+            for reply in self.grid.pull_messages(list(owners)) if owners else ():
+                errand = owners.get(reply.metadata.reply_to_message_id)
+                if errand is None or errand.party not in waiting:
+                    continue
+                errand.ids.discard(reply.metadata.reply_to_message_id)
+                try:
+                    answers[errand.party] = iter(errand.replies(reply))
+                    del waiting[errand.party]
+                except UnavailableError as error:
+                    errand.due = time.monotonic() + _RETRY
+                    self._report(errand, f"{error}; asking again")
+            if waiting and time.monotonic() - began > self._patience:
+                raise dropped_out(waiting, self._patience)
+            time.sleep(_POLL if waiting else 0)
+        self._slowest = max(self._slowest, time.monotonic() - began)
+        self.exchanges += bool(messages)
+        return [next(answers[self._names[m.metadata.dst_node_id]]) for m in messages]
+
+    def _send(self, errands: list[_Errand]) -> None:
+        online = self.roster.online(self.grid) if errands else {}
+        for errand in errands:
+            errand.due = time.monotonic() + _RETRY
+            if errand.party not in online:
+                self._report(errand, f"Waiting for '{errand.party}'")
+                continue
+            kind = errand.messages[0].metadata.message_type
+            ttl = math.ceil(self._patience) + 3600
+            message = Message(errand.content, online[errand.party], kind, ttl=ttl)
+            if sent := next(iter(self.grid.push_messages([message])), None):
+                errand.silence *= 2 if errand.ids else 1
+                errand.ids.add(sent)
+                errand.due = time.monotonic() + errand.silence
+
+    def _report(self, errand: _Errand, text: str) -> None:
+        if not errand.reported:
+            errand.reported = True
+            self.watch(Event(text=text))

@@ -1,0 +1,182 @@
+"""The first three exchanges: who is there, one schema, and each party's release."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from marketplace.errors import InputError
+from marketplace.platform import consensus
+from marketplace.platform.brief import Brief
+from marketplace.platform.courier import Courier
+from marketplace.platform.roster import quoted
+from marketplace.platform.store import Store
+from marketplace.protocol.events import Event
+from marketplace.protocol.messages import (
+    Agreement,
+    Arrays,
+    Describe,
+    Header,
+    Hello,
+    Parcel,
+    Profile,
+    Release,
+    Terms,
+    release_width,
+)
+from marketplace.protocol.replies import read_array, read_body, refuse
+from marketplace.protocol.schema import Schema, label_key
+from marketplace.protocol.settings import Command, Settings
+from marketplace.selection.market import Market
+from marketplace.transport.distance import Landscape
+from marketplace.transport.measure import Measure
+
+_STAGE = "Releases"
+
+
+@dataclass(frozen=True)
+class Intake:
+    brief: Brief
+    agreement: Agreement
+    release: Release
+    market: Market
+    notes: list[str]
+
+
+def take_in(command: Command, settings: Settings, courier: Courier, store: Store) -> Intake:
+    """Nothing is stored until all three succeed, so a corrected command can use the same `out`."""
+    stored, roster = store.get("intake"), courier.roster
+    courier.watch(Event(text=_STAGE, total=3))
+    headers = _greet(command, settings, courier)
+    versions = {name: header.version for name, header in headers.items()}
+    brief = Brief(command, settings, [headers[n] for n in roster.sellers], headers[roster.buyer])
+    limits = {name: [header.stock, header.min_rows] for name, header in headers.items()}
+    if stored is None:
+        stored, arrays = _collect(brief, headers, courier)
+        stored |= {"settings": settings.identity(command), "data": versions, "limits": limits}
+        store.put("intake", stored, arrays, exchanges=3)
+    for what, now in (("data", versions), ("limits", limits)):
+        if changed := sorted(differences(stored[what], now)):
+            raise InputError(
+                f"the {what} of {quoted(changed)} changed since this study began; "
+                "restore it, or choose another out="
+            )
+    courier.watch(Event(text=_STAGE, done=3, total=3))
+    arrays, release = store.arrays("intake"), settings.release
+    *sellers, buyer = (Measure(arrays[f"points/{n}"], arrays[f"mass/{n}"]) for n in roster.everyone)
+    landscape = Landscape(sellers, buyer, release.t, release.power)
+    pilots = np.minimum(brief.pilot, brief.stock)
+    return Intake(
+        brief,
+        Agreement.model_validate(stored["agreement"]),
+        Release.model_validate(stored["release"]),
+        Market(landscape, brief.stock, pilots, brief.min_rows, brief.prices),
+        [*brief.notes, *stored["notes"]],
+    )
+
+
+def differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in old.keys() | new.keys():
+        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
+            yield from differences(old[key], new[key], f"{prefix}{key}.")
+        elif old.get(key) != new.get(key):
+            yield prefix + key
+
+
+def _greet(command: Command, settings: Settings, courier: Courier) -> dict[str, Header]:
+    hello = Hello(
+        study=settings.study_id(command),
+        release=settings.release,
+        model=None if command == "value" else settings.model,
+        encoder=settings.features.encoder,
+    )
+    roster, headers = courier.roster, {}
+    buyer_first = [roster.buyer, *roster.sellers]
+    for name, parcel in courier.ask(dict.fromkeys(buyer_first, Parcel.of(hello))).items():
+        headers[name] = header = read_body(name, parcel, Header)
+        role = roster.members[name].role
+        if (header.name, header.role) != (name, role):
+            claim = f"it claims to be the {header.role} {header.name!r}"
+            raise refuse(name, f"{claim}, but its key belongs to the {role} '{name}'")
+        if header.kind == "images" and len(header.shape) != 3:
+            raise refuse(name, f"images cannot have the shape {header.shape}")
+    return headers
+
+
+def _collect(
+    brief: Brief, headers: dict[str, Header], courier: Courier
+) -> tuple[dict[str, Any], Arrays]:
+    settings = brief.settings
+    terms = Terms(
+        study=settings.study_id(brief.command),
+        seed=settings.seed,
+        pilot=brief.pilot,
+        release=settings.release,
+        labelled=brief.labelled,
+    )
+    layout = consensus.outline(settings, list(headers.values()))
+    if layout.task == "classification" and (settings.target or 0) > 1:
+        raise InputError(f"target={settings.target:g} is above 1; give an accuracy such as 0.85")
+    _check_model(brief, layout.model_copy(update={"labels": ["0", "1"]}))
+    asked = consensus.question(settings.data, layout, terms)
+    courier.watch(Event(text=_STAGE, done=1, total=3))
+    profiles = {
+        name: read_body(name, parcel, Profile)
+        for name, parcel in courier.ask(dict.fromkeys(headers, Parcel.of(asked))).items()
+    }
+    layout = consensus.complete(settings.data, layout, asked, profiles)
+    agreement = Agreement(
+        terms=terms,
+        layout=layout,
+        model=settings.model,
+        sgd=brief.sgd(layout),
+        metric=settings.metric or ("mse" if layout.task == "regression" else "accuracy"),
+    )
+    courier.watch(Event(text=_STAGE, done=2, total=3))
+    release = Release(terms=terms, layout=layout, described=asked)
+    body = {
+        "agreement": agreement.model_dump(mode="json"),
+        "release": release.model_dump(mode="json"),
+        "notes": list(_notes(headers, profiles, asked)),
+    }
+    return body, _releases(release, headers, courier)
+
+
+def _check_model(brief: Brief, layout: Schema) -> None:
+    if brief.command != "value":
+        from marketplace.learning.network import Network
+
+        Network(brief.settings.model, layout)
+
+
+def _releases(release: Release, headers: dict[str, Header], courier: Courier) -> Arrays:
+    mode, arrays = release.terms.release.name, {}
+    width = release_width(mode, release.layout, release.terms.labelled)
+    for name, parcel in courier.ask(dict.fromkeys(headers, Parcel.of(release))).items():
+        points = read_array(name, parcel, "points", (None, width))
+        mass = read_array(name, parcel, "mass", (len(points),))
+        most = headers[name].stock if mode != "dp" else max(len(release.layout.labels), 8)
+        if not 0 < len(points) <= most or (mass <= 0).any():
+            raise refuse(name, "its release has too many points, or points without mass")
+        arrays[f"points/{name}"], arrays[f"mass/{name}"] = points, mass
+    return arrays
+
+
+def _notes(
+    headers: dict[str, Header], profiles: dict[str, Profile], asked: Describe
+) -> Iterator[str]:
+    by_note: dict[str, list[str]] = {}
+    for name, header in headers.items():
+        for note in header.notes[:20]:
+            by_note.setdefault("".join(filter(str.isprintable, note[:200])), []).append(name)
+    for note, names in by_note.items():
+        yield f"At {'every party' if len(names) == len(headers) else quoted(names)}, {note}."
+    if {"table", "array"} <= {header.kind for header in headers.values()}:
+        yield "Arrays have no column names, so their features were matched to columns by position."
+    buyer, *sellers = ({label_key(n): n for n in p.labels} for p in profiles.values())
+    unsold = [name for key, name in buyer.items() if not any(key in own for own in sellers)]
+    if unsold and asked.terms.release.name != "dp":
+        yield f"No seller has the buyer's labels {quoted(unsold[:10])}, so no model can learn them."
+    if asked.labels and asked.terms.release.name == "dp":
+        yield "The labels were found under noise, which hides rare ones. data.labels lists them all."

@@ -1,0 +1,1 @@
+"""What travels between machines and into the store: settings, messages and results."""

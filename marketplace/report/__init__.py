@@ -1,0 +1,1 @@
+"""The report: one HTML file, built from the store alone."""

@@ -1,0 +1,122 @@
+"""A result in plain words, for the terminal and the page alike."""
+
+from marketplace.protocol.result import Interval, Result
+
+METRICS = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "mse": "mean squared error",
+    None: "score",
+}
+STRATEGIES = {
+    "fedavg": "FedAvg",
+    "fedprox": "FedProx",
+    "scaffold": "SCAFFOLD",
+    "fednova": "FedNova",
+}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def money(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.2f}" if value == 0 or value >= 0.1 else f"{value:.2g}"
+
+
+class Words:
+    def __init__(self, result: Result) -> None:
+        self.result, self.metric = result, METRICS[result.metric]
+
+    def score(self, value: float) -> str:
+        return number(value) if self.result.metric == "mse" else f"{value:.1%}"
+
+    def gain(self, value: float | None, error: float | None = None) -> str:
+        if value is None:
+            return ""
+        show = number if self.result.metric == "mse" else lambda v: f"{100 * v:.1f}"
+        return show(value) + (f" ± {show(error)}" if error else "")
+
+    def interval(self, predicted: Interval) -> str:
+        if predicted.low is None or predicted.high is None:
+            return self.score(predicted.score)
+        ends = f"{self.score(predicted.low)} to {self.score(predicted.high)}"
+        return f"{self.score(predicted.score)} (90% interval {ends})"
+
+    def headline(self) -> str:
+        result = self.result
+        if result.reachable is False and result.target is not None:
+            return f"Buy nothing: the target of {self.score(result.target)} is out of reach."
+        if result.rows is None:
+            nearest = min(result.sellers, key=lambda name: result.sellers[name].distance)
+            return f"Of the single sellers, {nearest} is nearest to your data."
+        bought = sorted(((n, name) for name, n in result.rows.items() if n), key=lambda p: -p[0])
+        parts = [f"{n:,} from {name}" for n, name in bought]
+        whom = f" from {len(parts)} of the {len(result.rows)} sellers"
+        if len(parts) == 1:
+            whom = f" from {bought[0][1]}"
+        elif len(parts) <= 5:
+            whom = f": {', '.join(parts[:-1])} and {parts[-1]}"
+        cost = "" if result.cost is None else f", at a cost of {money(result.cost)}"
+        verb = {"run": "Buy", "train": "Trained on", "value": "Nearest to your data are"}
+        return f"{verb[result.command]} {sum(result.rows.values()):,} rows{whom}{cost}."
+
+    def details(self) -> list[str]:
+        result, lines = self.result, []
+        if (best := result.best_reachable) is not None:
+            cost = "" if best.cost is None else f" for {money(best.cost)}"
+            lines.append(
+                f"The most promising purchase is {best.budget:,} rows{cost}, with an expected "
+                f"{self.metric} of {self.interval(best.predicted)}. That is not enough to count "
+                "on the target."
+            )
+        if result.predicted is not None:
+            lines.append(f"Expected {self.metric}: {self.interval(result.predicted)}.")
+        if result.reachable and result.target is not None:
+            least = "smallest" if result.cost is None else "cheapest"
+            lines.append(
+                f"This is the {least} purchase likely to reach {self.score(result.target)}."
+            )
+        if result.even_split is not None and result.rows is not None:
+            even = result.even_split
+            if even.rows == result.rows:
+                lines.append(
+                    "No mixture beat an even split by more than noise, so this is that split."
+                )
+            else:
+                same = "size" if even.budget == sum(result.rows.values()) else "cost"
+                score = self.score(even.predicted.score)
+                lines.append(f"An even split of the same {same} is expected to score {score}.")
+        if result.selector == "distance":
+            lines.append("The mixture was chosen by distance alone, without trial trainings.")
+        if result.achieved is not None:
+            lines.append(
+                f"Achieved {self.metric}: {self.score(result.achieved.score)}, on "
+                f"{result.achieved.rows:,} of your rows that played no part in the choice."
+            )
+        return lines
+
+    def privacy(self) -> str:
+        privacy = self.result.privacy
+        if privacy.release == "dp":
+            released = (
+                f"Each party released a noisy summary that is differentially private for each row "
+                f"(epsilon {privacy.epsilon:g}, delta {privacy.delta:g})."
+            )
+        elif privacy.release == "groups":
+            released = (
+                f"Each party released averages of groups of at least {privacy.group_size} similar "
+                "rows. That carries no formal guarantee."
+            )
+        else:
+            released = (
+                "Each party released single rows, shifted in a way that the platform can undo."
+            )
+        if self.result.command == "value":
+            return released
+        return (
+            f"{released} Apart from that, and without any guarantee, the platform saw model updates "
+            "and the buyer's scores, and the buyer saw the trained models."
+        )

@@ -1,0 +1,103 @@
+"""Runs a study on a SuperLink, and starts it again if the SuperLink or the ServerApp is lost."""
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from marketplace.errors import InputError, MarketError
+from marketplace.platform.study import Commission
+from marketplace.protocol.events import Event, Mailbox, Watcher
+from marketplace.runtime.control import Control, LinkDownError
+from marketplace.runtime.kits import Kit
+from marketplace.runtime.services import Services
+from marketplace.runtime.supervisor import Supervisor
+
+_FRUITLESS = 3  # attempts in a row that get no further before the study gives up
+_CHECK = 3.0  # seconds between questions to the SuperLink
+
+
+def drive(
+    commission: Commission,
+    kit: Kit,
+    link: str,
+    watch: Watcher,
+    tend: Callable[[], None] = lambda: None,
+) -> None:
+    """The ServerApp runs as a descendant of this process, so it shares its files and its fate."""
+    kit.state.mkdir(exist_ok=True)
+    lock = FileLock(kit.state / "study.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError("another study is running on this federation; wait for it") from None
+    control, fruitless = Control(kit, link), 0
+    try:
+        while fruitless < _FRUITLESS:
+            _await_link(control, commission.settings.runtime.patience, watch, tend)
+            before = _last_write(commission.out)
+            if (outcome := _attempt(commission, kit, link, watch, tend)) is not None:
+                status, message = outcome
+                if status:
+                    raise (InputError if status == InputError.status else MarketError)(message)
+                return
+            fruitless = fruitless + 1 if _last_write(commission.out) == before else 0
+            watch(Event(text="The run was interrupted; resuming from the store"))
+        raise MarketError(f"the ServerApp keeps failing; see {commission.out / 'logs'}")
+    finally:
+        with contextlib.suppress(LinkDownError):
+            control.stop_all()
+        lock.release()
+
+
+def _last_write(out: Path) -> int:
+    return max((path.stat().st_mtime_ns for path in out.glob("*.db")), default=0)
+
+
+def _await_link(
+    control: Control, patience: float, watch: Watcher, tend: Callable[[], None]
+) -> None:
+    """Also ends any run that an earlier command left behind."""
+    began, said = time.monotonic(), False
+    while True:
+        tend()
+        try:
+            return control.stop_all()
+        except LinkDownError as error:
+            waited = time.monotonic() - began
+            if waited > patience:
+                raise MarketError(f"{error}; is `fedmarket platform` running?") from None
+            if waited > 2 and not said:
+                said = True
+                watch(Event(text="Waiting for the SuperLink, which `fedmarket platform` starts"))
+            time.sleep(1)
+
+
+def _attempt(
+    commission: Commission, kit: Kit, link: str, watch: Watcher, tend: Callable[[], None]
+) -> tuple[int, str] | None:
+    """One Flower run. None if it ended without a verdict."""
+    control = Control(kit, link)
+    with tempfile.TemporaryDirectory(prefix="fedmarket-", ignore_cleanup_errors=True) as scratch:
+        mailbox = Mailbox(Path(scratch))
+        mailbox.commission.write_text(commission.model_dump_json(), encoding="utf-8")
+        executor = Services(Path(scratch), commission.out / "logs").executor(
+            kit, link, Path(scratch)
+        )
+        with Supervisor([executor]) as supervisor, contextlib.suppress(LinkDownError):
+            run, checked, alive = control.start(), time.monotonic(), True
+            while alive and mailbox.outcome() is None:
+                tend()
+                supervisor.tend()
+                time.sleep(0.2)
+                if time.monotonic() - checked > _CHECK:
+                    checked = time.monotonic()
+                    alive = run in control.unfinished() and not mailbox.abandoned()
+                for event in mailbox.news():
+                    watch(event)
+        for event in mailbox.news():
+            watch(event)
+        return mailbox.outcome()

@@ -1,0 +1,73 @@
+"""`fedmarket platform`, `seller` and `buyer`: one machine's part of a standing federation."""
+
+import contextlib
+import logging
+import socket as sockets
+import tempfile
+import time
+from pathlib import Path
+
+from marketplace.data.folder import sole_data
+from marketplace.errors import InputError
+from marketplace.protocol.base import Role
+from marketplace.runtime.control import Control, LinkDownError
+from marketplace.runtime.kits import Kit, split_address
+from marketplace.runtime.services import Services, default_link
+from marketplace.runtime.supervisor import Supervisor, free_ports
+from marketplace.runtime.workers import WorkerSpec
+
+log = logging.getLogger("fedmarket")
+
+
+def _check_free(host: str, port: int) -> None:
+    try:
+        family = sockets.AF_INET6 if ":" in host else sockets.AF_INET
+        sockets.create_server((host, port), family=family).close()
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def run_platform(kit: Kit, part: str, link: str | None, bind: str | None) -> None:
+    """Changes to the roster take effect within seconds, without a restart."""
+    host, port = split_address(kit.identity("platform").address)
+    link = link or default_link(kit)
+    bind = bind or ("127.0.0.1" if host in ("localhost", "127.0.0.1") else "0.0.0.0")
+    with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch, Supervisor() as supervisor:
+        services, control = Services(Path(scratch)), Control(kit, link)
+        if part != "gateway":
+            _check_free(*split_address(link))
+            supervisor.add([services.link(kit, link)])
+        if part != "link":
+            _check_free(bind, port)
+            supervisor.add([services.gateway(kit, link, bind)])
+        while True:
+            supervisor.tend()
+            try:
+                with contextlib.suppress(LinkDownError):
+                    if part != "gateway":
+                        control.admit(kit.roster().members)
+            except InputError as error:  # someone is editing the roster
+                log.error("%s", error)
+            time.sleep(2)
+
+
+def run_party(
+    kit: Kit, role: Role, data: Path | None, part: str, socket: Path | None, port: int | None
+) -> None:
+    name = kit.identity(role).name
+    if part != "all" and socket is None:
+        raise InputError("--part needs --socket, the path at which the worker and the node meet")
+    with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch, Supervisor() as supervisor:
+        services, socket = Services(Path(scratch)), socket or Path(scratch, "worker")
+        if part != "node":
+            if data is None:
+                raise InputError("give your data with --data FILE")
+            spec = WorkerSpec(
+                name=name, role=role, data=sole_data(data), policy=kit.policy(), state=kit.state
+            )
+            supervisor.add([services.worker(spec, socket)])
+        if part != "worker":
+            supervisor.add([services.node(kit, role, port or free_ports(1)[0], socket)])
+        while True:
+            supervisor.tend()
+            time.sleep(0.5)

@@ -1,0 +1,62 @@
+"""Opens a party's worker. Run as a module, it serves one on a socket."""
+
+import hashlib
+import logging
+import os
+import sys
+from pathlib import Path
+
+from buyer_client import Buyer
+from marketplace.data.folder import holdings
+from marketplace.errors import InputError
+from marketplace.files import file_name, user_folder
+from marketplace.party.channel import listen
+from marketplace.party.policy import Policy, local_policy
+from marketplace.party.worker import Worker
+from marketplace.protocol.base import Frozen, Role
+from marketplace.protocol.settings import Settings
+from seller_client import Seller
+
+
+class WorkerSpec(Frozen):
+    name: str
+    role: Role
+    data: Path
+    policy: Policy
+    state: Path
+
+    def open(self) -> Worker:
+        kind = Seller if self.role == "seller" else Buyer
+        return kind(self.name, self.data, self.policy, self.state)
+
+
+def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]:
+    """The parties of a market folder."""
+    state = settings.runtime.state or out / "parties"
+    if not settings.runtime.state and settings.release.name == "dp" and settings.market.path:
+        # Privacy is spent from the data, not from a study, so its ledger outlives `out`.
+        digest = hashlib.sha256(os.fsencode(market.resolve())).hexdigest()[:12]
+        state = user_folder("XDG_STATE_HOME", ".local/state") / f"market-{digest}"
+    return [
+        WorkerSpec(
+            name=holding.name,
+            role=holding.role,
+            data=holding.data,
+            policy=local_policy(holding.policy, settings.data.reading()),
+            state=state / file_name(holding.name),
+        )
+        for holding in holdings(market)
+    ]
+
+
+def _serve(spec: str, socket: str) -> None:
+    logging.basicConfig(format="%(message)s")
+    try:
+        listen(Path(socket), WorkerSpec.model_validate_json(spec).open().answer)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.status)
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])

@@ -1,0 +1,158 @@
+"""The default selector: explore, refine, confirm, and leave the even split only on evidence."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from marketplace.selection import design
+from marketplace.selection.forecast import Scale
+from marketplace.selection.market import Goal, Market, Outcome, RunWave, Trial
+from marketplace.selection.process import Process, cross_validated
+from marketplace.selection.shopper import Choice, Plan, Shopper, afford
+
+_EVIDENCE = 1.0  # standard deviations by which a mixture must beat the even split
+_DISTINCT = 0.08  # distance in sqrt p below which two finalists are the same
+
+
+@dataclass
+class GuardedSelector:
+    market: Market
+    goal: Goal
+    scale: Scale
+    strategies: Sequence[str]
+    run_wave: RunWave
+    rng: np.random.Generator
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    def select(self, trials: int) -> Choice:
+        kinds = len(self.strategies)
+        last = min(round(0.3 * trials), trials - kinds) if trials >= 5 else 0
+        second = round((0.3 if kinds == 1 else 0.2) * trials) if trials >= 10 else 0
+        first = (trials - last - second) // kinds * kinds
+        pool = design.candidates(self.market, self.goal, self.rng)
+        self.outcomes += self.run_wave(self._explore(pool, first // kinds))
+        if second:
+            pool = self._widen(pool)
+            self.outcomes += self.run_wave(self._refine(pool, second))
+        pool = self._widen(pool)
+        finalists = self._finalists(pool)
+        if last:
+            self.outcomes += self.run_wave(self._confirm(finalists, last))
+        return self._decide(finalists, pool)
+
+    def _explore(self, pool: np.ndarray, count: int) -> list[Trial]:
+        """Every aggregator tries the same mixtures. Two trials show what fewer rows would do."""
+        ladder = [0.3, 0.1][: count // 6]
+        mixtures = design.spread_out(self.market, pool, count - len(ladder))
+        mixtures = np.vstack([mixtures, pool[[0] * len(ladder)]])
+        sizes = self.goal.sizes(self.market, mixtures)
+        tried = self.market.rehearsed_size(mixtures, sizes)
+        shrink = np.ones(count)
+        if self.goal.target is not None:  # the size is not known yet
+            shrink[1:] = np.resize([1, 0.3, 1, 0.3, 0.1], count - 1)
+        shrink[count - len(ladder) :] = ladder
+        sizes = np.where(shrink < 1, tried * shrink, sizes)
+        return [
+            design.rehearsal(self.market, mixture, size, strategy)
+            for mixture, size in zip(mixtures, sizes, strict=True)
+            for strategy in self.strategies
+        ]
+
+    def _fit(self, pool: np.ndarray) -> list[tuple[str, Process]]:
+        """The aggregators that diverged least, each with its forecaster, best first."""
+        process = cross_validated(self.market, self.outcomes, self.scale)
+        points = Shopper(self.market, process).within(self.goal, pool)
+        lost = {
+            name: np.mean([o.score is None for o in self.outcomes if o.trial.strategy == name])
+            for name in self.strategies
+        }
+        sound = [(name, process.under(name)) for name in lost if lost[name] == min(lost.values())]
+        return sorted(sound, key=lambda pair: -pair[1].merit(points).max())
+
+    def _ranked(self, pool: np.ndarray) -> tuple[Shopper, Goal, np.ndarray]:
+        """The pool, best first, for what the goal comes to under the present fit."""
+        shopper = Shopper(self.market, self._fit(pool)[0][1])
+        goal = shopper.narrowed(self.goal, pool)
+        merit = shopper.forecaster.merit(shopper.within(goal, pool))
+        return shopper, goal, pool[np.argsort(-merit, kind="stable")]
+
+    def _widen(self, pool: np.ndarray) -> np.ndarray:
+        """Add the summits that eq. 9 finds from the best mixtures, and their surroundings."""
+        shopper, goal, ranked = self._ranked(pool)
+        summits = [shopper.climb(goal, start)[-1] for start in _apart(ranked, 3)]
+        more = design.nearby(summits[0], 24, self.rng)
+        return design.distinct(self.market, self.goal, [*pool, *summits, *more])
+
+    def _refine(self, pool: np.ndarray, count: int) -> list[Trial]:
+        leaders = self._fit(pool)[:2]
+        trials = []
+        for rank, (strategy, process) in enumerate(leaders):
+            shopper = Shopper(self.market, process)
+            points = shopper.within(shopper.narrowed(self.goal, pool), pool)
+            picks = design.most_promising(
+                process.mean(points),
+                process.covariance(points),
+                process.noise,
+                len(range(rank, count, len(leaders))),
+            )
+            trials += [
+                design.rehearsal(self.market, pool[n], points.sizes[n], strategy) for n in picks
+            ]
+        return trials
+
+    def _finalists(self, pool: np.ndarray) -> np.ndarray:
+        """The even split, then the best two mixtures that differ from it and from each other."""
+        return _apart(np.vstack([pool[:1], self._ranked(pool)[2]]), 3)
+
+    def _confirm(self, finalists: np.ndarray, count: int) -> list[Trial]:
+        """Fresh repeats, since the finalists were picked partly for their luck."""
+        strategy = self._fit(finalists)[0][0]
+        _, goal, ranked = self._ranked(finalists)
+        sizes = goal.sizes(self.market, ranked)
+        repeats = [
+            design.rehearsal(self.market, mixture, size, strategy)
+            for mixture, size in zip(ranked, sizes, strict=True)
+        ]
+        # One repeat in seven has another size: fewer rows for the slope, more to bracket a target.
+        other = repeats[0].size * 0.4 if self.goal.target is None else sizes[0] * 1.6
+        cycle = [*repeats, *repeats, design.rehearsal(self.market, ranked[0], other, strategy)]
+        return list(itertools.islice(itertools.cycle(cycle), count))
+
+    def _decide(self, finalists: np.ndarray, pool: np.ndarray) -> Choice:
+        strategy, process = self._fit(finalists)[0]
+        shopper, even = Shopper(self.market, process), finalists[0]
+        plan = shopper.choose(self.goal, finalists)
+        rival, beats = self._at_same_cost(plan, even), None
+        if rival is not None:
+            pair, gap = shopper.points([plan, rival]), np.array([1.0, -1.0])
+            doubt = np.sqrt(max(gap @ process.covariance(pair) @ gap, 1e-12))
+            beats = bool(gap @ process.mean(pair) > _EVIDENCE * doubt)
+        if beats is False:
+            fallback = shopper.choose(self.goal, even[None])
+            if fallback.reaches == plan.reaches:
+                plan = rival = fallback
+        path = shopper.climb(shopper.narrowed(self.goal, finalists), even)
+        here = shopper.points([plan])
+        by_strategy = {name: process.under(name).predict(here)[0] for name in self.strategies}
+        return Choice(
+            plan, strategy, shopper, pool, path, rival, beats, process.held_out, by_strategy
+        )
+
+    def _at_same_cost(self, plan: Plan, even: np.ndarray) -> Plan | None:
+        goal = self.goal
+        if plan.reaches:
+            cost = self.market.cost(plan.rows)
+            goal = replace(goal, spend=cost) if cost else replace(goal, budget=plan.budget)
+        return afford(self.market, goal, even)
+
+
+def _apart(ranked: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` mixtures that are not near an earlier one."""
+    kept = [ranked[0]]
+    for mixture in ranked:
+        gaps = np.linalg.norm(np.sqrt(kept) - np.sqrt(mixture), axis=1)
+        if len(kept) < count and gaps.min() > _DISTINCT:
+            kept.append(mixture)
+    return np.array(kept)

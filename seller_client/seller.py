@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import numpy as np
+
+from marketplace.errors import InputError, RefusalError
+from marketplace.files import write_whole
+from marketplace.party.policy import Policy
+from marketplace.party.worker import Worker, stacked
+from marketplace.protocol.messages import (
+    Appraise,
+    Arrays,
+    Done,
+    Parcel,
+    Request,
+    Settle,
+    Terms,
+    Train,
+    Trained,
+)
+from seller_client.scores import keep_scores
+from seller_client.shelf import Shelf
+
+
+class Seller(Worker):
+    role = "seller"
+
+    def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
+        super().__init__(name, path, policy, state)
+        self._shelf = Shelf(self.data, self.offered, self.ledger)
+
+    def offer(self, order: np.ndarray) -> np.ndarray:
+        """Every study draws from the same `max_rows` rows, so the limit holds across studies."""
+        if self.data.labels is None:
+            where = f"a column '{self.reading.label or 'label'}' (data.label= names another)"
+            forms = {"table": where}.get(self.data.kind, "an array y, or a folder for each class")
+            raise InputError(f"{self.data.path} has no labels; a seller needs {forms}")
+        return order[: self.policy.max_rows]
+
+    def pilot(self, terms: Terms) -> int:
+        return min(terms.pilot, len(self.offered))
+
+    def serve(self, request: Request, arrays: Arrays) -> Parcel:
+        match request:
+            case Train():
+                return self._train(request, arrays)
+            case Appraise(release=release):
+                self.check(release)
+                rows, points = self.releaser.points_of_rows(release, self.pilot(release.terms))
+                gradients = np.append(arrays["gradients"], np.nan)[points]
+                keep_scores(self, release.terms, rows, gradients)
+            case Settle(terms=terms, statement=statement):
+                content = statement.model_dump_json(indent=2)
+                write_whole(self.folder(terms) / "statement.json", content)
+            case _:
+                raise RefusalError(f"a seller does not answer '{request.kind}'")
+        return Parcel.of(Done())
+
+    def _train(self, request: Train, arrays: Arrays) -> Parcel:
+        from marketplace.learning.local import draw_batches, train_locally
+        from marketplace.learning.work import Work
+
+        agreement, jobs = request.agreement, request.jobs
+        for job in jobs:
+            self.policy.check_rows(job.rows)
+        network = self.network(agreement)
+        start = stacked(arrays, "weights", network.size, len(jobs))
+        corrections = None
+        if "corrections" in arrays:
+            corrections = stacked(arrays, "corrections", network.trainable, len(jobs))
+        x, y, samples = self._shelf.take(agreement, jobs, self.pilot(agreement.terms))
+        works = [
+            Work(
+                start[number],
+                draw_batches(samples[number], job.steps, agreement.sgd.batch_size, job.order_seed),
+                None if corrections is None else corrections[number],
+                job.order_seed,
+            )
+            for number, job in enumerate(jobs)
+        ]
+        weights, losses = train_locally(network, x, y, works, agreement.sgd, request.mu)
+        sound = np.isfinite(weights).all(axis=1) & np.isfinite(losses)
+        weights[~sound] = start[~sound]
+        reply = Trained(
+            rows=[job.rows for job in jobs],
+            losses=[max(loss, 0) if ok else None for loss, ok in zip(losses, sound, strict=True)],
+        )
+        return Parcel.of(reply, weights=weights)

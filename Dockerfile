@@ -30,7 +30,7 @@ RUN UV_COMPILE_BYTECODE=0 uv pip install --no-deps --no-build-isolation /tmp/sou
     && python -m compileall -q marketplace strategies seller_client buyer_client \
     && rm -r /tmp/source \
     && useradd --uid 1000 fedmarket \
-    && install -d -m 1777 /state /socket /results
+    && install -d -m 1777 /kit /data /state /socket /results
 
 ENV HOME=/tmp PYTHONUNBUFFERED=1 FLWR_TELEMETRY_ENABLED=0
 USER 1000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marketplace.configure import configure, groups
+from marketplace.configure import GROUPS, configure
 from marketplace.errors import InputError, MarketError
 from marketplace.protocol.result import Result, load_result
 from marketplace.protocol.settings import Settings
@@ -87,5 +87,5 @@ def predict(study: str | Path, data: str | Path) -> list[str] | list[float]:
 
 
 def _settings(overrides: tuple[str, ...], values: dict[str, Any]) -> Settings:
-    chosen = [f"{key}={values.pop(key)}" for key in groups() if isinstance(values.get(key), str)]
+    chosen = [f"{key}={values.pop(key)}" for key in GROUPS if isinstance(values.get(key), str)]
     return configure(Settings, [*overrides, *chosen], values)

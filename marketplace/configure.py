@@ -22,13 +22,13 @@ M = TypeVar("M", bound=BaseModel)
 _PACKAGE = Path(__file__).parent
 CONF = next(p for p in (_PACKAGE.parent / "conf", _PACKAGE / "conf") if (p / "selector").is_dir())
 # Their values are taken as typed. Hydra's grammar would choke on spaces, brackets or accents.
+GROUPS = ("market", "features", "model", "strategy", "release", "selector", "runtime")
 _TEXT = ("out", "market.path", "market.root", "runtime.state", "runtime.kit", "features.encoder",
-         "data.label", "data.sheet")  # fmt: skip
+         "data.label", "data.sheet", "cifar10")  # fmt: skip
 
 
-def groups() -> dict[str, list[str]]:
-    folders = sorted(path for path in CONF.iterdir() if path.is_dir())
-    return {f.name: sorted(path.stem for path in f.glob("*.yaml")) for f in folders}
+def choices(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
 def _literal(override: str) -> tuple[str, Any] | None:
@@ -101,10 +101,10 @@ def _keys(node: Any, prefix: str = "") -> Iterator[str]:
 
 
 def _hydra_error(error: Exception, overrides: Sequence[str], name: str) -> str:
-    text, known = str(error), groups()
+    text, known = str(error), (*GROUPS, "preset", "experiment", "bench")
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         group, _, choice = error.missing_cfg_file.rpartition("/")
-        return f"{group}={choice} is unknown; choose from {', '.join(known.get(group, []))}"
+        return f"{group}={choice} is unknown; choose from {', '.join(choices(group))}"
     if found := re.search(r"Could not override '([^']*)'", text):
         chosen = [override for override in overrides if override.partition("=")[0] in known]
         keys = list(_keys(OmegaConf.to_container(compose(name, chosen))))

@@ -26,7 +26,7 @@ class Seller(Worker):
 
     def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
         super().__init__(name, path, policy, state)
-        self._shelf = Shelf(self.data, self.offered, self.ledger)
+        self.shelf = Shelf(self.data, self.offered, self.ledger)
 
     def offer(self, order: np.ndarray) -> np.ndarray:
         """Every study draws from the same `max_rows` rows, so the limit holds across studies."""
@@ -67,7 +67,7 @@ class Seller(Worker):
         corrections = None
         if "corrections" in arrays:
             corrections = stacked(arrays, "corrections", network.trainable, len(jobs))
-        x, y, samples = self._shelf.take(agreement, jobs, self.pilot(agreement.terms))
+        x, y, samples = self.shelf.take(agreement, jobs, self.pilot(agreement.terms))
         works = [
             Work(
                 start[number],

@@ -41,6 +41,5 @@ def platform(options: Namespace) -> None:
 
 def party(options: Namespace) -> None:
     kit = kits.Kit(options.kit)
-    standing.run_party(
-        kit, options.command, options.data, options.part, options.socket, options.port
-    )
+    place = options.part, options.socket, options.port
+    standing.run_party(kit, options.command, options.data, options.state or kit.state, *place)

@@ -62,7 +62,7 @@ def show_table(rows: list[dict[str, str]]) -> None:
 
 def show_result(result: Result, out: Path) -> None:
     words, rows, table = Words(result), result.rows or {}, []
-    ranked = sorted(result.sellers, key=lambda n: (-rows.get(n, 0), result.sellers[n].distance))
+    ranked = words.ranked_sellers()
     for name in sorted(ranked[:_LISTED]):
         seller, statement = result.sellers[name], result.sellers[name].statement
         table.append(

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import yaml
 
-from marketplace.configure import CONF, composed, groups
+from marketplace.configure import CONF, GROUPS, choices, composed
 
 _STUDY_SETTINGS = ("run", "value", "train", "audit", "simulate")
 
@@ -12,18 +12,16 @@ _STUDY_SETTINGS = ("run", "value", "train", "audit", "simulate")
 def show_help(options: Namespace) -> None:
     options.parser.usage = getattr(options, "usage", None)
     options.parser.print_help()
-    choices = groups()
     if options.command in ("reproduce", "bench"):
         group = "experiment" if options.command == "reproduce" else "bench"
         print("\nnames:")
-        for name in choices[group]:
+        for name in choices(group):
             about = (CONF / group / f"{name}.yaml").read_text().splitlines()[1].removeprefix("# ")
             print(f"  {name:<12} {about}")
     elif options.command in _STUDY_SETTINGS:
         print("\nchoices (GROUP=CHOICE):")
-        for group, names in choices.items():
-            if group not in ("experiment", "bench"):
-                print(f"  {group}: {', '.join(names)}")
+        for group in GROUPS:
+            print(f"  {group}: {', '.join(choices(group))}")
         print("\nsettings (KEY=VALUE, or KEY.PART=VALUE; null leaves it to fedmarket):")
         print(settings_text([o for o in options.overrides if "=" in o], indent="  "))
 

@@ -79,6 +79,7 @@ def _parser() -> argparse.ArgumentParser:
         command = add(role, "deploy:party", f"start a {role} from its kit")
         command.add_argument("kit", type=Path)
         command.add_argument("--data", type=Path, help="your file, or folder of images")
+        command.add_argument("--state", type=Path, help="for your ledger; default: KIT/state")
         command.add_argument("--part", choices=("all", "worker", "node"), default="all")
         command.add_argument("--socket", type=Path, help="where the worker and the node meet")
         command.add_argument("--port", type=int, help="the SuperNode's loopback port")

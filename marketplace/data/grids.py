@@ -84,8 +84,10 @@ def _delimited(path: Path) -> tuple[dict[int, list[str]], str]:
         delimiter = max("\t;|,", key=regularity)
         if not regularity(delimiter):
             delimiter = ";"
-        reader = rows(delimiter)
-        return {reader.line_num: row for row in reader}, delimiter
+        reader, lines = rows(delimiter), {}
+        for row in reader:
+            lines[reader.line_num] = row
+        return lines, delimiter
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table ({error}); check its quotes") from None
 

@@ -94,7 +94,7 @@ class Worker(ABC):
     def _handle(self, request: Request, arrays: Arrays) -> Parcel:
         match request:
             case Hello():
-                return Parcel.of(self._header(request))
+                return Parcel.of(self.header(request))
             case Describe():
                 self.policy.check_release(request.terms.release)
                 return Parcel.of(self.releaser.profile(request, self.pilot(request.terms)))
@@ -109,7 +109,7 @@ class Worker(ABC):
         self.policy.check_release(request.terms.release)
         self.policy.check_encoder(request.layout.encoder)
 
-    def _header(self, hello: Hello) -> Header:
+    def header(self, hello: Hello) -> Header:
         self.policy.check_release(hello.release)
         self.policy.check_encoder(hello.encoder)
         if hello.model is not None:

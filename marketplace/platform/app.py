@@ -4,8 +4,8 @@ Flower sends a run's config to every node, and settings are not the parties' bus
 command that starts this app leaves its commission in a folder, and reads the news from there.
 """
 
-import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
@@ -13,26 +13,26 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from marketplace.errors import MarketError
-from marketplace.protocol.events import Event, Mailbox
+from marketplace.platform.study import Commission, conduct
+from marketplace.protocol.events import Event, Mailbox, Watcher
 
-app = ServerApp()
+
+def server_app(work: Callable[[Commission, Grid, Watcher], object]) -> ServerApp:
+    def main(grid: Grid, context: Context) -> None:
+        mailbox = Mailbox(Path(os.environ[Mailbox.VARIABLE]))
+        with FileLock(mailbox.alive):
+            mailbox.post(Event(text="Platform started", done=1, total=1))
+            commission = Commission.model_validate_json(mailbox.commission.read_bytes())
+            try:
+                work(commission, grid, mailbox.post)
+            except MarketError as error:
+                mailbox.finish(error.status, str(error))
+            else:
+                mailbox.finish(0, "")
+
+    app = ServerApp()
+    app.main()(main)
+    return app
 
 
-@app.main()
-def main(grid: Grid, context: Context) -> None:
-    mailbox = Mailbox(Path(os.environ[Mailbox.VARIABLE]))
-    with FileLock(mailbox.alive):
-        mailbox.post(Event(text="Platform started", done=1, total=1))
-        from marketplace.platform.study import Commission, conduct
-
-        try:
-            conduct(
-                Commission.model_validate_json(mailbox.commission.read_bytes()), grid, mailbox.post
-            )
-        except MarketError as error:
-            mailbox.finish(error.status, str(error))
-        except Exception:
-            logging.getLogger("fedmarket").exception("the study was interrupted")
-            raise
-        else:
-            mailbox.finish(0, "")
+app = server_app(conduct)

@@ -9,11 +9,9 @@ from marketplace.errors import InputError
 from marketplace.platform.roster import quoted
 from marketplace.protocol.messages import Header, Sgd, Source
 from marketplace.protocol.schema import Schema, fold
-from marketplace.protocol.settings import Command, Settings
+from marketplace.protocol.settings import PILOT, Command, Settings
 from marketplace.selection.market import Goal
 from marketplace.selection.mixtures import apportion
-
-_PILOT = 1_000
 
 
 class Brief:
@@ -40,7 +38,7 @@ class Brief:
         self.goal = self._goal()
         # Appendix C.3: with one seller and no labels, the choice is among that seller's rows.
         self.picks_rows = len(sellers) == 1 and not self.labelled and command != "train"
-        self.pilot = settings.pilot or (int(self.stock[0]) if self.picks_rows else _PILOT)
+        self.pilot = settings.pilot or (int(self.stock[0]) if self.picks_rows else PILOT)
         self.source: Source = "best" if self.picks_rows else "stock"
         self._check_trials()
 

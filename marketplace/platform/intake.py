@@ -30,9 +30,12 @@ from marketplace.protocol.schema import Schema, label_key
 from marketplace.protocol.settings import Command, Settings
 from marketplace.selection.market import Market
 from marketplace.transport.distance import Landscape
+from marketplace.transport.groups import coarsen
 from marketplace.transport.measure import Measure
 
 _STAGE = "Releases"
+# A selector solves about a thousand transport problems, so it works on releases merged to this size.
+_SELLER_POINTS, _BUYER_POINTS = 1_000, 200
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class Intake:
     brief: Brief
     agreement: Agreement
     release: Release
-    market: Market
+    landscape: Landscape  # of the releases as they came
+    market: Market  # whose landscape may be coarser
     notes: list[str]
 
 
@@ -66,12 +70,21 @@ def take_in(command: Command, settings: Settings, courier: Courier, store: Store
     arrays, release = store.arrays("intake"), settings.release
     *sellers, buyer = (Measure(arrays[f"points/{n}"], arrays[f"mass/{n}"]) for n in roster.everyone)
     landscape = Landscape(sellers, buyer, release.t, release.power)
+    coarse = [coarsen(seller, max(_SELLER_POINTS // len(sellers), 15)) for seller in sellers]
+    searched = Landscape(coarse, coarsen(buyer, _BUYER_POINTS), release.t, release.power)
     pilots = np.minimum(brief.pilot, brief.stock)
     return Intake(
         brief,
         Agreement.model_validate(stored["agreement"]),
         Release.model_validate(stored["release"]),
-        Market(landscape, brief.stock, pilots, brief.min_rows, brief.prices),
+        landscape,
+        Market(
+            searched if brief.tries else landscape,
+            brief.stock,
+            pilots,
+            brief.min_rows,
+            brief.prices,
+        ),
         [*brief.notes, *stored["notes"]],
     )
 

@@ -50,6 +50,9 @@ class Lockstep:
         self.network = Network(agreement.model, agreement.layout, derive(settings.seed, "start"))
         self.start = self.network.weights()
 
+    def fresh(self, count: int) -> ArrayRecord:
+        return ArrayRecord({"weights": Array(np.tile(self.start, (count, 1)))})
+
     def course(
         self,
         rows: np.ndarray,
@@ -116,8 +119,11 @@ class Lockstep:
         models = {}
         for name, team in teams.items():
             own = {k.partition("/")[2]: v for k, v in saved.items() if k.startswith(f"{name}/")}
-            fresh = np.tile(self.start, (len(team.courses), 1))
-            models[name] = ArrayRecord({"weights": Array(own.pop("weights", fresh))})
+            models[name] = (
+                ArrayRecord({"weights": Array(own.pop("weights"))})
+                if own
+                else self.fresh(len(team.courses))
+            )
             team.state |= own
         rounds = self.settings.training.rounds
         for number in range(done + 1, rounds + 1):

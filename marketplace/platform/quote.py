@@ -39,7 +39,7 @@ class Quoter:
 
     def _common(self, plan: Plan | None, shares: Contributions | None = None) -> dict[str, Any]:
         brief, market, release = self.brief, self.market, self.brief.settings.release
-        landscape, trains = market.landscape, brief.command != "value"
+        landscape, trains = self.intake.landscape, brief.command != "value"
         mixture = plan.mixture if plan else market.even if brief.mixture is None else brief.mixture
         sellers = {}
         for n, name in enumerate(brief.sellers):

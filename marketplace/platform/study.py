@@ -101,7 +101,7 @@ class Study:
     def _appraise(self) -> None:
         """Send each seller the gradients of its own points, at the even split."""
         if self.store.get("appraisal") is None:
-            gradients = self.market.landscape.point_gradients(self.market.even)
+            gradients = self.intake.landscape.point_gradients(self.market.even)
             request = Appraise(release=self.intake.release)
             parcels = [Parcel.of(request, gradients=own) for own in gradients]
             self.courier.ask(dict(zip(self.brief.sellers, parcels, strict=True)))

@@ -21,6 +21,7 @@ Command = Literal["run", "value", "train"]
 DatasetName = Literal[
     "digits", "fashion", "mnist", "mnist5k", "cifar10", "diabetes", "breast_cancer"
 ]
+PILOT = 1_000  # rows, where the setting is left open
 STRATEGIES = ("fedavg", "fedprox", "scaffold", "fednova")
 
 

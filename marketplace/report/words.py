@@ -45,6 +45,11 @@ class Words:
         ends = f"{self.score(predicted.low)} to {self.score(predicted.high)}"
         return f"{self.score(predicted.score)} (90% interval {ends})"
 
+    def ranked_sellers(self) -> list[str]:
+        """Those who sell most come first, then those who are nearest."""
+        sellers, rows = self.result.sellers, self.result.rows or {}
+        return sorted(sellers, key=lambda name: (-rows.get(name, 0), sellers[name].distance))
+
     def headline(self) -> str:
         result = self.result
         if result.reachable is False and result.target is not None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import httpx
 from flwr.cli.build import build_fab_from_files
@@ -29,6 +30,12 @@ publisher = "fedmarket"
 serverapp = "{server}"
 clientapp = "{client}"
 """
+
+
+@dataclass(frozen=True)
+class Apps:
+    server: str = "marketplace.platform.app:app"
+    client: str = "marketplace.party.relay:app"
 
 
 class LinkDownError(MarketError):
@@ -60,12 +67,8 @@ class Control:
             for key in wanted - known.keys():
                 client.RegisterNode(calls.RegisterNodeRequest(public_key=key))
 
-    def start(
-        self,
-        server: str = "marketplace.platform.app:app",
-        client: str = "marketplace.party.relay:app",
-    ) -> int:
-        project = _BUNDLE.format(server=server, client=client).encode()
+    def start(self, apps: Apps) -> int:
+        project = _BUNDLE.format(**vars(apps)).encode()
         content, _ = build_fab_from_files({"pyproject.toml": project})
         fab = Fab(hash_str=hashlib.sha256(content).hexdigest(), content=content)
         with self._client() as control:

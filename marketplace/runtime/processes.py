@@ -25,6 +25,7 @@ class Federation:
     link: str
     members: list[Member]
     supervisor: Supervisor
+    sockets: list[Path]
 
 
 @contextlib.contextmanager
@@ -55,7 +56,7 @@ def local_federation(specs: Sequence[WorkerSpec], logs: Path) -> Iterator[Federa
         for label, spec, own, socket in zip(labels, specs, ports, sockets, strict=True):
             supervisor.add([services.node(Kit(scratch / "kits" / label), spec.role, own, socket)])
         supervisor.tend()
-        yield Federation(kit, link, members, supervisor)
+        yield Federation(kit, link, members, supervisor, sockets)
 
 
 def _admitted(control: Control, members: list[Member]) -> bool:

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from marketplace.errors import InputError, MarketError
 from marketplace.platform.study import Commission
 from marketplace.protocol.events import Event, Mailbox, Watcher
-from marketplace.runtime.control import Control, LinkDownError
+from marketplace.runtime.control import Apps, Control, LinkDownError
 from marketplace.runtime.kits import Kit
 from marketplace.runtime.services import Services
 from marketplace.runtime.supervisor import Supervisor
@@ -26,6 +26,7 @@ def drive(
     link: str,
     watch: Watcher,
     tend: Callable[[], None] = lambda: None,
+    apps: Apps | None = None,
 ) -> None:
     """The ServerApp runs as a descendant of this process, so it shares its files and its fate."""
     kit.state.mkdir(exist_ok=True)
@@ -39,7 +40,9 @@ def drive(
         while fruitless < _FRUITLESS:
             _await_link(control, commission.settings.runtime.patience, watch, tend)
             before = _last_write(commission.out)
-            if (outcome := _attempt(commission, kit, link, watch, tend)) is not None:
+            if (
+                outcome := _attempt(commission, kit, link, watch, tend, apps or Apps())
+            ) is not None:
                 status, message = outcome
                 if status:
                     raise (InputError if status == InputError.status else MarketError)(message)
@@ -77,7 +80,12 @@ def _await_link(
 
 
 def _attempt(
-    commission: Commission, kit: Kit, link: str, watch: Watcher, tend: Callable[[], None]
+    commission: Commission,
+    kit: Kit,
+    link: str,
+    watch: Watcher,
+    tend: Callable[[], None],
+    apps: Apps,
 ) -> tuple[int, str] | None:
     """One Flower run. None if it ended without a verdict."""
     control = Control(kit, link)
@@ -88,7 +96,7 @@ def _attempt(
             kit, link, Path(scratch)
         )
         with Supervisor([executor]) as supervisor, contextlib.suppress(LinkDownError):
-            run, checked, alive = control.start(), time.monotonic(), True
+            run, checked, alive = control.start(apps), time.monotonic(), True
             while alive and mailbox.outcome() is None:
                 tend()
                 supervisor.tend()

@@ -4,6 +4,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import flwr
+
 from marketplace.errors import InputError
 from marketplace.party.relay import SOCKET_VARIABLE
 from marketplace.protocol.events import Mailbox
@@ -31,6 +33,10 @@ class Services:
             "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.2",
             **extra,
         }
+        if sys.dont_write_bytecode and not Path(flwr.__spec__.cached or "").is_file():
+            # Each message starts a process, which would compile all of Flower anew.
+            environment["PYTHONDONTWRITEBYTECODE"] = ""
+            environment["PYTHONPYCACHEPREFIX"] = self.scratch / "bytecode"
         if self.logs is not None:
             self.logs.mkdir(parents=True, exist_ok=True)
         return Service(name, command, environment, self.logs and self.logs / f"{label}.log")

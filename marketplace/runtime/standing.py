@@ -52,7 +52,13 @@ def run_platform(kit: Kit, part: str, link: str | None, bind: str | None) -> Non
 
 
 def run_party(
-    kit: Kit, role: Role, data: Path | None, part: str, socket: Path | None, port: int | None
+    kit: Kit,
+    role: Role,
+    data: Path | None,
+    state: Path,
+    part: str,
+    socket: Path | None,
+    port: int | None,
 ) -> None:
     name = kit.identity(role).name
     if part != "all" and socket is None:
@@ -63,7 +69,7 @@ def run_party(
             if data is None:
                 raise InputError("give your data with --data FILE")
             spec = WorkerSpec(
-                name=name, role=role, data=sole_data(data), policy=kit.policy(), state=kit.state
+                name=name, role=role, data=sole_data(data), policy=kit.policy(), state=state
             )
             supervisor.add([services.worker(spec, socket)])
         if part != "worker":

@@ -3,6 +3,7 @@
 import numpy as np
 
 from marketplace.seeds import generator
+from marketplace.transport.measure import Measure
 
 _SKETCH = 64  # dimensions in which similarity is judged
 POOLED = -1  # the class of rows whose own classes are too small
@@ -68,3 +69,14 @@ def group_means(x: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarr
     counts = np.bincount(groups)
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(counts)[:-1])
     return np.stack([x[rows].mean(axis=0, dtype=np.float64) for rows in members]), counts
+
+
+def coarsen(measure: Measure, points: int) -> Measure:
+    """Merge similar points into their centres of mass, until under 2 * `points` are left."""
+    size = len(measure.mass) // points
+    if size < 2:
+        return measure
+    groups = partition(measure.points, np.zeros(len(measure.mass)), size)
+    moments, counts = group_means(measure.points * measure.mass[:, None], groups)
+    mass = np.bincount(groups, measure.mass)
+    return Measure(moments * (counts / mass)[:, None], mass)

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install demo test test-compose lint lock
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml requirements.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet -c requirements.lock uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		-c requirements.lock -e '.[dev,encoders]'
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/fedmarket run
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest
+
+test-compose: $(INSTALLED)
+	$(BIN)/python -m pytest -m compose tests/compose
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: $(INSTALLED)
+	$(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate \
+		--python $(BIN)/python pyproject.toml -o requirements.lock

@@ -1,0 +1,12 @@
+# `fedmarket reproduce` and `fedmarket bench`. Any other key goes on to the studies that they run.
+defaults:
+  - _self_
+  - preset: quick
+  - experiment: null
+  - bench: null
+
+name: null
+out: results
+cifar10: null  # a folder with train/CLASS and test/CLASS; torchvision downloads it otherwise
+cases: []      # what to run on: data sets, markets or measurements, by the experiment
+study: []

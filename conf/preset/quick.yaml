@@ -1,0 +1,7 @@
+# @package _global_
+# Minutes on two cores: a small MLP, and a quarter of the paper's rows.
+preset: quick
+seeds: [0, 1, 2]
+mixtures: 30
+scale: 0.25
+training: [model=mlp, model.hidden=32, training.rounds=15, training.epochs=2]

@@ -1,0 +1,33 @@
+"""The cost of selecting, beside that of training every mixture on a grid at the full budget."""
+
+from functools import partial
+
+from marketplace.lab.bench.selection import MARKETS, budget_of, market
+from marketplace.lab.bench.speed import timed
+from marketplace.lab.experiment import Experiment, Findings
+from marketplace.lab.paper import sweeps
+from marketplace.lab.rig import rig
+from marketplace.platform.trials import Trials
+from marketplace.seeds import generator
+
+_TIMED = 16  # mixtures of the grid that are trained; the rest are taken to cost the same
+
+
+def grid(experiment: Experiment) -> Findings:
+    table = []
+    for case in experiment.only(MARKETS):
+        with rig(market(experiment, case, 0, f"budget={budget_of(case)}")) as bench:
+            mixtures = generator("grid").permutation(sweeps.grid(len(bench.market.stock)))
+            _, selecting = timed(Trials(bench.study.intake, bench.study.lockstep).select)
+            _, sample = timed(partial(bench.scores, mixtures[:_TIMED], budget_of(case)))
+        searching = sample * len(mixtures) / _TIMED
+        table.append(
+            {
+                "market": case,
+                "grid points": len(mixtures),
+                "selecting (s)": f"{selecting:.0f}",
+                "grid (s)": f"{searching:.0f}",
+                "share": f"{selecting / searching:.0%}",
+            }
+        )
+    return Findings(table)

@@ -1,0 +1,57 @@
+"""Time and peak memory of whole studies, each in a process of its own."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from marketplace.configure import configure
+from marketplace.errors import MarketError
+from marketplace.lab.experiment import Experiment, Findings
+from marketplace.lab.markets import simulate
+from marketplace.protocol.settings import Settings
+
+_CASES = {
+    "sellers": ("market.sellers", 10, ["market.rows=500", "pilot=500"]),
+    "pilot": ("pilot", 1_000, ["market.rows=10000"]),
+    "stock": ("market.rows", 1_900, []),
+}
+
+
+def _cost(overrides: list[str]) -> tuple[float, float]:
+    """Seconds, and peak resident memory in MB. The market is written beforehand."""
+    settings = configure(Settings, overrides)
+    own = [override for override in overrides if not override.startswith("market")]
+    with tempfile.TemporaryDirectory(prefix="fedmarket-") as name:
+        simulate(settings.market, settings.seed, Path(name))
+        place = ["market=folder", f"market.path={name}", f"out={name}/out"]
+        began = time.perf_counter()
+        command = [sys.executable, "-m", "marketplace.cli", "run", *place, *own]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise MarketError(f"the study with {' '.join(overrides)} failed")
+        unit = 1 if sys.platform == "darwin" else 1024
+        return time.perf_counter() - began, usage.ru_maxrss * unit / 1e6
+
+
+def growth(experiment: Experiment) -> Findings:
+    table = []
+    for case in experiment.only(list(_CASES)):
+        key, small, fixed = _CASES[case]
+        own = ["market=iid", "market.dataset=fashion", "model.hidden=32", "budget=3000", *fixed]
+        before, after = (
+            _cost(experiment.overrides(*own, f"{key}={n}")) for n in (small, 10 * small)
+        )
+        table.append(
+            {
+                "what": f"{case}, {small:,} to {10 * small:,}",
+                "seconds": f"{before[0]:.0f} to {after[0]:.0f}",
+                "time ratio": f"{after[0] / before[0]:.1f}",
+                "peak MB": f"{before[1]:,.0f} to {after[1]:,.0f}",
+                "memory ratio": f"{after[1] / before[1]:.1f}",
+            }
+        )
+    return Findings(table)

@@ -1,0 +1,131 @@
+"""Ratios against plain baselines: both sides in one process, with the same threads."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from marketplace.errors import MarketError
+from marketplace.lab.bench.plain import plain_fedavg
+from marketplace.lab.experiment import Experiment, Findings, Row
+from marketplace.lab.paper import fedwad
+from marketplace.lab.rig import rig
+from marketplace.party.summaries import summarise
+from marketplace.seeds import generator
+from marketplace.selection.ascent import ascend
+from marketplace.transport.distance import Landscape
+from marketplace.transport.solver import ground_cost, solve
+
+T = TypeVar("T")
+
+
+def timed(work: Callable[[], T]) -> tuple[T, float]:
+    began = time.perf_counter()
+    return work(), time.perf_counter() - began
+
+
+def compared(work: str, ours: float, baseline: float, agreement: str, agrees: bool) -> Row:
+    if not agrees:
+        raise MarketError(f"{work}: the two sides give different answers ({agreement})")
+    seconds = {"ours (s)": f"{ours:.3g}", "baseline (s)": f"{baseline:.3g}"}
+    return {"work": work, **seconds, "ratio": f"{baseline / ours:.1f}", "agreement": agreement}
+
+
+def _wave(experiment: Experiment, model: str) -> Row:
+    rounds, budget = (5, 3000) if model == "mlp" else (2, 1000)
+    own = [f"model={model}", f"training.rounds={rounds}", "training.epochs=2", "strategy=fedavg"]
+    with rig(experiment.overrides("market=skew", "market.dataset=fashion", *own)) as bench:
+        entries = bench.entries(generator("wave").dirichlet(np.full(3, 3.0), 16), budget)
+        lockstep = bench.study.lockstep
+        lockstep.train("warm", "", entries[:1])  # neither side pays for torch's first call
+        plain_fedavg(bench, entries[0].course)
+        finished, ours = timed(lambda: lockstep.train("timed", "", entries, scored=False))
+        plain, baseline = timed(lambda: np.array([plain_fedavg(bench, e.course) for e in entries]))
+    moved = np.linalg.norm(plain - lockstep.start, axis=1)
+    gap = (np.linalg.norm(plain - np.array([f.weights for f in finished]), axis=1) / moved).max()
+    return compared(
+        f"16 {model.upper()} trials", ours, baseline, f"updates within {gap:.1%}", gap < 0.05
+    )
+
+
+def _skewed(experiment: Experiment, each: int, buyer: int) -> list[fedwad.Labelled]:
+    """Three sellers with classes of their own, then a buyer with all of them."""
+    (x, y), wish = fedwad.samples(experiment, "fashion", 0, [5 * each, buyer])
+    owners = np.minimum(y // 3, 2)
+    return [*((x[owners == n][:each], y[owners == n][:each]) for n in range(3)), wish]
+
+
+def _cold(parties: list[fedwad.Labelled], mixtures: np.ndarray) -> np.ndarray:
+    """`ot.emd` from scratch for each mixture, on one cost matrix of the pooled rows."""
+    *sellers, buyer = (summarise(*rows).points for rows in parties)
+    cost, values = ground_cost(np.vstack(sellers), buyer), []
+    for mixture in mixtures:
+        mass = np.repeat(mixture, len(sellers[0]))
+        values.append(np.sqrt(solve(mass[mass > 0], np.ones(len(buyer)), cost[mass > 0]).cost))
+    return np.array(values)
+
+
+def _distances(experiment: Experiment) -> Row:
+    parties, mixtures = (
+        _skewed(experiment, 3000, 2000),
+        generator("bench").dirichlet(np.ones(3), 60),
+    )
+
+    def release_and_solve() -> np.ndarray:
+        *sellers, buyer = map(fedwad.released, parties)
+        return Landscape(sellers, buyer, 0.5).values(mixtures)
+
+    (found, ours), (exact, baseline) = (
+        timed(release_and_solve),
+        timed(partial(_cold, parties, mixtures)),
+    )
+    rank = spearmanr(found, exact).statistic
+    return compared(
+        "60 distances and gradients", ours, baseline, f"Spearman {rank:.3f}", rank >= 0.98
+    )
+
+
+def _path(experiment: Experiment) -> Row:
+    parties, visited = _skewed(experiment, 2000, 1000), []
+
+    def descend() -> np.ndarray:
+        *sellers, buyer = (fedwad.released(rows, grouped=False) for rows in parties)
+        landscape = Landscape(sellers, buyer, 0.5)
+
+        def closeness(mixture: np.ndarray) -> tuple[float, np.ndarray]:
+            visited.append(mixture)
+            return -landscape.at(mixture).value, -landscape.at(mixture).gradient
+
+        ascend(closeness, np.array([0.08, 0.06, 0.86]), np.ones(3))
+        return landscape.values(np.array(visited))
+
+    found, ours = timed(descend)
+    exact, baseline = timed(partial(_cold, parties, np.array(visited)))
+    gap = np.abs(found / exact - 1).max()
+    return compared(
+        f"a path of {len(visited)} steps", ours, baseline, f"within {gap:.0e}", gap < 1e-6
+    )
+
+
+def _fedwad(experiment: Experiment) -> Row:
+    seller, *_, buyer = _skewed(experiment, 1000, 1000)
+    (found, ours), (theirs, baseline) = (
+        timed(partial(method, [seller], buyer)) for method in (fedwad.ours(), fedwad.fedwad())
+    )
+    errors = np.array([found, theirs]) / fedwad.exact([seller], buyer) - 1
+    agreement = f"{errors[0]:+.0%} of the exact value; FedWad {errors[1]:+.0%}"
+    return compared("one private distance", ours, baseline, agreement, abs(errors).max() < 0.25)
+
+
+def speed(experiment: Experiment) -> Findings:
+    cases: dict[str, Callable[[Experiment], Row]] = {
+        "mlp": partial(_wave, model="mlp"),
+        "cnn": partial(_wave, model="cnn"),
+        "distances": _distances,
+        "path": _path,
+        "fedwad": _fedwad,
+    }
+    return Findings([cases[case](experiment) for case in experiment.only(list(cases))])

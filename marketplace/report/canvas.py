@@ -1,0 +1,24 @@
+"""The look that all charts share."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREY = "#1f5fa8", "#c2571a", "#6b7280"
+COLOURS = (BLUE, ORANGE, "#2e8b57", "#8452a8", GREY, "#b8860b")
+
+
+def canvas(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (4.6, 3.3), **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure that needs no display, and its axes row by row. `size` is each one's, in inches."""
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    axes = list(np.ravel(figure.subplots(rows, columns, squeeze=False, **options)))
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+        each.set_prop_cycle(color=COLOURS)
+        each.grid(color="#e5e7eb", linewidth=0.6)
+        each.set_axisbelow(True)
+    return figure, axes

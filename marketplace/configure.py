@@ -68,7 +68,7 @@ def composed(
             if not isinstance(node := node.get(parent), dict):
                 raise InputError(f"unknown setting '{key}'")
         node[last] = value
-    return config  # type: ignore[no-any-return]
+    return config
 
 
 def configure(

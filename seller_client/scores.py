@@ -13,7 +13,7 @@ from seller_client.shelf import ranking_key
 
 
 def keep_scores(seller: Worker, terms: Terms, rows: np.ndarray, gradients: np.ndarray) -> None:
-    """Write row_scores.csv, worst row first, and remember the ranking for a purchase of the best."""
+    """Write row_scores.csv, worst row first, and keep the ranking for a purchase of the best."""
     data, order = seller.data, np.argsort(gradients, kind="stable")
     ranking = rows[order].astype(np.int64).tobytes()
     seller.ledger.keep(ranking_key(data, terms.study), ranking)

@@ -87,7 +87,7 @@ class MarketStrategy(Strategy):
         # All that must be saved, beside the weights, to continue. A NaN loss means diverged.
         self.state: Arrays = {"losses": np.zeros(len(courses))}
         self.scores: list[Score | None] = []
-        self._weights = np.empty(0)
+        self._weights: np.ndarray = np.empty((0, 0))
         self._asked: dict[int, tuple[str, str]] = {}
 
     @abstractmethod

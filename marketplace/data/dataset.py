@@ -85,9 +85,9 @@ class Dataset(ABC):
     def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
         """The rows in the schema's shape, unscaled. NaN marks a missing cell."""
 
+    @abstractmethod
     def numbers(self, rows: np.ndarray, columns: list[str]) -> np.ndarray:
-        """The values (n, d) from which a scaling is estimated. Images have a fixed one."""
-        raise InputError(f"{self.path} holds images, whose scaling is fixed")
+        """The values (n, d) from which a scaling is estimated."""
 
     def texts(self, name: str) -> np.ndarray:
         """A column's cells as categories, with '' where missing."""

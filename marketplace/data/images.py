@@ -84,6 +84,10 @@ class ImageData(Dataset):
             raise InputError(f"{self.path} holds images, but rows of numbers are needed")
         return self._pixels(rows, layout.shape)
 
+    def numbers(self, rows: np.ndarray, columns: list[str]) -> np.ndarray:
+        thumbnail = (self.shape[0], *(min(side, 32) for side in self.shape[1:]))
+        return self._pixels(rows, thumbnail).reshape(len(rows), -1).astype(np.float64)
+
     def content(self) -> list[bytes | memoryview]:
         """Names, sizes and times: reading every image would cost as much as the whole stock."""
         stats = ((name, (self.path / name).stat()) for name in self.files)

@@ -39,7 +39,7 @@ class Rig:
     def entries(
         self, mixtures: Sequence[np.ndarray] | np.ndarray, budget: int, strategy: str | None = None
     ) -> list[Entry]:
-        """Purchases from the sellers' whole stock, as formal training makes them, on fresh seeds."""
+        """Purchases from the whole stock, as formal training makes them, on fresh seeds."""
         self._waves += 1
         study, entries = self.study, []
         for number, mixture in enumerate(mixtures):

@@ -29,7 +29,7 @@ class Network:
         self._format = torch.contiguous_format
         if spec.name in ("cnn", "resnet18"):
             self._format = torch.channels_last
-            self.module.to(memory_format=self._format)  # type: ignore[call-overload]
+            self.module.to(memory_format=self._format)
         self.parameters = [p for p in self.module.parameters() if p.requires_grad]
         frozen = [p for p in self.module.parameters() if not p.requires_grad]
         self._tensors: list[torch.Tensor] = [*self.parameters, *frozen, *self.module.buffers()]

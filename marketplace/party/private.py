@@ -41,8 +41,6 @@ def feature_map(x: np.ndarray, layout: Schema) -> np.ndarray:
     """A linear map to at most DP_WIDTH features, fixed by the schema, to a length near 1."""
     width = x.shape[1]
     if len(layout.shape) == 3 and layout.encoder is None:
-        grey = layout.kind == "images" and layout.shape[0] == 1  # in [0, 1], not standardised
-        x = (x - 0.25) / 0.35 if grey else x
         spectrum = dctn(x.reshape(-1, *layout.shape), axes=(2, 3), norm="ortho")
         frequency = np.indices(layout.shape)[1:].sum(axis=0).ravel()
         lowest = np.argsort(frequency, kind="stable")[:DP_WIDTH]

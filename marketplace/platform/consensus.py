@@ -13,6 +13,7 @@ from marketplace.protocol.schema import Column, Schema, fold, label_key, label_o
 from marketplace.protocol.settings import DataSettings, Settings
 
 _WIDE = 256  # unnamed features beyond which they are taken to share one unit, as pixels do
+_PIXELS = (90.0, 80.0)  # the centre and scale of 8-bit images where none may be measured
 _LARGEST_SIDE = 64  # of images whose size no setting and no array fixes
 
 
@@ -49,7 +50,7 @@ def _columns(tables: list[Header]) -> list[Column]:
     """A column that any party takes for an id is left out by all."""
     left_out = {fold(name) for table in tables for name in table.left_out}
     kinds = {t.name: {fold(name): kind for name, kind in t.columns.items()} for t in tables}
-    names = {}
+    names: dict[str, tuple[str, str]] = {}
     for table in tables:
         for name in table.columns:
             if fold(name) not in left_out:
@@ -130,10 +131,10 @@ def question(data: DataSettings, layout: Schema, terms: Terms) -> Describe:
     """What must be asked of the parties. Under dp, nothing that the settings already say."""
     private = terms.release.name == "dp"
     numeric = [column.name for column in layout.columns if column.categories is None]
-    scaled = layout.kind != "images" and data.scaling != "none" and (numeric or not layout.columns)
+    scaled = data.scaling != "none" and (numeric or not layout.columns)
     alike = len(layout.shape) > 1 or (layout.kind == "array" and layout.shape[0] >= _WIDE)
     shared = len(layout.shape) > 1 or data.scaling == "shared" or (data.scaling == "auto" and alike)
-    asked = scaled and not (private and _bounds(data, layout))
+    asked = scaled and not (private and (layout.kind == "images" or _bounds(data, layout)))
     return Describe(
         terms=terms,
         task=layout.task,
@@ -172,8 +173,8 @@ def _scaling(
     private = asked.terms.release.name == "dp"
     if data.scaling == "none":
         return [(0.0, 1.0)]
-    if layout.kind == "images":  # grey to [0, 1]; colour as is usual for photographs
-        return [(0.0, 255.0) if layout.shape[0] == 1 else (114.75, 57.375)]
+    if layout.kind == "images" and private:
+        return [_PIXELS]
     if asked.moments == "none":
         return [_from_bound(bound) for bound in _bounds(data, layout) or []] or [(0.0, 1.0)]
     count = 1 if asked.moments == "shared" else len(asked.columns) or layout.shape[0]

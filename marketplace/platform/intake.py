@@ -34,7 +34,7 @@ from marketplace.transport.groups import coarsen
 from marketplace.transport.measure import Measure
 
 _STAGE = "Releases"
-# A selector solves about a thousand transport problems, so it works on releases merged to this size.
+# A selector solves about a thousand transport problems, so it merges releases to this size.
 _SELLER_POINTS, _BUYER_POINTS = 1_000, 200
 
 
@@ -192,4 +192,4 @@ def _notes(
     if unsold and asked.terms.release.name != "dp":
         yield f"No seller has the buyer's labels {quoted(unsold[:10])}, so no model can learn them."
     if asked.labels and asked.terms.release.name == "dp":
-        yield "The labels were found under noise, which hides rare ones. data.labels lists them all."
+        yield "The labels were found under noise, which hides rare ones. List all in data.labels."

@@ -35,7 +35,7 @@ class Quoter:
 
     def valuation(self, plan: Plan | None, path: list[np.ndarray] | None = None) -> Result:
         """The distances, and a purchase that was made without trials."""
-        return Result(**self._common(plan), path=path and list(map(self.named, path)))
+        return Result(**self._common(plan), path=list(map(self.named, path)) if path else None)
 
     def _common(self, plan: Plan | None, shares: Contributions | None = None) -> dict[str, Any]:
         brief, market, release = self.brief, self.market, self.brief.settings.release
@@ -49,8 +49,8 @@ class Quoter:
                 statement = Statement(
                     rows=plan.rows[n],
                     payment=None if price is None else round(price * plan.rows[n], 10),
-                    contribution=shares and shares.values[n],
-                    contribution_error=shares and (shares.errors[n] or None),
+                    contribution=shares.values[n] if shares else None,
+                    contribution_error=(shares.errors[n] or None) if shares else None,
                 )
             sellers[name] = SellerResult(
                 distance=landscape.singles[n],
@@ -114,11 +114,11 @@ class Quoter:
             target=settings.target,
             reachable=plan.reaches,
             best_reachable=None if buys else self._offer(plan, predicted),
-            even_split=choice.even and self._offer(choice.even, shopper.predict(choice.even)),
+            even_split=self._offer(even, shopper.predict(even)) if (even := choice.even) else None,
             beats_even_split=choice.beats_even,
             estimator=shopper.forecaster.name,
             curve=[self._offer(*pair) for pair in shopper.curve(plan)],
-            frontier=frontier and [self._offer(*pair) for pair in frontier],
+            frontier=[self._offer(*pair) for pair in frontier] if frontier else None,
             path=list(map(self.named, choice.path)),
             aggregators={
                 name: _aggregator(
@@ -170,7 +170,7 @@ class Quoter:
         if diverged := sum(outcome.score is None for outcome in outcomes):
             yield f"{diverged} of {len(outcomes)} trials diverged. A lower training.lr may help."
         if settings.selector.name == "paper":
-            yield "selector=paper has no bounds and no interval, and can do worse than an even split."
+            yield "selector=paper gives no interval, and can do worse than an even split."
         elif len(outcomes) < 10:
             yield f"With trials={len(outcomes)} the recommendation rests on little evidence."
 

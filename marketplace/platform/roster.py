@@ -44,7 +44,7 @@ class Roster:
 
     def gather(self, grid: Grid, patience: float, watch: Watcher) -> dict[str, int]:
         """Each party's node id, once all are online."""
-        deadline, said = time.monotonic() + patience, []
+        deadline, said = time.monotonic() + patience, list[str]()
         while True:
             nodes = self.online(grid)
             missing = [name for name in self.everyone if name not in nodes]

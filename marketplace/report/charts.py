@@ -81,7 +81,7 @@ def distance(result: Result) -> Figure | None:
     figure, axes = _scores(result, "distance from your data")
     for name in result.aggregators or {}:
         own = np.array([(t.distance, t.score) for t in trials if t.strategy == name]).reshape(-1, 2)
-        axes.scatter(*own.T, s=22, alpha=0.75, label=f"{STRATEGIES[name]} trials")
+        axes.scatter(own[:, 0], own[:, 1], s=22, alpha=0.75, label=f"{STRATEGIES[name]} trials")
     axes.legend(frameon=False)
     return figure
 
@@ -128,11 +128,13 @@ def _triangle(axes: Axes, result: Result, steps: np.ndarray) -> None:
         axes.text(x, y + (0.03 if y else -0.08), f"all from {_short(name)}", ha="center")
     if result.history:
         tried = np.array([[*trial.mixture.values()] for trial in result.history]) @ corners
-        axes.scatter(*tried.T, s=12, color="#9ca3af", label="trials")
+        axes.scatter(tried[:, 0], tried[:, 1], s=12, color="#9ca3af", label="trials")
     axes.plot(*(steps @ corners).T, color=BLUE, marker=".", label="the search")
     if result.mixture:
         chosen = np.array([*result.mixture.values()]) @ corners
-        axes.scatter(*chosen, color=ORANGE, marker="*", s=140, zorder=3, label="your purchase")
+        axes.scatter(
+            chosen[0], chosen[1], color=ORANGE, marker="*", s=140, zorder=3, label="your purchase"
+        )
     axes.set(aspect="equal", xlim=(-0.25, 1.25), ylim=(-0.12, 0.98))
     axes.axis("off")
     axes.legend(frameon=False, loc="upper left", fontsize=9)

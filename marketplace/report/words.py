@@ -122,6 +122,6 @@ class Words:
         if self.result.command == "value":
             return released
         return (
-            f"{released} Apart from that, and without any guarantee, the platform saw model updates "
+            f"{released} Beyond that, with no guarantee, the platform saw model updates "
             "and the buyer's scores, and the buyer saw the trained models."
         )

@@ -127,7 +127,8 @@ class GuardedSelector:
         rival, beats = self._at_same_cost(plan, even), None
         if rival is not None:
             pair, gap = shopper.points([plan, rival]), np.array([1.0, -1.0])
-            doubt = np.sqrt(max(gap @ process.covariance(pair) @ gap, 1e-12))
+            variance = gap @ process.covariance(pair) @ gap + (gap @ process.leap(pair)) ** 2
+            doubt = np.sqrt(max(variance, 1e-12))
             beats = bool(gap @ process.mean(pair) > _EVIDENCE * doubt)
         if beats is False:
             fallback = shopper.choose(self.goal, even[None])

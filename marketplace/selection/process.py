@@ -132,16 +132,20 @@ class Process(Forecaster):
         prior = (self._terms(points) ** 2).sum(axis=1) + (0.5 * self._range) ** 2 + self._height**2
         return np.sqrt(np.maximum(prior - ((cross @ self._inverse) * cross).sum(axis=1), 1e-12))
 
-    def merit(self, points: Points) -> np.ndarray:
-        return self.mean(points) - _CAUTION * self.deviation(points)
-
-    def spread(self, points: Points) -> np.ndarray:
-        """Adds one training's noise, both halves of the buyer's sample, and extrapolation."""
+    def leap(self, points: Points) -> np.ndarray:
+        """The doubt from projecting beyond the sizes at which each mixture can be tried."""
         rehearsed = self._market.rehearsed_size(points.mixtures, points.sizes)
         tried = np.clip(rehearsed, self._points.sizes.min(), self._points.sizes.max())
-        beyond = self._slope * (self._growth(points.sizes) - self._growth(tried))
-        variance = self.deviation(points) ** 2 + self.noise**2 + 2 * self._sampling**2
-        return np.sqrt(variance + (_EXTRAPOLATION_DOUBT * beyond) ** 2)
+        gain = self._slope * (self._growth(points.sizes) - self._growth(tried))
+        return _EXTRAPOLATION_DOUBT * gain
+
+    def merit(self, points: Points) -> np.ndarray:
+        return self.mean(points) - _CAUTION * np.hypot(self.deviation(points), self.leap(points))
+
+    def spread(self, points: Points) -> np.ndarray:
+        """Adds one training's noise, and both halves of the buyer's sample."""
+        doubt = self.deviation(points) ** 2 + self.leap(points) ** 2
+        return np.sqrt(doubt + self.noise**2 + 2 * self._sampling**2)
 
     def draws(self, points: Points, rng: np.random.Generator) -> np.ndarray:
         covariance = self.covariance(points) + 1e-8 * np.eye(len(points.sizes))

@@ -24,7 +24,7 @@ def _accuracies(overrides: list[str]) -> list[float]:
 
 
 def outside_values(experiment: Experiment) -> Findings:
-    epochs = 10 if experiment.preset == "paper" else 2
+    epochs = 10 if experiment.preset == "paper" else 1
     figure, [axes] = canvas(size=(6, 3.6))
     table, details = [], {}
     for name in experiment.only(list(_OUTSIDE)):

@@ -40,7 +40,7 @@ def ours(grouped: bool = True, k: int = 1) -> Method:
 
 
 def fedwad(k: int | None = None, iterations: int = 20) -> Method:
-    """Rakotomamonjy et al.: Z moves towards both sides in turn. By default it has as many points."""
+    """Rakotomamonjy et al.: Z moves towards both sides. By default Z is as large as X."""
 
     def distance(sellers: Sequence[Labelled], buyer: Labelled) -> float:
         if len(sellers) > 1:

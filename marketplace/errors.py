@@ -1,5 +1,7 @@
 """The errors that reach users. Each carries the exit status of the command line."""
 
+from collections.abc import Iterable
+
 from pydantic import ValidationError
 
 
@@ -17,6 +19,10 @@ class InputError(MarketError):
 
 class RefusalError(InputError):
     """A party declines a request. The text goes to the platform, so it must quote no data."""
+
+
+def quoted(names: Iterable[str]) -> str:
+    return ", ".join(f"'{name}'" for name in names)
 
 
 def explain(error: ValidationError, noun: str = "setting") -> str:

@@ -12,6 +12,7 @@ from marketplace.errors import InputError
 from marketplace.protocol.schema import Kind, Schema, label_key, label_order
 from marketplace.seeds import generator
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 MAX_FILE_BYTES = 4 << 30
 MAX_ARRAY_BYTES = 16 << 30
 MAX_COLUMNS = 20_000

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import yaml
 
-from marketplace.data.grids import TABLE_SUFFIXES
+from marketplace.data.dataset import TABLE_SUFFIXES
 from marketplace.data.images import is_hidden
 from marketplace.data.reader import FORMS
 from marketplace.errors import InputError

@@ -18,7 +18,6 @@ from marketplace.errors import InputError
 from marketplace.protocol.schema import fold
 from marketplace.protocol.settings import ReadOptions
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 _HEAD = 100  # lines in which the header is looked for
 
 

@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from marketplace.data.dataset import Dataset, Labels
-from marketplace.data.grids import TABLE_SUFFIXES, read_grid
-from marketplace.data.tables import read_labels
+from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, Labels
 from marketplace.errors import InputError
 from marketplace.protocol.schema import Schema, fold, label_key
 from marketplace.protocol.settings import ReadOptions
@@ -143,6 +141,9 @@ def read_images(root: Path, options: ReadOptions, labelled: bool = True) -> Imag
 
 def _with_table(root: Path, files: list[str], table: Path, options: ReadOptions) -> ImageData:
     """The column that names the images is found by trying each: by path, name or stem."""
+    from marketplace.data.grids import read_grid
+    from marketplace.data.tables import read_labels
+
     grid, wanted = read_grid(table, options), options.label or "label"
     label = next((name for name in grid.cells if fold(name) == fold(wanted)), None)
     if label is None:

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from marketplace.data.arrays import read_npz
-from marketplace.data.dataset import Dataset, check_size
-from marketplace.data.grids import TABLE_SUFFIXES
+from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size
 from marketplace.data.images import IMAGE_SUFFIXES, ImageData, read_images
-from marketplace.data.tables import read_table
 from marketplace.errors import InputError
 from marketplace.protocol.schema import Schema
 from marketplace.protocol.settings import ReadOptions
@@ -27,6 +25,8 @@ def read(path: Path, options: ReadOptions, expected: Schema | None = None) -> Da
         if suffix == ".npz":
             return read_npz(path)
         if suffix in TABLE_SUFFIXES:
+            from marketplace.data.tables import read_table
+
             return read_table(path, options, expected)
         if suffix in IMAGE_SUFFIXES:
             return ImageData(path.parent, [path.name], None)

@@ -14,7 +14,8 @@ from marketplace.lab.markets import market_folder
 from marketplace.party.worker import Worker
 from marketplace.platform.lockstep import Entry, Finished
 from marketplace.platform.store import STORE_FILE, Store
-from marketplace.platform.study import Commission, Study
+from marketplace.platform.study import Study
+from marketplace.protocol.commission import Commission
 from marketplace.protocol.events import ignore
 from marketplace.protocol.messages import Deliver, Parcel
 from marketplace.protocol.result import Result

@@ -8,6 +8,7 @@ mechanism. It gets half of delta; the other half covers names that only one row 
 import math
 import random
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from dp_accounting.gaussian_mechanism import get_sigma_gaussian
@@ -16,6 +17,7 @@ from scipy.special import ndtri
 from marketplace.protocol.messages import Moments
 
 _SYSTEM = random.SystemRandom()
+_multiplier = cache(get_sigma_gaussian)
 _EDGES = 4.0 ** np.arange(-12, 21)  # of the buckets of magnitude
 _SIGNED = np.concatenate([-_EDGES[::-1], _EDGES])
 
@@ -32,7 +34,7 @@ class Budget:
         return Budget(self.epsilon, self.delta, self.share * share)
 
     def sigma(self, sensitivity: float) -> float:
-        multiplier = get_sigma_gaussian(self.epsilon, self.delta / 2)
+        multiplier = _multiplier(self.epsilon, self.delta / 2)
         return sensitivity * multiplier / math.sqrt(self.share)
 
 

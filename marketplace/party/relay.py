@@ -7,10 +7,9 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from safetensors import SafetensorError
 
+from marketplace.party import SOCKET_VARIABLE
 from marketplace.party.channel import call
 from marketplace.protocol.envelope import Envelope
-
-SOCKET_VARIABLE = "FEDMARKET_SOCKET"
 
 
 def client_app(forward: Callable[[Envelope], Envelope]) -> ClientApp:

@@ -31,7 +31,8 @@ class Releaser:
             return Profile()
         if asked.terms.release.name == "dp":
             return self._private_profile(asked, pilot)
-        rows, least = self.covered(asked.terms, pilot), self.policy.min_group
+        rows = self.covered(asked.terms, pilot)
+        least = max(self.policy.min_group, min(asked.terms.release.group_size, len(rows)))
         labels, categories, moments, target = self.data.labels, {}, [], Moments()
         for name in asked.categories:
             names, counts = np.unique(self.data.texts(name)[rows], return_counts=True)

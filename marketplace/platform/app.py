@@ -13,7 +13,8 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from marketplace.errors import MarketError
-from marketplace.platform.study import Commission, conduct
+from marketplace.platform.study import conduct
+from marketplace.protocol.commission import Commission
 from marketplace.protocol.events import Event, Mailbox, Watcher
 
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from marketplace.errors import InputError
-from marketplace.platform.roster import quoted
+from marketplace.errors import InputError, quoted
 from marketplace.protocol.messages import Header, Sgd, Source
 from marketplace.protocol.schema import Schema, fold
 from marketplace.protocol.settings import PILOT, Command, Settings

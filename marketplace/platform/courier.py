@@ -28,7 +28,7 @@ class _Errand:
     messages: list[Message]
     silence: float
     due: float = 0.0
-    ids: set[str] = field(default_factory=set)
+    ids: dict[str, float] = field(default_factory=dict)  # when each copy on its way was sent
     reported: bool = False
 
     def __post_init__(self) -> None:
@@ -83,7 +83,7 @@ class Courier:
         messages, by_party = list(messages), dict[str, list[Message]]()
         for message in messages:
             by_party.setdefault(self._names[message.metadata.dst_node_id], []).append(message)
-        silence = max(_SILENCE, 3 * self._slowest)
+        silence = max(_SILENCE, min(3 * self._slowest, self._patience / 3))
         waiting = {party: _Errand(party, own, silence) for party, own in by_party.items()}
         answers, began = {}, time.monotonic()
         while waiting:
@@ -93,17 +93,17 @@ class Courier:
                 errand = owners.get(reply.metadata.reply_to_message_id)
                 if errand is None or errand.party not in waiting:
                     continue
-                errand.ids.discard(reply.metadata.reply_to_message_id)
+                took = time.monotonic() - errand.ids.pop(reply.metadata.reply_to_message_id)
                 try:
                     answers[errand.party] = iter(errand.replies(reply))
                     del waiting[errand.party]
+                    self._slowest = max(self._slowest, took)
                 except UnavailableError as error:
                     errand.due = time.monotonic() + _RETRY
                     self._report(errand, f"{error}; asking again")
             if waiting and time.monotonic() - began > self._patience:
                 raise dropped_out(waiting, self._patience)
             time.sleep(_POLL if waiting else 0)
-        self._slowest = max(self._slowest, time.monotonic() - began)
         self.exchanges += bool(messages)
         return [next(answers[self._names[m.metadata.dst_node_id]]) for m in messages]
 
@@ -119,7 +119,7 @@ class Courier:
             message = Message(errand.content, online[errand.party], kind, ttl=ttl)
             if sent := next(iter(self.grid.push_messages([message])), None):
                 errand.silence *= 2 if errand.ids else 1
-                errand.ids.add(sent)
+                errand.ids[sent] = time.monotonic()
                 errand.due = time.monotonic() + errand.silence
 
     def _report(self, errand: _Errand, text: str) -> None:

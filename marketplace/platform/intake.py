@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from marketplace.errors import InputError
+from marketplace.errors import InputError, quoted
 from marketplace.platform import consensus
 from marketplace.platform.brief import Brief
 from marketplace.platform.courier import Courier
-from marketplace.platform.roster import quoted
-from marketplace.platform.store import Store
+from marketplace.platform.store import Store, differences
 from marketplace.protocol.events import Event
 from marketplace.protocol.messages import (
     Agreement,
@@ -87,14 +86,6 @@ def take_in(command: Command, settings: Settings, courier: Courier, store: Store
         ),
         [*brief.notes, *stored["notes"]],
     )
-
-
-def differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key in old.keys() | new.keys():
-        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
-            yield from differences(old[key], new[key], f"{prefix}{key}.")
-        elif old.get(key) != new.get(key):
-            yield prefix + key
 
 
 def _greet(command: Command, settings: Settings, courier: Courier) -> dict[str, Header]:

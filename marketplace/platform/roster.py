@@ -5,19 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from flwr.serverapp import Grid
 
-from marketplace.errors import InputError, MarketError
-from marketplace.protocol.base import Frozen, Role
+from marketplace.errors import InputError, MarketError, quoted
+from marketplace.protocol.commission import Member
 from marketplace.protocol.events import Event, Watcher
-
-
-class Member(Frozen):
-    name: str
-    role: Role
-    key: str  # the public key, as the SuperLink reports it
-
-
-def quoted(names: Iterable[str]) -> str:
-    return ", ".join(f"'{name}'" for name in names)
 
 
 def dropped_out(names: Iterable[str], patience: float) -> MarketError:

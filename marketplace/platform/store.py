@@ -1,6 +1,7 @@
 """study.db: each step is written as it ends, so that a study can resume after any of them."""
 
 import json
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -54,3 +55,12 @@ class Store:
 
     def compact(self) -> None:
         self._db.execute("VACUUM")
+
+
+def differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """The dotted keys at which a stored record and a new one differ."""
+    for key in old.keys() | new.keys():
+        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
+            yield from differences(old[key], new[key], f"{prefix}{key}.")
+        elif old.get(key) != new.get(key):
+            yield prefix + key

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,13 +12,12 @@ from marketplace.files import write_whole
 from marketplace.platform.courier import Courier
 from marketplace.platform.intake import take_in
 from marketplace.platform.quote import Quoter
-from marketplace.platform.roster import Member, Roster
+from marketplace.platform.roster import Roster
 from marketplace.platform.store import STORE_FILE, Store
-from marketplace.protocol.base import Frozen
+from marketplace.protocol.commission import Commission
 from marketplace.protocol.events import Event, Watcher
 from marketplace.protocol.messages import Appraise, Deliver, Parcel, Settle
 from marketplace.protocol.result import Achieved, Result
-from marketplace.protocol.settings import Command, Settings
 from marketplace.seeds import derive
 from marketplace.selection.ascent import least_distance
 from marketplace.selection.shopper import afford
@@ -27,15 +25,6 @@ from strategies.base import read_scores
 
 if TYPE_CHECKING:
     from marketplace.platform.lockstep import Lockstep
-
-
-class Commission(Frozen):
-    """What a runtime hands to the platform."""
-
-    command: Command
-    settings: Settings
-    out: Path
-    members: list[Member]
 
 
 def conduct(commission: Commission, grid: Grid, watch: Watcher) -> Result:

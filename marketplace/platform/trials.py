@@ -5,7 +5,6 @@ import numpy as np
 from marketplace.platform.intake import Intake
 from marketplace.platform.lockstep import Entry, Lockstep
 from marketplace.seeds import derive, generator
-from marketplace.selection import paper
 from marketplace.selection.forecast import Scale
 from marketplace.selection.guarded import GuardedSelector
 from marketplace.selection.market import Outcome, Trial
@@ -32,6 +31,8 @@ class Trials:
         if self.rehearses:
             selector = GuardedSelector(market, goal, scale, strategies, self.run_wave, rng)
             return selector.select(settings.trials)
+        from marketplace.selection import paper
+
         trials = paper.random_trials(market, settings.trials, strategies[0], rng)
         starts = np.vstack([market.even, rng.dirichlet(np.ones(len(market.even)), 3)])
         starts = starts if brief.start is None else brief.start[None]

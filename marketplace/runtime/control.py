@@ -12,7 +12,7 @@ from flwr.proto.fab_pb2 import Fab
 from flwr.supercore.control import ControlHttpClient
 
 from marketplace.errors import MarketError
-from marketplace.platform.roster import Member
+from marketplace.protocol.commission import Member
 from marketplace.runtime.kits import Kit
 
 # The bundle names installed modules and carries no code.

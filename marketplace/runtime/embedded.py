@@ -12,7 +12,7 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from marketplace.party.relay import client_app
 from marketplace.party.worker import Worker
-from marketplace.platform.roster import Member
+from marketplace.protocol.commission import Member
 from marketplace.runtime.workers import WorkerSpec
 
 _FIRST_NODE = 2  # the SuperLink is node 1

@@ -12,8 +12,8 @@ from pydantic import Field
 from marketplace.errors import InputError
 from marketplace.files import file_name, read_model, write_model, write_whole
 from marketplace.party.policy import Policy
-from marketplace.platform.roster import Member
 from marketplace.protocol.base import Frozen, Role
+from marketplace.protocol.commission import Member
 from marketplace.protocol.schema import fold
 from marketplace.runtime import keys
 from marketplace.seeds import derive

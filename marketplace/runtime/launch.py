@@ -7,15 +7,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from marketplace.data.folder import with_public_facts
-from marketplace.errors import InputError
-from marketplace.platform.intake import differences
-from marketplace.platform.roster import quoted
-from marketplace.platform.store import STORE_FILE, Store
-from marketplace.platform.study import Commission, conduct
+from marketplace.errors import InputError, quoted
+from marketplace.platform.store import STORE_FILE, Store, differences
+from marketplace.protocol.commission import Commission
 from marketplace.protocol.events import Watcher
 from marketplace.protocol.result import Result, load_result
 from marketplace.protocol.settings import Command, ReadOptions, Settings
-from marketplace.runtime.embedded import embedded_grid
 from marketplace.runtime.workers import local_specs
 
 _OUTPUTS = ("result.json", "report.html", "model.safetensors")
@@ -33,6 +30,9 @@ def launch(
     settings = with_public_facts(settings, market)
     with _claimed(out, command, settings):
         if settings.runtime.name == "embedded":
+            from marketplace.platform.study import conduct
+            from marketplace.runtime.embedded import embedded_grid
+
             with embedded_grid(specs) as grid:
                 order = Commission(
                     command=command, settings=settings, out=out, members=grid.members

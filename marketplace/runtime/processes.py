@@ -9,7 +9,7 @@ from pathlib import Path
 
 from marketplace.errors import MarketError
 from marketplace.files import file_name
-from marketplace.platform.roster import Member
+from marketplace.protocol.commission import Member
 from marketplace.runtime.control import Control, LinkDownError
 from marketplace.runtime.kits import PLATFORM, Kit, provision
 from marketplace.runtime.services import Services

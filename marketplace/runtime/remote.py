@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from marketplace.errors import InputError, MarketError
-from marketplace.platform.study import Commission
+from marketplace.protocol.commission import Commission
 from marketplace.protocol.events import Event, Mailbox, Watcher
 from marketplace.runtime.control import Apps, Control, LinkDownError
 from marketplace.runtime.kits import Kit

@@ -2,12 +2,11 @@
 
 import sys
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
-import flwr
-
 from marketplace.errors import InputError
-from marketplace.party.relay import SOCKET_VARIABLE
+from marketplace.party import SOCKET_VARIABLE
 from marketplace.protocol.events import Mailbox
 from marketplace.runtime.keys import NODE_KEY
 from marketplace.runtime.kits import Kit, split_address
@@ -33,7 +32,8 @@ class Services:
             "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.2",
             **extra,
         }
-        if sys.dont_write_bytecode and not Path(flwr.__spec__.cached or "").is_file():
+        compiled = getattr(find_spec("flwr"), "cached", None) or ""
+        if sys.dont_write_bytecode and not Path(compiled).is_file():
             # Each message starts a process, which would compile all of Flower anew.
             environment["PYTHONDONTWRITEBYTECODE"] = ""
             environment["PYTHONPYCACHEPREFIX"] = self.scratch / "bytecode"

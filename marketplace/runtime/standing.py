@@ -7,10 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from marketplace.data.folder import sole_data
 from marketplace.errors import InputError
 from marketplace.protocol.base import Role
-from marketplace.runtime.control import Control, LinkDownError
 from marketplace.runtime.kits import Kit, split_address
 from marketplace.runtime.services import Services, default_link
 from marketplace.runtime.supervisor import Supervisor, free_ports
@@ -29,6 +27,8 @@ def _check_free(host: str, port: int) -> None:
 
 def run_platform(kit: Kit, part: str, link: str | None, bind: str | None) -> None:
     """Changes to the roster take effect within seconds, without a restart."""
+    from marketplace.runtime.control import Control, LinkDownError
+
     host, port = split_address(kit.identity("platform").address)
     link = link or default_link(kit)
     bind = bind or ("127.0.0.1" if host in ("localhost", "127.0.0.1") else "0.0.0.0")
@@ -68,9 +68,7 @@ def run_party(
         if part != "node":
             if data is None:
                 raise InputError("give your data with --data FILE")
-            spec = WorkerSpec(
-                name=name, role=role, data=sole_data(data), policy=kit.policy(), state=state
-            )
+            spec = WorkerSpec(name=name, role=role, data=data, policy=kit.policy(), state=state)
             supervisor.add([services.worker(spec, socket)])
         if part != "worker":
             supervisor.add([services.node(kit, role, port or free_ports(1)[0], socket)])

@@ -5,17 +5,16 @@ import logging
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from buyer_client import Buyer
-from marketplace.data.folder import holdings
 from marketplace.errors import InputError
 from marketplace.files import file_name, user_folder
-from marketplace.party.channel import listen
 from marketplace.party.policy import Policy, local_policy
-from marketplace.party.worker import Worker
 from marketplace.protocol.base import Frozen, Role
 from marketplace.protocol.settings import Settings
-from seller_client import Seller
+
+if TYPE_CHECKING:
+    from marketplace.party.worker import Worker
 
 
 class WorkerSpec(Frozen):
@@ -25,13 +24,19 @@ class WorkerSpec(Frozen):
     policy: Policy
     state: Path
 
-    def open(self) -> Worker:
+    def open(self) -> "Worker":
+        from buyer_client import Buyer
+        from marketplace.data.folder import sole_data
+        from seller_client import Seller
+
         kind = Seller if self.role == "seller" else Buyer
-        return kind(self.name, self.data, self.policy, self.state)
+        return kind(self.name, sole_data(self.data), self.policy, self.state)
 
 
 def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]:
     """The parties of a market folder."""
+    from marketplace.data.folder import holdings
+
     state = settings.runtime.state or out / "parties"
     if not settings.runtime.state and settings.release.name == "dp" and settings.market.path:
         # Privacy is spent from the data, not from a study, so its ledger outlives `out`.
@@ -50,6 +55,8 @@ def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]
 
 
 def _serve(spec: str, socket: str) -> None:
+    from marketplace.party.channel import listen
+
     logging.basicConfig(format="%(message)s")
     try:
         listen(Path(socket), WorkerSpec.model_validate_json(spec).open().answer)

@@ -12,7 +12,8 @@ from marketplace.selection.market import Goal, Market, Outcome, RunWave, Trial
 from marketplace.selection.process import Process, cross_validated
 from marketplace.selection.shopper import Choice, Plan, Shopper, afford
 
-_EVIDENCE = 1.0  # standard deviations by which a mixture must beat the even split
+_EVIDENCE = 1.645  # standard deviations by which a mixture must beat the even split (95%)
+_TESTED = 0.06  # summed difference in shares within which a trial speaks for a mixture
 _DISTINCT = 0.08  # distance in sqrt p below which two finalists are the same
 
 
@@ -36,11 +37,21 @@ class GuardedSelector:
         if second:
             pool = self._widen(pool)
             self.outcomes += self.run_wave(self._refine(pool, second))
-        pool = self._widen(pool)
-        finalists = self._finalists(pool)
+        finalists = pool
         if last:
+            pool = self._widen(pool)
+            finalists = self._finalists(pool)
             self.outcomes += self.run_wave(self._confirm(finalists, last))
-        return self._decide(finalists, pool)
+        return self._decide(self._tried(finalists), pool)
+
+    def _tried(self, mixtures: np.ndarray) -> np.ndarray:
+        """The even split, and those that a trial has tested. Nothing is bought on a guess."""
+        tested = [outcome.trial.mixture for outcome in self.outcomes if outcome.score is not None]
+        kept = []
+        for mixture, size in zip(mixtures, self.goal.sizes(self.market, mixtures), strict=True):
+            rounded = design.rehearsal(self.market, mixture, size, "").mixture
+            kept.append(any(np.abs(rounded - other).sum() < _TESTED for other in tested))
+        return mixtures[[True, *kept[1:]]]
 
     def _explore(self, pool: np.ndarray, count: int) -> list[Trial]:
         """Every aggregator tries the same mixtures. Two trials show what fewer rows would do."""

@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-import ot
 
 from marketplace.errors import MarketError
 
@@ -53,6 +52,8 @@ def solve(
     >>> solve(np.ones(2), np.ones(2), np.array([[0.0, 3.0], [3.0, 1.0]])).cost
     0.5
     """
+    import ot  # takes seconds, and a party with k=1 never needs it
+
     cost = np.ascontiguousarray(cost, dtype=np.float64)
     start = None if warm is None else (c_transform(cost, warm), warm)
     with warnings.catch_warnings():

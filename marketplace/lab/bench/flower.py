@@ -16,7 +16,8 @@ from marketplace.lab.markets import market_folder
 from marketplace.lab.rig import Rig, scores_of
 from marketplace.platform.app import server_app
 from marketplace.platform.store import STORE_FILE, Store
-from marketplace.platform.study import Commission, Study
+from marketplace.platform.study import Study
+from marketplace.protocol.commission import Commission
 from marketplace.protocol.events import Watcher, ignore
 from marketplace.protocol.settings import Settings
 from marketplace.runtime.control import Apps

@@ -4,7 +4,8 @@ import os
 from contextlib import closing
 from pathlib import Path
 
-from marketplace.party.relay import SOCKET_VARIABLE, client_app
+from marketplace.party import SOCKET_VARIABLE
+from marketplace.party.relay import client_app
 from marketplace.protocol.envelope import Envelope
 from marketplace.runtime.workers import WorkerSpec
 

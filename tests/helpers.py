@@ -1,0 +1,89 @@
+import json
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from marketplace.protocol.envelope import Envelope
+from marketplace.runtime.embedded import EmbeddedGrid
+
+ROOT = Path(__file__).parent.parent
+FEDMARKET = [sys.executable, "-m", "marketplace.cli"]
+QUICK = ("trials=6", "training.rounds=3", "training.epochs=2", "model=linear")
+CENTRES = np.random.default_rng(7).normal(size=(10, 12)) * 0.8
+
+
+def blobs(rng, rows, classes=(0, 1, 2, 3), wrong=0.0):
+    y = rng.choice(classes, rows)
+    x = CENTRES[y] + rng.normal(size=(rows, CENTRES.shape[1]))
+    return x.astype(np.float32), np.where(rng.random(rows) < wrong, (y + 1) % 4, y)
+
+
+def write_market(folder, sellers, buyer, prices=None):
+    (folder / "sellers").mkdir(parents=True)
+    for name, rows in {**{f"sellers/{n}": r for n, r in sellers.items()}, "buyer": buyer}.items():
+        np.savez(folder / f"{name}.npz", **dict(zip("xy", rows, strict=False)))
+    if prices:
+        (folder / "prices.yaml").write_text(json.dumps(prices))
+    return folder
+
+
+def on(folder):
+    return "market=folder", f"market.path={folder}"
+
+
+def shell(*command, check=True, timeout=900, **options):
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, timeout=timeout, **options
+    )
+    assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done
+
+
+def wait_for(condition, what, seconds=600):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.2)
+    return found
+
+
+def rounds_done(out, stage):
+    """The last stored round of a stage of a running study."""
+    try:
+        with closing(sqlite3.connect(f"file:{out}/study.db?mode=ro", uri=True)) as db:
+            query = "SELECT body FROM steps WHERE key LIKE ?"
+            return max((int(b) for (b,) in db.execute(query, (f"{stage}/rounds/%",))), default=0)
+    except sqlite3.Error:
+        return 0
+
+
+def answer(result):
+    """The parts of a result that must not depend on the runtime or on faults."""
+    return {key: result[key] for key in ("rows", "predicted", "achieved", "history", "exchanges")}
+
+
+def result_in(out):
+    return json.loads((Path(out) / "result.json").read_text())
+
+
+def tamper(monkeypatch, change):
+    """Pass each embedded reply through change(party, kind, envelope). None loses the reply."""
+    pull = EmbeddedGrid.pull_messages
+
+    def pulled(grid, ids):
+        asked, kept = dict(grid._queue), []
+        for reply in pull(grid, ids):
+            request = Envelope.from_record(asked[reply.metadata.reply_to_message_id].content)
+            kind = json.loads(request.parcels[0].body)["kind"]
+            party = grid.workers[reply.metadata.src_node_id].name
+            if (changed := change(party, kind, Envelope.from_record(reply.content))) is not None:
+                reply.content = changed.to_record()
+                kept.append(reply)
+        return kept
+
+    monkeypatch.setattr(EmbeddedGrid, "pull_messages", pulled)

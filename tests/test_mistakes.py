@@ -67,9 +67,13 @@ def test_wrong_models(refused, target, says):
 
 @pytest.mark.parametrize(
     ("arguments", "says"),
-    [([], ["needs 'mixture="]), (["mixture={z:1}"], ["'z'", "'a'"]),
-     (["mixture={a:1}", "budget=400"], ["'a'", "stock of 300"]), (["mixture={a:0}"], ["above zero"])],
-)  # fmt: skip
+    [
+        ([], ["needs 'mixture="]),
+        (["mixture={z:1}"], ["'z'", "'a'"]),
+        (["mixture={a:1}", "budget=400"], ["'a'", "stock of 300"]),
+        (["mixture={a:0}"], ["above zero"]),
+    ],
+)
 def test_wrong_mixtures(refused, arguments, says):
     refused(*arguments, says=says, command="train")
 

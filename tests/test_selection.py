@@ -161,6 +161,21 @@ def test_guarded_buys_no_mixture_that_it_has_not_tried(trials):
     assert min(gaps) < 0.06
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_more_rows_are_never_predicted_to_harm(seed):
+    market, rng = toy(), np.random.default_rng(seed)
+
+    def pure_noise(wave):
+        at = market.landscape.at
+        return [Outcome(t, at(t.mixture).value, rng.normal(0.8, 0.02), 0.02) for t in wave]
+
+    choice = GuardedSelector(market, Goal(900), Scale(False), ["fedavg"], pure_noise, rng).select(
+        12
+    )
+    scores = [prediction.score for _, prediction in choice.shopper.curve(choice.plan)]
+    assert scores == sorted(scores) and scores[0] < scores[-1]
+
+
 def test_a_target_is_met_with_few_rows_or_called_unreachable():
     market, anything = toy(), Goal(15_000, exact=False)
     easy, hard = (guarded(market, replace(anything, target=t))[0].plan for t in (0.85, 0.99))

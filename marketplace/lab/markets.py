@@ -104,12 +104,16 @@ def _counts(
         )
     shares = np.array([_shares(seller, left) for seller in sellers])
     most = (left / np.maximum(shares.sum(axis=0), 1e-9)).min()
-    for spare in range(len(left) + 1):  # rounding can ask a class for a few rows too many
-        rows = np.array(
-            [s.rows or market.rows or min(_ROWS, int(most) - spare * len(sellers)) for s in sellers]
-        )
-        counts = np.diff((shares.cumsum(axis=1) * rows[:, None]).round(), prepend=0).astype(int)
-        if rows.min() > 0 and (counts.sum(axis=0) <= left).all():
+    for spare in range(2 * len(left)):  # rounding can ask a class for a row too many
+        rows = [s.rows or market.rows or min(_ROWS, int(most) - spare) for s in sellers]
+        counts, owed = np.zeros(shares.shape, dtype=int), np.zeros(len(left))
+        for own, wanted, total in zip(counts, shares, rows, strict=True):
+            owed += wanted * total  # what one seller's rounding left over goes to the next
+            own += np.maximum(np.floor(owed) - 1, 0).astype(int) * (wanted > 0)
+            for _ in range(total - own.sum()):
+                own[np.where(wanted > 0, owed - own, -np.inf).argmax()] += 1
+            owed -= own
+        if min(rows) > 0 and (counts.sum(axis=0) <= left).all():
             return counts
     raise InputError(
         f"{market.dataset} has about {int(most)} rows for each seller; lower market.rows"

@@ -176,9 +176,10 @@ class Quoter:
 
 
 def _aggregator(trials: list[TrialResult], predicted: Prediction | None) -> AggregatorResult:
-    """The correlation uses the first wave, where all aggregators tried the same mixtures."""
+    """Figures come from the first wave if they can, where all tried the same mixtures."""
     first = [trial for trial in trials if trial.wave == 1 and not trial.diverged]
-    distances, scores = np.array([[t.distance, t.score] for t in first]).reshape(-1, 2).T
+    ranked = first if len(first) >= 4 else [trial for trial in trials if not trial.diverged]
+    distances, scores = np.array([[t.distance, t.score] for t in ranked]).reshape(-1, 2).T
     correlation = rank_correlation(distances, scores)
     return AggregatorResult(
         trials=len(trials),

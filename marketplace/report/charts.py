@@ -15,7 +15,7 @@ from marketplace.protocol.result import Offer, Result
 from marketplace.report.canvas import BLUE, GREY, ORANGE, canvas
 from marketplace.report.words import METRICS, STRATEGIES
 
-_SIZE = (5.2, 3.5)
+_SIZE = (5.2, 3.8)
 _LINES = 6  # sellers that the path chart names
 
 
@@ -26,6 +26,8 @@ def drawn(chart: Callable[[Result], Figure | None], result: Result) -> str | Non
         warnings.filterwarnings("ignore", "Glyph")  # the browser picks the font
         if (figure := chart(result)) is None:
             return None
+        if not figure.legends:  # inside the axes, its markers would pass for data
+            figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
@@ -62,7 +64,6 @@ def _offers(result: Result, offers: list[Offer], by_cost: bool) -> Figure:
     if not by_cost:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set_xlim(left=0)
-    axes.legend(frameon=False)
     return figure
 
 
@@ -82,7 +83,6 @@ def distance(result: Result) -> Figure | None:
     for name in result.aggregators or {}:
         own = np.array([(t.distance, t.score) for t in trials if t.strategy == name]).reshape(-1, 2)
         axes.scatter(own[:, 0], own[:, 1], s=22, alpha=0.75, label=f"{STRATEGIES[name]} trials")
-    axes.legend(frameon=False)
     return figure
 
 
@@ -97,7 +97,6 @@ def check(result: Result) -> Figure | None:
         (actual.mean(),) * 2, slope=1, color=GREY, linewidth=1, label="a perfect prediction"
     )
     axes.scatter(actual, predicted, s=22, alpha=0.75)
-    axes.legend(frameon=False)
     return figure
 
 
@@ -137,4 +136,3 @@ def _triangle(axes: Axes, result: Result, steps: np.ndarray) -> None:
         )
     axes.set(aspect="equal", xlim=(-0.25, 1.25), ylim=(-0.12, 0.98))
     axes.axis("off")
-    axes.legend(frameon=False, loc="upper left", fontsize=9)

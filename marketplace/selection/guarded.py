@@ -32,6 +32,7 @@ class GuardedSelector:
         last = min(round(0.3 * trials), trials - kinds) if trials >= 5 else 0
         second = round((0.3 if kinds == 1 else 0.2) * trials) if trials >= 10 else 0
         first = (trials - last - second) // kinds * kinds
+        last = last and trials - first - second
         pool = design.candidates(self.market, self.goal, self.rng)
         self.outcomes += self.run_wave(self._explore(pool, first // kinds))
         if second:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.stats import truncnorm
 
 from marketplace.errors import MarketError
 from marketplace.selection.forecast import Forecaster, Points, Scale
@@ -48,10 +49,19 @@ class Process(Forecaster):
         distances = self._points.distances
         self._middle = distances.mean(), max(distances.std(), 0.02 * distances.mean(), 1e-12)
         self._size, self._level = float(np.median(self._points.sizes)), float(values.mean())
-        self._fit(values)
+        self._slope, self._slope_doubt = _SLOPE, _SLOPE_DOUBT
+        slope, doubt = self._fit(values)
+        if slope < doubt:  # noise may even have turned it negative, but more rows do no harm
+            slope = float(truncnorm.mean(-slope / doubt, np.inf, slope, doubt))
+            self._slope, self._slope_doubt = slope, 0.1 * slope
+            self._fit(values)
+        self._steepness = np.hypot(slope, doubt)
 
-    def _fit(self, values: np.ndarray) -> None:
-        """Choose the kernel by marginal likelihood, and score it by leaving each trial out."""
+    def _fit(self, values: np.ndarray) -> tuple[float, float]:
+        """Choose the kernel by marginal likelihood, and score it by leaving each trial out.
+
+        Returns the mean and the standard deviation of the slope in N.
+        """
         points, same = self._points, self._strategies[:, None] == self._strategies
         residuals = values - self._prior(points)
         gaps = values.max() - values
@@ -77,9 +87,9 @@ class Process(Forecaster):
         missed = self._weights / precision
         self.held_out = self.scale.score(values - missed)
         self.validation = float(np.mean(np.log(precision) - missed**2 * precision))
-        growth = _SLOPE_DOUBT**2 * self._growth(points.sizes)
-        slope_variance = _SLOPE_DOUBT**2 - growth @ self._inverse @ growth
-        self._slope = float(np.sqrt((_SLOPE + growth @ self._weights) ** 2 + slope_variance))
+        growth = self._slope_doubt**2 * self._growth(points.sizes)
+        variance = max(self._slope_doubt**2 - growth @ self._inverse @ growth, 1e-12)
+        return float(self._slope + growth @ self._weights), float(np.sqrt(variance))
 
     def under(self, strategy: str) -> "Process":
         other = copy.copy(self)
@@ -91,7 +101,7 @@ class Process(Forecaster):
 
     def _prior(self, points: Points) -> np.ndarray:
         trend = -0.5 * self._range * self._standard(points)
-        return self._level + trend + _SLOPE * self._growth(points.sizes)
+        return self._level + trend + self._slope * self._growth(points.sizes)
 
     def _standard(self, points: Points) -> np.ndarray:
         return (points.distances - self._middle[0]) / self._middle[1]
@@ -100,7 +110,9 @@ class Process(Forecaster):
         w, p = self._standard(points)[:, None], points.mixtures
         terms = {"W": w, "W^2": 0.3 * w**2, "p": 2 * p, "p^2": 2 * p**2}
         trend = np.hstack([2 + 0 * w, *(terms[name] for name in self._trend.split(", "))])
-        return np.column_stack([self._range * trend, _SLOPE_DOUBT * self._growth(points.sizes)])
+        return np.column_stack(
+            [self._range * trend, self._slope_doubt * self._growth(points.sizes)]
+        )
 
     def _linear(self, a: Points, b: Points, same: np.ndarray | bool) -> np.ndarray:
         return self._terms(a) @ self._terms(b).T + (0.5 * self._range) ** 2 * same
@@ -136,7 +148,7 @@ class Process(Forecaster):
         """The doubt from projecting beyond the sizes at which each mixture can be tried."""
         rehearsed = self._market.rehearsed_size(points.mixtures, points.sizes)
         tried = np.clip(rehearsed, self._points.sizes.min(), self._points.sizes.max())
-        gain = self._slope * (self._growth(points.sizes) - self._growth(tried))
+        gain = self._steepness * (self._growth(points.sizes) - self._growth(tried))
         return _EXTRAPOLATION_DOUBT * gain
 
     def merit(self, points: Points) -> np.ndarray:

@@ -149,6 +149,14 @@ class Shopper:
         sizes = np.unique(np.append(np.geomspace(bottom, top, 14).round(), plan.budget))
         here = self.points([plan])[np.zeros(len(sizes), dtype=int)]
         predictions = self.forecaster.predict(replace(here, sizes=sizes))
+        means, own = (
+            self.forecaster.mean(replace(here, sizes=sizes)),
+            sizes.searchsorted(plan.budget),
+        )
+        for outward, sign in ((range(own - 1, -1, -1), -1), (range(own + 1, len(sizes)), 1)):
+            for n in outward:  # where the fit wobbles downhill, the curve is flat
+                if sign * (means[n] - means[n - sign]) < 0:
+                    means[n], predictions[n] = means[n - sign], predictions[n - sign]
         plans = [afford(self.market, replace(anything, budget=int(n)), plan.mixture) for n in sizes]
         return [(p, prediction) for p, prediction in zip(plans, predictions, strict=True) if p]
 

@@ -62,10 +62,8 @@ def saved(rng, columns, folder):
     lines = [[cell(columns[n][row]) for n in order] for row in range(len(columns[0]))]
     for _ in range(rng.integers(3)):
         lines.insert(rng.integers(len(lines) + 1), [""] * rng.choice([0, 4]))
-    lines = [["Ward report, spring"], []][: rng.integers(3)] + [
-        [text(NAMES[n]) for n in order],
-        *lines,
-    ]
+    title = [["Ward report, spring"], []][: rng.integers(3)]
+    lines = [*title, [text(NAMES[n]) for n in order], *lines]
     if suffix == ".xlsx":
         pd.DataFrame([[*line, "", "", "", ""][:4] for line in lines]).to_excel(
             path, header=False, index=False, startcol=rng.integers(2)
@@ -125,6 +123,11 @@ def test_a_file_that_is_broken_or_ambiguous_is_refused_with_its_cause(text, says
 @pytest.mark.parametrize(("mark", "value"), [("comma", 1.234), ("point", 1234)])
 def test_a_setting_settles_the_decimal_mark(mark, value):
     assert csv_data("a;label\n1,234;x\n2,500;y\n", decimal=mark).column("a")[0] == value
+
+
+@pytest.mark.parametrize("cell", ["-1200.5", "1200.5-", "(1,200.50)", "-$1 200.5", "\u22121'200.5"])
+def test_ways_to_write_a_number(cell):
+    assert csv_data(f"a;label\n{cell};x\n0.25;y\n").column("a")[0] == -1200.5
 
 
 def test_ids_are_left_out_and_that_is_said():

@@ -50,6 +50,14 @@ def test_column_order_and_spelling_change_nothing():
     assert layout("2")["labels"] == ["Ill", "Well"] and "'ID'" in " ".join(messy.warnings)
 
 
+def test_an_earlier_study_with_other_sellers_leaves_no_trace(market):
+    expected = api.value(*on(market), out="fresh").distance
+    (market / "sellers/b.npz").rename("b.npz")
+    api.value(*on(market), "runtime.state=kept", out="earlier")
+    Path("b.npz").rename(market / "sellers/b.npz")
+    assert api.value(*on(market), "runtime.state=kept", out="later").distance == expected
+
+
 def test_one_scaling_for_all_keeps_a_shift_visible():
     frames = {"near": patients(0), "old": patients(0, shift=40), "buyer": patients(1).iloc[:, :3]}
     result = api.run(*tables("m", **frames), *QUICK, out="out")

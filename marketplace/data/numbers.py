@@ -28,7 +28,7 @@ def is_missing(cells: pd.Series) -> pd.Series:
 
 def tidy(cells: pd.Series) -> pd.Series:
     """Without currency signs, spaces and apostrophes between thousands, or unusual minus signs."""
-    if not cells.str.contains(r"[^-+.,\deE]").any():
+    if not cells.str.contains(r"[^-+.,\deE]|-$").any():
         return cells
     cells = cells.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
     cells = cells.str.replace(f"[ \u00a0]?{_CURRENCY}[ \u00a0]?|^'", "", regex=True)

@@ -9,7 +9,7 @@ from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import distance_inputs
 from marketplace.party.ledger import Ledger, key_of
 from marketplace.party.policy import Policy, broken
-from marketplace.party.summaries import Grouping, group, summarise
+from marketplace.party.summaries import Grouping, group, in_own_units, summarise
 from marketplace.protocol.messages import Describe, Moments, Profile, Release, Terms
 from marketplace.transport.measure import Measure, interpolate, shared_measure
 
@@ -115,7 +115,8 @@ class Releaser:
         def block(start: int, end: int) -> dict[str, np.ndarray]:
             def make() -> bytes:
                 part = None if y is None else y[start:end]
-                return save(vars(group(x[start:end], part, min(size, end - start))))
+                own = in_own_units(x[start:end], part, by_column=len(asked.layout.scale) > 1)
+                return save(vars(group(*own, min(size, end - start))))
 
             return load(self.ledger.once(key_of("groups", self.data.fingerprint, end), make))
 

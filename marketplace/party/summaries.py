@@ -34,6 +34,17 @@ def _with_target(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.column_stack([x, math.sqrt(x.shape[1]) * y])
 
 
+def in_own_units(
+    x: np.ndarray, y: np.ndarray | None, by_column: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Undo the common scaling. Groups are kept, and should not depend on who else took part."""
+    if by_column:
+        x = (x - x.mean(axis=0)) / np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+    if y is not None and y.dtype.kind == "f" and np.ptp(y) > 0:
+        y = y / y.std() * np.sqrt(x.var(axis=0).mean())
+    return x, y
+
+
 def group(x: np.ndarray, y: np.ndarray | None, size: int) -> Grouping:
     """y holds class numbers, or float targets, or is None."""
     classes = np.zeros(len(x), dtype=np.int64)

@@ -68,6 +68,8 @@ class Seller(Worker):
         if "corrections" in arrays:
             corrections = stacked(arrays, "corrections", network.trainable, len(jobs))
         x, y, samples = self.shelf.take(agreement, jobs, self.pilot(agreement.terms))
+        for job, sample in zip(jobs, samples, strict=True):  # the rows that are really touched
+            self.policy.check_rows(min(len(sample), job.steps * agreement.sgd.batch_size))
         works = [
             Work(
                 start[number],

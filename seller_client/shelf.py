@@ -9,6 +9,8 @@ from marketplace.party.ledger import Ledger, key_of
 from marketplace.protocol.messages import Agreement, Job
 from marketplace.protocol.schema import Schema
 
+_USABLE = 0.9  # of the rows asked for; with fewer, the buyer would not get what it pays for
+
 
 def ranking_key(data: Dataset, study: str) -> str:
     return key_of("ranking", data.fingerprint, study)
@@ -46,6 +48,6 @@ class Shelf:
             raise RefusalError(f"it has {len(rows)} rows for this purpose, not {job.rows}")
         if agreement.layout.task == "classification":
             rows = rows[self._y[rows] >= 0]  # under dp, the agreed labels may lack a rare one
-        if not len(rows):
-            raise RefusalError("none of its labels are in the study's list; give data.labels")
+        if len(rows) < _USABLE * job.rows:
+            raise RefusalError("many of its labels are not in the study's list; give data.labels")
         return rows[: job.rows]

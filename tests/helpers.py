@@ -63,8 +63,9 @@ def rounds_done(out, stage):
 
 
 def answer(result):
-    """The parts of a result that must not depend on the runtime or on faults."""
-    return {key: result[key] for key in ("rows", "predicted", "achieved", "history", "exchanges")}
+    """What must not depend on the runtime or on faults. BLAS builds differ in the last digits."""
+    kept = {key: result[key] for key in ("rows", "predicted", "achieved", "history", "exchanges")}
+    return json.loads(json.dumps(kept), parse_float=lambda text: round(float(text), 8))
 
 
 def result_in(out):

@@ -7,6 +7,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 from PIL import Image
+from scipy.stats import zscore
 
 from marketplace import api
 from marketplace.data import encoder
@@ -82,6 +83,4 @@ def test_clips_image_tower_is_used(tmp_path, monkeypatch):
     with torch.no_grad():
         pixels = prepare(images=list(map(Image.fromarray, x)), return_tensors="pt").pixel_values
         expected = model.visual_projection(model.vision_model(pixels).pooler_output).numpy()
-    assert found == pytest.approx(
-        expected / np.sqrt((expected**2).mean(1, keepdims=True)), abs=1e-4
-    )
+    assert found == pytest.approx(zscore(expected, axis=1), abs=1e-4)

@@ -109,16 +109,19 @@ def test_the_worker_checks_every_request_not_just_the_first(market):
     with rig([*on(market), "model=linear"]) as bench:
         intake, weights = bench.study.intake, bench.study.lockstep.start[None]
 
-        def train(rows, **changes):
-            job = Job(rows=rows, steps=1, sample_seed=0, order_seed=0, source="stock")
+        def train(rows, steps=2, **changes):
+            job = Job(rows=rows, steps=steps, sample_seed=0, order_seed=0, source="stock")
             agreement = intake.agreement.model_copy(update=changes)
             return Parcel.of(Train(agreement=agreement, jobs=[job]), weights=weights)
 
         encoded = intake.release.layout.model_copy(update={"encoder": "some/encoder"})
+        narrowed = intake.release.layout.model_copy(update={"labels": ["7", "8", "9", "3"]})
         indexed = json.loads(train(60).body)
         indexed["jobs"][0]["indices"] = [7]
         for says, request in {
             "min_rows": train(49),
+            "at least 50 rows, not 32": train(60, steps=1),
+            "not in the study's list": train(60, layout=narrowed),
             "max_rows": train(121),
             "models": train(60, model=ModelSettings(name="custom", target="os.system")),
             "encoders": train(60, layout=encoded),

@@ -96,7 +96,7 @@ def _labels(path: Path, y: np.ndarray, rows: int) -> Labels:
         raise InputError(f"{path}: x has {rows} rows, so y needs shape ({rows},), not {y.shape}")
     if y.dtype.kind in "iu":
         labels = Labels.of_numbers(y)
-        if labels.kind == "unclear" or len(labels.names) * 5 < rows:
+        if labels.kind == "unclear" or len(labels.names) * 3 < rows:
             labels.kind = "classes"
         return labels
     if y.dtype.kind == "f":

@@ -17,7 +17,7 @@ MAX_FILE_BYTES = 4 << 30
 MAX_ARRAY_BYTES = 16 << 30
 MAX_COLUMNS = 20_000
 LARGEST = 1e30  # float32 overflows not far beyond
-LabelKind = Literal["none", "text", "classes", "numbers", "unclear"]
+LabelKind = Literal["none", "text", "classes", "numbers", "scattered", "unclear"]
 
 
 class Labels:
@@ -62,7 +62,7 @@ def _kind(numbers: np.ndarray | None) -> LabelKind:
         return "numbers"
     if len(values) <= 20:
         return "classes"
-    return "unclear" if len(values) > 0.9 * (np.ptp(values) + 1) else "numbers"
+    return "unclear" if len(values) > 0.9 * (np.ptp(values) + 1) else "scattered"
 
 
 class Dataset(ABC):
@@ -81,6 +81,12 @@ class Dataset(ABC):
         self.positions = np.arange(rows)  # in the file: an array's index, or a table's line
         self.left_out: list[str] = []
         self.notes: list[str] = []  # shared with the platform, so they quote no values
+        if (
+            labels
+            and labels.numbers is None
+            and len(set(labels.texts.tolist())) > len(labels.names)
+        ):
+            self.notes.append("labels that differ only in letter case or spaces are taken as one")
 
     @abstractmethod
     def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:

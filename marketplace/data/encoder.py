@@ -77,12 +77,12 @@ class Encoder:
         return embed
 
     def _features(self, images: list[Image.Image]) -> np.ndarray:
-        """Scaled to a root mean square of 1, which needs no statistics of anyone's data."""
+        """Each image's own are standardised, which needs no statistics of anyone's data."""
         import torch
 
         with torch.inference_mode():
             x = self._embed(images).float().cpu().numpy()
-        return x / np.maximum(np.sqrt((x**2).mean(axis=1, keepdims=True)), 1e-12)
+        return (x - x.mean(axis=1, keepdims=True)) / np.maximum(x.std(axis=1, keepdims=True), 1e-12)
 
     def encode(self, data: Dataset, rows: np.ndarray) -> np.ndarray:
         if data.kind != "images" or not isinstance(data, ArrayData | ImageData):

@@ -1,5 +1,6 @@
 """Folders of images. Only the list of files is kept in memory."""
 
+import hashlib
 import os
 import statistics
 import warnings
@@ -18,6 +19,7 @@ from marketplace.seeds import derive
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 _SAMPLE = 64  # images opened to learn the typical size
+_HASHED = 1_000  # images whose bytes enter the fingerprint
 _SUMMARY = 5_000  # images opened for `inspect`
 
 
@@ -87,9 +89,10 @@ class ImageData(Dataset):
         return self._pixels(rows, thumbnail).reshape(len(rows), -1).astype(np.float64)
 
     def content(self) -> list[bytes | memoryview]:
-        """Names, sizes and times: reading every image would cost as much as the whole stock."""
-        stats = ((name, (self.path / name).stat()) for name in self.files)
-        return [os.fsencode(f"{name}\0{s.st_size}\0{s.st_mtime_ns}\0") for name, s in stats]
+        """Names, sizes and a sample's bytes: reading all would cost as much as the whole stock."""
+        sizes = (os.fsencode(f"{n}\0{(self.path / n).stat().st_size}\0") for n in self.files)
+        sample = ((self.path / self.files[row]).read_bytes() for row in self.order("")[:_HASHED])
+        return [*sizes, *(hashlib.sha256(content).digest() for content in sample)]
 
     def summary(self) -> dict[str, Any]:
         rows, mode = self.order("")[:_SUMMARY], "RGB" if self.shape[0] == 3 else "L"

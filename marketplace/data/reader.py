@@ -42,10 +42,10 @@ def describe(data: Dataset) -> dict[str, Any]:
     found: dict[str, Any] = {"rows": data.rows, "shape": list(data.shape), "kind": data.kind}
     found["labels"] = None
     if (labels := data.labels) is not None:
-        found["task"] = {"numbers": "regression", "unclear": None}.get(
-            labels.kind, "classification"
-        )
-        if labels.kind == "numbers" and labels.numbers is not None:
+        quantities = labels.kind in ("numbers", "scattered")
+        task = "regression" if quantities else "classification"
+        found["task"] = None if labels.kind == "unclear" else task
+        if quantities and labels.numbers is not None:
             values = labels.numbers
             found["target"] = {"min": values.min(), "mean": values.mean(), "max": values.max()}
         else:

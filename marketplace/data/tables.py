@@ -182,7 +182,7 @@ def read_table(path: Path, options: ReadOptions, expected: Schema | None = None)
         raise InputError(f"{path} has no feature columns; its columns are {list(cells.columns)}")
     data = TableData(path, columns, labels, len(lines))
     data.left_out, data.positions = ids, lines.to_numpy()
-    data.notes = [
+    data.notes += [
         f"column '{name}' looks like an id or free text and is left out; data.keep overrides that"
         for name in ids
     ]

@@ -139,7 +139,7 @@ def _attack(
     labels, release = releaser.data.labels, terms.release
     names = [*(labels.names if labels else []), "(another party's)", "(yet another)"]
     public = settings.data.model_copy(update={"labels": settings.data.labels or names})
-    asked = consensus.question(public, outline, terms)
+    asked = consensus.question(public, outline, terms, len(releaser.offered))
     layout = layout or consensus.complete(
         public, outline, asked, {"": releaser.profile(asked, pilot)}
     )

@@ -57,4 +57,5 @@ def local_policy(path: Path | None, reading: ReadOptions) -> Policy:
         modes: list[ReleaseMode] = ["groups", "dp", "rows"]
         return Policy(releases=modes, min_group=2, models=[ANY], encoders=[ANY], reading=reading)
     policy = read_model(path, Policy)
-    return policy.model_copy(update={"reading": policy.reading or reading})
+    own = policy.reading.model_dump(exclude_unset=True) if policy.reading else {}
+    return policy.model_copy(update={"reading": reading.model_copy(update=own)})

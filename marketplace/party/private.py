@@ -21,8 +21,7 @@ _MIDDLES = ndtri((np.arange(_CELLS) + 0.5) / _CELLS)
 
 
 def private_profile(data: Dataset, rows: np.ndarray, asked: Describe, budget: Budget) -> Profile:
-    parts = asked.labels + bool(asked.categories) + (asked.moments != "none") + asked.target
-    each = budget.part(1 / parts)
+    each = budget.part(1 / asked.parts)
     found: dict[str, object] = {}
     if asked.labels and data.labels is not None:
         found["labels"] = common_names([data.labels.texts[rows]], each)[0]

@@ -27,7 +27,7 @@ class Releaser:
         self.data, self.offered, self.policy, self.ledger = data, offered, policy, ledger
 
     def profile(self, asked: Describe, pilot: int) -> Profile:
-        if asked.empty:
+        if not asked.parts:
             return Profile()
         if asked.terms.release.name == "dp":
             return self._private_profile(asked, pilot)
@@ -53,7 +53,7 @@ class Releaser:
         labels = self.data.labels
         if not wanted or labels is None:
             return []
-        if labels.kind in ("numbers", "text") and len(labels.names) > max(20, self.data.rows / 2):
+        if labels.kind != "classes" and len(labels.names) > max(20, self.data.rows / 2):
             raise broken("min_group", "most rows have a label of their own, so they are no classes")
         return labels.names
 
@@ -154,7 +154,7 @@ class Releaser:
         def make() -> bytes:
             if not self.ledger.redeem(paid):
                 self.ledger.charge(terms.study, terms.release, self.policy)
-            share = 1 if asked.described.empty else 1 - private.PROFILE_SHARE
+            share = 1 - private.PROFILE_SHARE if asked.described.parts else 1
             budget = private.Budget(terms.release.epsilon, terms.release.delta, share)
             z, y = private.mapped(self.data, rows, layout), self._labels(asked, rows)
             measure, kept = private.private_summary(z, y, layout, budget)

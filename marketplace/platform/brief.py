@@ -88,7 +88,8 @@ class Brief:
                     f"mixture asks '{self.sellers[short]}' for {self.mixture[short] * budget:.0f} "
                     f"rows, above its stock of {self.stock[short]}; lower the budget or its share"
                 )
-            budget = min(budget, int(most.min()))
+            budget, named = min(budget, int(most.min())), self.mixture > 0
+            apportion(self.mixture[named], budget, self.min_rows[named], self.stock[named])
         if exact:
             apportion(self.stock / total, budget, self.min_rows, self.stock)
             if settings.budget is None and self.command != "value":

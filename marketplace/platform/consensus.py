@@ -106,12 +106,15 @@ def _task(settings: Settings, headers: list[Header]) -> Task:
     kinds = {header.labels for header in labelled}
     by_metric: Task = "regression" if settings.metric == "mse" else "classification"
     task = settings.data.task or (by_metric if settings.metric else None)
-    if task is None and "unclear" in kinds and not kinds & {"numbers", "text"}:
+    doubtful = {"scattered", "classes"} <= kinds or (
+        "unclear" in kinds and "scattered" not in kinds
+    )
+    if task is None and doubtful and not kinds & {"numbers", "text"}:
         raise InputError(
             "the labels are many whole numbers, which may be classes or quantities; "
             "set data.task=classification or data.task=regression"
         )
-    task = task or ("regression" if "numbers" in kinds else "classification")
+    task = task or ("regression" if kinds & {"numbers", "scattered"} else "classification")
     if settings.metric is not None and task != by_metric:
         raise InputError(f"metric={settings.metric} does not apply to {task}")
     if task == "regression" and (odd := [h.name for h in labelled if h.labels == "text"]):
@@ -127,15 +130,18 @@ def _bounds(data: DataSettings, layout: Schema) -> list[tuple[float, float]] | N
     return [bound for bound in found if bound] if all(found) else None
 
 
-def question(data: DataSettings, layout: Schema, terms: Terms) -> Describe:
-    """What must be asked of the parties. Under dp, nothing that the settings already say."""
+def question(data: DataSettings, layout: Schema, terms: Terms, rows: int) -> Describe:
+    """What must be asked of the parties. Under dp, nothing that the settings already say.
+
+    `rows` is the largest party's, which decides what can be found under noise.
+    """
     private = terms.release.name == "dp"
     numeric = [column.name for column in layout.columns if column.categories is None]
     scaled = data.scaling != "none" and (numeric or not layout.columns)
     alike = len(layout.shape) > 1 or (layout.kind == "array" and layout.shape[0] >= _WIDE)
     shared = len(layout.shape) > 1 or data.scaling == "shared" or (data.scaling == "auto" and alike)
     asked = scaled and not (private and (layout.kind == "images" or _bounds(data, layout)))
-    return Describe(
+    wanted = Describe(
         terms=terms,
         task=layout.task,
         labels=layout.task == "classification" and not (private and data.labels),
@@ -144,6 +150,21 @@ def question(data: DataSettings, layout: Schema, terms: Terms) -> Describe:
         columns=numeric,
         target=layout.task == "regression" and not (private and "label" in (data.bounds or {})),
     )
+    if private and wanted.moments == "columns" and not _visible(wanted, rows, layout.shape[0]):
+        wanted = wanted.model_copy(update={"moments": "shared"})
+    if private and (wanted.moments != "none" or wanted.target) and not _visible(wanted, rows, 1):
+        raise InputError(
+            "too few rows to find the data's scale at this epsilon; give public ranges, as in "
+            "'data.bounds={features:[0,10]}' (and label:[LOW,HIGH] for a regression)"
+        )
+    return wanted
+
+
+def _visible(asked: Describe, rows: int, histograms: int) -> bool:
+    """Roughly, whether a bucket with a third of the rows would stand out. Asking costs epsilon."""
+    release = asked.terms.release
+    multiplier = math.sqrt(1.4 * math.log(1 / release.delta)) / release.epsilon
+    return rows / 3 > 4.5 * multiplier * math.sqrt(4 * histograms * asked.parts)
 
 
 def _pooled(parts: list[Moments], what: str, private: bool) -> tuple[float, float]:

@@ -123,7 +123,7 @@ def _collect(
     if layout.task == "classification" and (settings.target or 0) > 1:
         raise InputError(f"target={settings.target:g} is above 1; give an accuracy such as 0.85")
     _check_model(brief, layout.model_copy(update={"labels": ["0", "1"]}))
-    asked = consensus.question(settings.data, layout, terms)
+    asked = consensus.question(settings.data, layout, terms, max(h.stock for h in headers.values()))
     courier.watch(Event(text=_STAGE, done=1, total=3))
     profiles = {
         name: read_body(name, parcel, Profile)
@@ -142,7 +142,7 @@ def _collect(
     body = {
         "agreement": agreement.model_dump(mode="json"),
         "release": release.model_dump(mode="json"),
-        "notes": list(_notes(headers, profiles, asked)),
+        "notes": [*_notes(headers, profiles, asked), *_guesses(settings, headers, release)],
     }
     return body, _releases(release, headers, courier)
 
@@ -184,3 +184,16 @@ def _notes(
         yield f"No seller has the buyer's labels {quoted(unsold[:10])}, so no model can learn them."
     if asked.labels and asked.terms.release.name == "dp":
         yield "The labels were found under noise, which hides rare ones. List all in data.labels."
+
+
+def _guesses(settings: Settings, headers: dict[str, Header], release: Release) -> Iterator[str]:
+    """What was settled for the user, and might have been meant otherwise."""
+    layout, kinds = release.layout, {header.labels for header in headers.values()}
+    if not (settings.data.task or settings.metric or kinds & {"text", "numbers"}):
+        if layout.task == "regression":
+            yield "The labels were taken as quantities. data.task=classification changes that."
+        elif len(layout.labels) > 20:
+            yield "The labels were taken as classes. data.task=regression changes that."
+    shared = release.described.moments == "shared" and settings.data.scaling != "shared"
+    if shared and settings.release.name == "dp" and len(layout.shape) == 1:
+        yield "All features share one scale. If their units differ, give each in data.bounds."

@@ -38,7 +38,12 @@ class Finished:
 
 class Lockstep:
     def __init__(
-        self, settings: Settings, agreement: Agreement, courier: Courier, store: Store
+        self,
+        settings: Settings,
+        agreement: Agreement,
+        courier: Courier,
+        store: Store,
+        min_rows: np.ndarray,
     ) -> None:
         self.settings, self.agreement, self.courier, self.store = (
             settings,
@@ -46,6 +51,7 @@ class Lockstep:
             courier,
             store,
         )
+        self._min_rows = min_rows
         # All models start alike, which takes one source of noise out of their comparison.
         self.network = Network(agreement.model, agreement.layout, derive(settings.seed, "start"))
         self.start = self.network.weights()
@@ -63,10 +69,12 @@ class Lockstep:
     ) -> Course:
         """Share `effort` rows a round among the sellers, by the mixture."""
         used = {name: n for n, name in enumerate(self.courier.roster.sellers) if rows[n]}
-        steps = np.ceil(effort * mixture / self.agreement.sgd.batch_size - 1e-9)
+        steps = np.ceil(
+            np.maximum(effort * mixture, self._min_rows) / self.agreement.sgd.batch_size - 1e-9
+        )
         return Course(
             rows={name: int(rows[n]) for name, n in used.items()},
-            steps={name: max(int(steps[n]), 1) for name, n in used.items()},
+            steps={name: int(steps[n]) for name, n in used.items()},
             shares={name: float(mixture[n]) for name, n in used.items()},
             seed=seed,
             source=source,

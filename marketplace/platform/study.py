@@ -45,7 +45,9 @@ class Study:
     def lockstep(self) -> "Lockstep":
         from marketplace.platform.lockstep import Lockstep  # `value` has no need of torch
 
-        return Lockstep(self.settings, self.intake.agreement, self.courier, self.store)
+        return Lockstep(
+            self.settings, self.intake.agreement, self.courier, self.store, self.market.min_rows
+        )
 
     def run(self) -> Result:
         if self.store.get("quote") is None:
@@ -83,7 +85,7 @@ class Study:
             path = least_distance(market.landscape, brief.goal.caps(market))
             mixture = path[-1]
         plan = afford(market, brief.goal, mixture)
-        if plan is None:
+        if plan is None or (brief.mixture is not None and plan.rows[mixture == 0].any()):
             raise InputError("not even the smallest order of this mixture can be bought")
         return quoter.valuation(plan, path), brief.effort(plan.budget)
 

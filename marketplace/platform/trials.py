@@ -5,6 +5,7 @@ import numpy as np
 from marketplace.platform.intake import Intake
 from marketplace.platform.lockstep import Entry, Lockstep
 from marketplace.seeds import derive, generator
+from marketplace.selection.design import typical_size
 from marketplace.selection.forecast import Scale
 from marketplace.selection.guarded import GuardedSelector
 from marketplace.selection.market import Outcome, Trial
@@ -20,7 +21,7 @@ class Trials:
         market, goal = intake.market, intake.brief.goal
         self.rehearses = intake.brief.settings.selector.name == "guarded"
         # Guarded trials take the formal training's steps, so only their number of rows differs.
-        size = goal.sizes(market, goal.fit(market, market.even)[None])[0]
+        size = typical_size(market, goal) + 1e-6
         self.reference = int(size if goal.target is None else min(size, 2 * market.pilot.sum()))
 
     def select(self) -> Choice:

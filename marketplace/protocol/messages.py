@@ -73,7 +73,7 @@ class Header(Frozen):
     resizable: bool = False
     columns: dict[str, bool | None] = Field(default_factory=dict)  # is it numeric? None if empty
     left_out: list[str] = Field(default_factory=list)
-    labels: Literal["none", "text", "classes", "numbers", "unclear"]
+    labels: Literal["none", "text", "classes", "numbers", "scattered", "unclear"]
     stock: PositiveInt
     min_rows: PositiveInt
     encoder_width: PositiveInt | None = None
@@ -91,8 +91,8 @@ class Describe(Frozen):
     target: bool
 
     @property
-    def empty(self) -> bool:
-        return not (self.labels or self.categories or self.target) and self.moments == "none"
+    def parts(self) -> int:
+        return self.labels + bool(self.categories) + (self.moments != "none") + self.target
 
 
 class Moments(Frozen):

@@ -4,6 +4,7 @@ import numpy as np
 
 from marketplace.selection.ascent import least_distance
 from marketplace.selection.market import Goal, Market, Trial
+from marketplace.selection.mixtures import project
 
 
 def rehearsal(market: Market, mixture: np.ndarray, budget: float, strategy: str) -> Trial:
@@ -44,7 +45,17 @@ def candidates(market: Market, goal: Goal, rng: np.random.Generator) -> np.ndarr
         pool += [1.0 * (order < few) for few in np.unique(np.geomspace(1, sellers, 10).round())]
     pool += nearby(closest, 25, rng) + nearby(even, 25, rng)
     pool += list(rng.dirichlet(np.full(sellers, min(1.0, 10 / sellers)), 40))
+    if not goal.exact:  # a share of a small stock would hold the whole purchase down
+        pool += [project(p / p.sum(), market.stock / market.stock.max()) for p in pool]
     return distinct(market, goal, pool)
+
+
+def typical_size(market: Market, goal: Goal) -> float:
+    """The size of a sensible purchase, which one small or dear seller does not hold down."""
+    mixtures = [market.even, market.stock / market.stock.sum()]
+    if market.prices is not None:
+        mixtures.append(market.stock * (market.prices <= np.median(market.prices)))
+    return float(goal.sizes(market, distinct(market, goal, mixtures)).max())
 
 
 def spread_out(market: Market, pool: np.ndarray, count: int) -> np.ndarray:

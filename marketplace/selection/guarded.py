@@ -52,7 +52,7 @@ class GuardedSelector:
         for mixture, size in zip(mixtures, self.goal.sizes(self.market, mixtures), strict=True):
             rounded = design.rehearsal(self.market, mixture, size, "").mixture
             kept.append(any(np.abs(rounded - other).sum() < _TESTED for other in tested))
-        return mixtures[[True, *kept[1:]]]
+        return _apart(mixtures[[True, *kept[1:]]], len(mixtures))
 
     def _explore(self, pool: np.ndarray, count: int) -> list[Trial]:
         """Every aggregator tries the same mixtures. Two trials show what fewer rows would do."""
@@ -136,6 +136,9 @@ class GuardedSelector:
         strategy, process = self._fit(finalists)[0]
         shopper, even = Shopper(self.market, process), finalists[0]
         plan = shopper.choose(self.goal, finalists)
+        if plan.reaches is False:  # the finalists' stock may run out where another's would not
+            tested = [o.trial.mixture for o in self.outcomes if o.score is not None]
+            plan = shopper.choose(self.goal, np.vstack([finalists, tested]))
         rival, beats = self._at_same_cost(plan, even), None
         if rival is not None:
             pair, gap = shopper.points([plan, rival]), np.array([1.0, -1.0])

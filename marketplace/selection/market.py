@@ -55,7 +55,19 @@ class Goal:
 
     def fit(self, market: Market, mixture: np.ndarray) -> np.ndarray:
         """The nearest mixture that this goal allows."""
-        return project(mixture, self.caps(market))
+        return self.affordable(market, project(mixture, self.caps(market)))
+
+    def affordable(self, market: Market, mixture: np.ndarray) -> np.ndarray:
+        """Without the sellers whose smallest order the money would not cover, dearest first."""
+        while self.spend is not None and market.prices is not None and (mixture > 0).sum() > 1:
+            rows = mixture * self.sizes(market, mixture[None])[0]
+            short = (mixture > 0) & (rows < market.min_rows / 2)
+            if not short.any():
+                break
+            dropped = np.where(short, market.prices - 1e-9 * mixture, -np.inf).argmax()
+            mixture = np.where(np.arange(len(mixture)) == dropped, 0, mixture)
+            mixture /= mixture.sum()
+        return mixture
 
     def sizes(self, market: Market, mixtures: np.ndarray) -> np.ndarray:
         """The most rows of each mixture that this goal allows."""
@@ -63,7 +75,10 @@ class Goal:
         if not self.exact:
             sizes = np.minimum(sizes, (market.stock / np.maximum(mixtures, 1e-12)).min(axis=1))
         if self.spend is not None and market.prices is not None:
-            sizes = np.minimum(sizes, self.spend / np.maximum(mixtures @ market.prices, 1e-12))
+            unit = mixtures @ market.prices
+            sizes = np.where(
+                unit > 0, np.minimum(sizes, self.spend / np.maximum(unit, 1e-300)), sizes
+            )
         return sizes
 
 

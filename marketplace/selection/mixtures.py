@@ -21,21 +21,29 @@ def project(point: np.ndarray, caps: np.ndarray) -> np.ndarray:
     return mixture / mixture.sum()
 
 
+def _suppliers(
+    order: np.ndarray, rows: np.ndarray, total: int, least: np.ndarray, most: np.ndarray
+) -> list[int]:
+    """In this order, the sellers whose share rounds to an order, and any needed for the total."""
+    chosen: list[int] = []
+    for seller in order.tolist():
+        wanted = rows[seller] >= least[seller] / 2 or (rows[seller] > 0 and least[seller] == 1)
+        fits = least[seller] <= most[seller] and least[chosen].sum() + least[seller] <= total
+        if fits and (wanted or most[chosen].sum() < total):
+            chosen.append(seller)
+    return chosen
+
+
 def apportion(mixture: np.ndarray, total: int, least: np.ndarray, most: np.ndarray) -> np.ndarray:
     """Whole rows that sum to `total`, by largest remainder. Each is 0 or within [least, most].
 
     >>> apportion(np.array([0.5, 0.3, 0.2]), 7, np.ones(3), np.full(3, 9))
     array([4, 2, 1])
     """
-    order = [i for i in np.argsort(-mixture, kind="stable") if least[i] <= min(most[i], total)]
-    chosen: list[int] = []
-    for seller in order:
-        wanted = mixture[seller] * total >= least[seller] / 2 or (
-            mixture[seller] > 0 and least[seller] == 1
-        )
-        needed = most[chosen].sum() < total
-        if (wanted or needed) and least[chosen].sum() + least[seller] <= total:
-            chosen.append(int(seller))
+    chosen = _suppliers(np.argsort(-mixture, kind="stable"), mixture * total, total, least, most)
+    if most[chosen].sum() < total:  # a small favourite left no room for anyone's smallest order
+        by_stock = np.argsort(-most * (1 + (mixture > 0) * most.max()), kind="stable")
+        chosen = _suppliers(by_stock, mixture * total, total, least, most)
     if most[chosen].sum() < total:
         raise InputError(
             f"{total} rows cannot be bought within the sellers' stock and smallest orders "

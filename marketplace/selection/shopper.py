@@ -30,6 +30,7 @@ class Plan:
 
 def afford(market: Market, goal: Goal, mixture: np.ndarray) -> Plan | None:
     """The largest purchase near `mixture` within the goal, if there is one."""
+    mixture = goal.affordable(market, mixture)
     budget = int(goal.sizes(market, mixture[None])[0] + 1e-6)
     while budget >= market.min_rows.min():
         try:

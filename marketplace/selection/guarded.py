@@ -147,7 +147,8 @@ class GuardedSelector:
             beats = bool(gap @ process.mean(pair) > _EVIDENCE * doubt)
         if beats is False:
             fallback = shopper.choose(self.goal, even[None])
-            if fallback.reaches == plan.reaches:
+            cost, even_cost = (self.market.cost(p.rows) or 0 for p in (plan, fallback))
+            if fallback.reaches == plan.reaches and not (plan.reaches and even_cost > cost):
                 plan = rival = fallback
         path = shopper.climb(shopper.narrowed(self.goal, finalists), even)
         here = shopper.points([plan])
@@ -159,7 +160,8 @@ class GuardedSelector:
     def _at_same_cost(self, plan: Plan, even: np.ndarray) -> Plan | None:
         goal = self.goal
         if plan.reaches:
-            cost = self.market.cost(plan.rows)
+            if (cost := self.market.cost(plan.rows)) == 0:
+                return None
             goal = replace(goal, spend=cost) if cost else replace(goal, budget=plan.budget)
         return afford(self.market, goal, even)
 

@@ -171,14 +171,13 @@ def test_no_combination_of_releases_isolates_a_row(tmp_path):
 
 def test_errors_sent_to_the_platform_quote_no_data_and_no_paths(market, monkeypatch, caplog):
     with rig(on(market)) as bench:
-        request = Envelope([Parcel.of(bench.study.intake.release)])
         for error in (InputError, ValueError):
 
             def fail(*_, error=error):
                 raise error(f"{market}: secret cell")
 
             monkeypatch.setattr(bench.workers[0].releaser, "release", fail)
-            reply = bench.workers[0].answer(request)
+            reply = bench.workers[0].answer(Envelope([Parcel.of(bench.study.intake.release)]))
             assert reply.status != "ok"
             assert b"secret" not in reply.to_bytes() and bytes(market) not in reply.to_bytes()
     assert caplog.text.count("secret cell") >= 2

@@ -138,10 +138,15 @@ def test_ids_are_left_out_and_that_is_said():
     assert list(csv_data(text, keep=["Counter"]).columns) == ["counter", "acid"]
 
 
+def test_a_shuffled_counter_is_an_id_and_sparse_numbers_are_pointed_out():
+    data = csv_data("no,mrn,label\n" + "".join(f"{n * 7 % 41},{n**4},x\n" for n in range(40)))
+    assert list(data.columns) == ["mrn"] and "'mrn'" in data.notes[1]
+
+
 def test_labels_keep_their_spelling_and_unlabelled_rows_are_set_aside():
     data = csv_data("a,Label\n1,None\n2,none \n3,None\n4,\n5,NA\n")
     assert describe(data)["labels"] == {"NA": 1, "None": 3}
-    assert data.notes == ["rows without a label are left out"]
+    assert "letter case" in data.notes[0] and "without a label" in data.notes[1]
     assert describe(csv_data("a,label\n1,1.0\n2,1\n3,-2\n"))["labels"] == {"-2": 1, "1": 2}
 
 

@@ -142,10 +142,15 @@ def _is_text(path: Path, name: str, cells: pd.Series) -> bool:
 
 
 def _is_id(column: pd.Series) -> bool:
-    """A row counter, or text that is different in most rows, as names and dates are."""
+    """Whole numbers too dense to be all different by chance; or text that differs in most rows."""
     if column.dtype.kind == "f":
-        return len(column) >= 20 and bool((column.diff().iloc[1:] == 1).all())
+        return _all_different(column) and len(column) ** 2 > 18 * (np.ptp(column) + 1)
     return column.nunique() > max(20, 0.5 * (column != "").sum())
+
+
+def _all_different(column: pd.Series) -> bool:
+    numeric = column.dtype.kind == "f" and len(column) >= 20
+    return numeric and column.is_unique and bool((column == column.round()).all())
 
 
 def read_table(path: Path, options: ReadOptions, expected: Schema | None = None) -> TableData:
@@ -185,6 +190,11 @@ def read_table(path: Path, options: ReadOptions, expected: Schema | None = None)
     data.notes += [
         f"column '{name}' looks like an id or free text and is left out; data.keep overrides that"
         for name in ids
+    ]
+    data.notes += [
+        f"column '{name}' is used as a feature, though it may be an id; data.ignore drops it"
+        for name in columns
+        if fold(name) not in keep and _all_different(typed[name])
     ]
     if len(lines) < len(cells):
         data.notes.append("rows without a label are left out")

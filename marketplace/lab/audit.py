@@ -11,6 +11,7 @@ import numpy as np
 
 from marketplace.data.encoder import distance_inputs
 from marketplace.data.folder import holdings, with_public_facts
+from marketplace.data.reader import read
 from marketplace.errors import InputError
 from marketplace.files import file_name, write_whole
 from marketplace.lab import attacks
@@ -19,6 +20,7 @@ from marketplace.party.ledger import Ledger
 from marketplace.party.policy import local_policy
 from marketplace.party.private import feature_map
 from marketplace.party.releaser import Releaser
+from marketplace.party.worker import Worker
 from marketplace.platform import consensus
 from marketplace.protocol.base import Frozen, Role
 from marketplace.protocol.messages import DP_WIDTH, Hello, Release, Terms
@@ -42,8 +44,8 @@ class Audit(Frozen):
 
 @dataclass(frozen=True)
 class _Attempt:
-    layout: Schema
     members: np.ndarray
+    outsiders: np.ndarray
     informed: np.ndarray  # guesses made with the shared measure
     blind: np.ndarray
 
@@ -65,58 +67,77 @@ def run_audit(settings: Settings, data: Path | None, out: Path) -> dict[str, Aud
     return found
 
 
+class _Subject:
+    """One party's data, under a schema of its own and with ledgers that are thrown away."""
+
+    def __init__(self, settings: Settings, worker: Worker) -> None:
+        self.settings, self.worker, self.data = settings, worker, worker.data
+        release, encoder = settings.release, settings.features.encoder
+        header = worker.header(Hello(study="0", release=release, model=None, encoder=encoder))
+        self.terms = Terms(
+            study="0",
+            seed=settings.seed,
+            pilot=settings.pilot or PILOT,
+            release=release,
+            labelled=self.data.labels is not None,
+        )
+        outline = consensus.outline(settings, [header])
+        own = self.data.labels.names if self.data.labels else []
+        labels = settings.data.labels or [*own, "(another party's)", "(yet another)"]
+        public = settings.data.model_copy(update={"labels": labels})
+        self.asked = consensus.question(public, outline, self.terms, len(worker.offered))
+        profile = worker.releaser.profile(self.asked, worker.pilot(self.terms))
+        self.layout = consensus.complete(public, outline, self.asked, {"": profile})
+
+    def inputs(self, rows: np.ndarray) -> np.ndarray:
+        return distance_inputs(self.data, rows, self.layout)
+
+    def attack(self, offered: np.ndarray) -> _Attempt:
+        """Release these rows as a study would, and undo the release."""
+        worker, layout, release = self.worker, self.layout, self.terms.release
+        pilot = min(worker.pilot(self.terms), len(offered))
+        with closing(Ledger(worker.state / str(len(offered)))) as ledger:
+            releaser = Releaser(self.data, offered, worker.policy, ledger)
+            request = Release(terms=self.terms, layout=layout, described=self.asked)
+            sent, covered = releaser.release(request, pilot), releaser.covered(self.terms, pilot)
+        sent = Measure(sent.points.astype(np.float32), sent.mass)
+        shared = shared_measure(self.terms.seed, release.k, sent.points.shape[1], release.sigma)
+        informed, points = attacks.undo_with_shared(sent, shared, release.t), sent.points
+        if release.name == "dp":
+            informed, points = _lifted(informed, layout), _lifted(points, layout)
+        width = layout.feature_width
+        floor = -np.array(layout.centre) / layout.scale  # a feature's zero, once scaled
+        blind = attacks.undo_without_shared(points[:, :width], release.k, release.t, floor)
+        outsiders = self.data.order(worker.name)[len(covered) :]
+        return _Attempt(covered[:pilot], outsiders[:pilot], informed[:, :width], blind)
+
+    def membership(self, attempt: _Attempt) -> float | None:
+        half = self.data.order(self.worker.name)[: self.data.rows // 2]
+        few = len(attempt.outsiders) < len(attempt.members) / 2
+        if few and len(half) >= self.terms.release.group_size:
+            attempt = self.attack(half)
+        if not len(attempt.outsiders):
+            return None
+        inside, outside = self.inputs(attempt.members), self.inputs(attempt.outsiders)
+        return attacks.membership_auc(inside, outside, attempt.informed)
+
+
 def _audit(settings: Settings, name: str, role: Role | None, path: Path, out: Path) -> Audit:
+    """A file without a role is a seller's, unless it has no labels."""
     policy = local_policy(None, settings.data.reading())
     policy = policy.model_copy(update={"max_epsilon": 1e3, "max_delta": 1.0})
+    role = role or ("seller" if read(path, settings.data.reading()).labels else "buyer")
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch:
-        spec = WorkerSpec(
-            name=name, role=role or "buyer", data=path, policy=policy, state=Path(scratch)
-        )
+        spec = WorkerSpec(name=name, role=role, data=path, policy=policy, state=Path(scratch))
         with closing(spec.open()) as worker:
-            hello = Hello(
-                study="0", release=settings.release, model=None, encoder=settings.features.encoder
-            )
-            outline = consensus.outline(settings, [worker.header(hello)])
-            data, order = worker.data, worker.data.order(name)
-            terms = Terms(
-                study="0",
-                seed=settings.seed,
-                pilot=settings.pilot or PILOT,
-                release=settings.release,
-                labelled=data.labels is not None,
-            )
-            offered = worker.offered if role else order
-            pilot = worker.pilot(terms) if role else min(terms.pilot, len(order))
-            attempt = _attack(
-                settings, outline, terms, Releaser(data, offered, policy, worker.ledger), pilot
-            )
-        audited = attempt.members[:pilot]
-        rows = distance_inputs(data, audited, attempt.layout)
-        tested = attempt
-        if len(order) - len(attempt.members) < len(audited) / 2:  # membership needs outsiders
-            half = order[: len(order) // 2]
-            with closing(Ledger(Path(scratch, "half"))) as ledger:
-                releaser = Releaser(data, half, policy, ledger)
-                enough = len(half) >= settings.release.group_size
-                tested = (
-                    _attack(
-                        settings, outline, terms, releaser, min(pilot, len(half)), attempt.layout
-                    )
-                    if enough
-                    else attempt
-                )
-    outsiders, auc = order[len(tested.members) :][:pilot], None
-    if len(outsiders):
-        inside, outside = (
-            distance_inputs(data, r, tested.layout) for r in (tested.members[:pilot], outsiders)
-        )
-        auc = attacks.membership_auc(inside, outside, tested.informed)
-    (informed, best), (blind, _) = (
-        attacks.closeness(rows, g) for g in (attempt.informed, attempt.blind)
-    )
+            subject = _Subject(settings, worker)
+            attempt = subject.attack(worker.offered)
+            auc, rows = subject.membership(attempt), subject.inputs(attempt.members)
+    informed, best = attacks.closeness(rows, attempt.informed)
+    blind, _ = attacks.closeness(rows, attempt.blind)
     shown = np.argsort(informed)[:_SHOWN]
     _draw(
-        out / f"{file_name(name)}.png", rows[shown], attempt.informed[best[shown]], attempt.layout
+        out / f"{file_name(name)}.png", rows[shown], attempt.informed[best[shown]], subject.layout
     )
     return Audit(
         release=settings.release.name,
@@ -125,34 +146,6 @@ def _audit(settings: Settings, name: str, role: Role | None, path: Path, out: Pa
         identified_without_shared=np.mean(blind < attacks.RECOVERED),
         membership_auc=auc,
     )
-
-
-def _attack(
-    settings: Settings,
-    outline: Schema,
-    terms: Terms,
-    releaser: Releaser,
-    pilot: int,
-    layout: Schema | None = None,
-) -> _Attempt:
-    """Make the release as a study would, with a schema of this party's own, and undo it."""
-    labels, release = releaser.data.labels, terms.release
-    names = [*(labels.names if labels else []), "(another party's)", "(yet another)"]
-    public = settings.data.model_copy(update={"labels": settings.data.labels or names})
-    asked = consensus.question(public, outline, terms, len(releaser.offered))
-    layout = layout or consensus.complete(
-        public, outline, asked, {"": releaser.profile(asked, pilot)}
-    )
-    sent = releaser.release(Release(terms=terms, layout=layout, described=asked), pilot)
-    sent = Measure(sent.points.astype(np.float32), sent.mass)
-    shared = shared_measure(terms.seed, release.k, sent.points.shape[1], release.sigma)
-    informed, width = attacks.undo_with_shared(sent, shared, release.t), layout.feature_width
-    points = sent.points[:, :width]
-    if release.name == "dp":
-        informed, points = _lifted(informed, layout), _lifted(sent.points, layout)
-    floor = -np.array(layout.centre) / layout.scale  # a feature's zero, once scaled
-    blind = attacks.undo_without_shared(points, release.k, release.t, floor)
-    return _Attempt(layout, releaser.covered(terms, pilot), informed[:, :width], blind)
 
 
 def _lifted(points: np.ndarray, layout: Schema) -> np.ndarray:

@@ -48,6 +48,7 @@ class Worker(ABC):
         self.ledger = Ledger(state)
         self.releaser = Releaser(self.data, self.offered, policy, self.ledger)
         self._network: Network | None = None
+        self._last: tuple[str, str, Envelope] | None = None
 
     @abstractmethod
     def offer(self, order: np.ndarray) -> np.ndarray:
@@ -66,6 +67,13 @@ class Worker(ABC):
 
     def answer(self, asked: Envelope) -> Envelope:
         """Never raises. The reply is logged before it leaves, and its errors quote no data."""
+        if self._last is None or self._last[2].nonce != asked.nonce:  # else it was sent again
+            self._last = self._reply(asked)
+        study, kind, reply = self._last
+        self.ledger.log(study, kind, reply.to_bytes())
+        return reply
+
+    def _reply(self, asked: Envelope) -> tuple[str, str, Envelope]:
         study, kind = "", "refusal"
         try:
             requests = [self._parse(parcel) for parcel in asked.parcels]
@@ -82,8 +90,7 @@ class Worker(ABC):
         except Exception:
             log.exception("%s could not answer a request", self.name)
             reply = asked.declined("failed", "an unexpected error, shown in its own log")
-        self.ledger.log(study, kind, reply.to_bytes())
-        return reply
+        return study, kind, reply
 
     def _parse(self, parcel: Parcel) -> Request:
         try:

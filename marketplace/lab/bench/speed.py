@@ -110,22 +110,28 @@ def _path(experiment: Experiment) -> Row:
     )
 
 
-def _fedwad(experiment: Experiment) -> Row:
+def _fedwad(experiment: Experiment) -> list[Row]:
+    """Both sides estimate, so each is set against the exact value. Groups only rank alike."""
     seller, *_, buyer = _skewed(experiment, 1000, 1000)
-    (found, ours), (theirs, baseline) = (
-        timed(partial(method, [seller], buyer)) for method in (fedwad.ours(), fedwad.fedwad())
-    )
-    errors = np.array([found, theirs]) / fedwad.exact([seller], buyer) - 1
-    agreement = f"{errors[0]:+.0%} of the exact value; FedWad {errors[1]:+.0%}"
-    return compared("one private distance", ours, baseline, agreement, abs(errors).max() < 0.25)
+    exact = fedwad.exact([seller], buyer)
+    theirs, baseline = timed(partial(fedwad.fedwad(), [seller], buyer))
+    table = []
+    for release in ("rows", "groups"):
+        found, ours = timed(partial(fedwad.ours(release == "groups"), [seller], buyer))
+        agreement = f"{found / exact - 1:+.0%} from exact; FedWad {theirs / exact - 1:+.0%}"
+        agrees = found <= exact if release == "groups" else abs(found - exact) <= theirs - exact
+        table.append(compared(f"one distance, {release}", ours, baseline, agreement, agrees))
+    return table
 
 
 def speed(experiment: Experiment) -> Findings:
-    cases: dict[str, Callable[[Experiment], Row]] = {
-        "mlp": partial(_wave, model="mlp"),
-        "cnn": partial(_wave, model="cnn"),
-        "distances": _distances,
-        "path": _path,
-        "fedwad": _fedwad,
+    cases: dict[str, Callable[[], list[Row]]] = {
+        "mlp": lambda: [_wave(experiment, "mlp")],
+        "cnn": lambda: [_wave(experiment, "cnn")],
+        "distances": lambda: [_distances(experiment)],
+        "path": lambda: [_path(experiment)],
+        "fedwad": lambda: _fedwad(experiment),
     }
-    return Findings([cases[case](experiment) for case in experiment.only(list(cases))])
+    chosen = experiment.only(list(cases))
+    solve(np.ones(1), np.ones(1), np.ones((1, 1)))  # neither side pays for loading POT
+    return Findings([row for case in chosen for row in cases[case]()])

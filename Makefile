@@ -16,8 +16,9 @@ $(INSTALLED): pyproject.toml requirements.lock
 demo: $(INSTALLED)
 	$(BIN)/fedmarket run
 
+# The tests' models are tiny, and more threads would only wait for each other.
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest
 
 test-compose: $(INSTALLED)
 	$(BIN)/python -m pytest -m compose tests/compose

@@ -1,8 +1,13 @@
+import signal
+
 import numpy as np
 import pytest
 
 from marketplace.cli.main import main
 from tests.helpers import blobs, write_market
+
+# A shell starts background jobs with Ctrl-C ignored, and the tested commands would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,3 @@
-import signal
 import socket
 import subprocess
 from contextlib import ExitStack
@@ -110,7 +109,7 @@ def test_a_standing_federation_without_docker(cli, tmp_path):
 
         def start(*arguments):
             process = stack.enter_context(subprocess.Popen([*FEDMARKET, *map(str, arguments)]))
-            stack.callback(process.send_signal, signal.SIGINT)
+            stack.callback(process.terminate)
 
         start("platform", "kits/platform")
         start("buyer", "kits/buyer", "--data", market / "buyer.npz")

@@ -92,5 +92,4 @@ class Services:
             spec.model_dump_json(),
             socket,
         ]
-        # Several workers may share the cores, and threads that spin would starve the others.
-        return Service(f"the worker of '{spec.name}'", command, {"OMP_WAIT_POLICY": "passive"})
+        return Service(f"the worker of '{spec.name}'", command)

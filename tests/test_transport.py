@@ -101,15 +101,6 @@ def test_a_points_gradient_is_the_slope_of_moving_mass_to_it_from_all_others():
         assert gradients[point] == pytest.approx(slope, abs=1e-4)
 
 
-def test_warm_starts_do_not_change_values():
-    *sellers, buyer = clouds(2, (400, 400, 400))
-    warm = Landscape(sellers, buyer)
-    for share in (0.5, 0.45, 1.0, 0.1):
-        mixture = np.array([share, 1 - share])
-        cold = Landscape(sellers, buyer).at(mixture)
-        assert warm.at(mixture).value == pytest.approx(cold.value, rel=1e-10)
-
-
 def test_interpolation_equals_pots_barycentric_mapping():
     source, target = clouds(3)[:2]
     a, b = source.mass / source.mass.sum(), target.mass / target.mass.sum()

@@ -9,8 +9,6 @@ import numpy as np
 from marketplace.transport.measure import Measure
 from marketplace.transport.solver import c_transform, ground_cost, normalised, solve
 
-_WARM_FROM = 200_000  # cost entries; smaller problems are solved faster from cold
-
 
 @dataclass(frozen=True)
 class Distance:
@@ -40,7 +38,6 @@ class Landscape:
         self._mass = np.concatenate([normalised(s.mass) for s in sellers])
         self._owner = np.repeat(np.arange(self.sellers), [len(s.mass) for s in sellers])
         self._buyer = normalised(buyer.mass)
-        self._warm: np.ndarray | None = None
         self._known: dict[bytes, Distance] = {}
 
     def at(self, mixture: np.ndarray) -> Distance:
@@ -78,9 +75,7 @@ class Landscape:
         mass = self._mass * mixture[self._owner]
         used = mass > 1e-15
         cost = self._cost if used.all() else self._cost[used]
-        warm = self._warm if cost.size >= _WARM_FROM else None
-        solution = solve(mass[used], self._buyer, cost, warm)
-        self._warm = solution.g
+        solution = solve(mass[used], self._buyer, cost)
         root = solution.cost ** (1 / self._power)
         chain = 1.0 if self._power == 1 else 0.5 / max(root, 1e-9)
         f = c_transform(self._cost, solution.g)

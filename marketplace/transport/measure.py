@@ -30,7 +30,7 @@ def barycentric_image(source: Measure, target: Measure) -> np.ndarray:
     if len(target.points) == 1:
         return np.broadcast_to(target.points, source.points.shape)
     plan = solve(source.mass, target.mass, ground_cost(source.points, target.points)).plan
-    return plan @ target.points / plan.sum(axis=1, keepdims=True)
+    return plan @ target.points / (plan @ np.ones((len(target.points), 1)))
 
 
 def interpolate(source: Measure, target: Measure, t: float) -> Measure:

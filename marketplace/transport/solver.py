@@ -4,10 +4,16 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from marketplace.errors import MarketError
 
 _OPTIMAL = 1
+_LARGE, _WIDE = 1_000_000, 200  # entries and shorter side, from which a shortlist saves time
+_SHORT = 0.1  # of the entries; ties can make a shortlist longer, and then it saves nothing
+_REPAIRS = 6  # of a shortlist, before the whole problem is solved instead
+_TOLERANCE = 1e-9  # by which a shortlist's cost may exceed the least, relatively
+_BLOCK = 1 << 16  # entries that stay in the cache
 
 
 @dataclass(frozen=True)
@@ -15,7 +21,7 @@ class Solution:
     """The least cost, its plan, and the dual potentials of the rows and the columns."""
 
     cost: float
-    plan: np.ndarray
+    plan: np.ndarray | coo_array
     f: np.ndarray
     g: np.ndarray
 
@@ -38,34 +44,53 @@ def normalised(mass: np.ndarray) -> np.ndarray:
     return mass / mass.sum()
 
 
-def solve(
-    a: np.ndarray,
-    b: np.ndarray,
-    cost: np.ndarray,
-    warm: np.ndarray | None = None,
-    limit: int = 2_000_000_000,
-) -> Solution:
+def solve(a: np.ndarray, b: np.ndarray, cost: np.ndarray, limit: int = 2_000_000_000) -> Solution:
     """Eq. 2 and 3: minimise <cost, P> over couplings of the masses a (n,) and b (m,), all > 0.
-
-    `warm` is the column potential of a similar problem. It changes the time, not the cost.
 
     >>> solve(np.ones(2), np.ones(2), np.array([[0.0, 3.0], [3.0, 1.0]])).cost
     0.5
     """
+    a, b, cost = normalised(a), normalised(b), np.ascontiguousarray(cost, dtype=np.float64)
+    large = cost.size >= _LARGE and min(cost.shape) >= _WIDE
+    if large and len(a) < len(b):
+        flipped = solve(b, a, cost.T, limit)
+        return Solution(flipped.cost, flipped.plan.T, flipped.g, flipped.f)
+    found = (_on_shortlist(a, b, cost, limit) if large else None) or _simplex(a, b, cost, limit)
+    if found is None:
+        raise MarketError(f"a transport problem was not solved to optimality in {limit:,} steps")
+    return found
+
+
+def _on_shortlist(a: np.ndarray, b: np.ndarray, cost: np.ndarray, limit: int) -> Solution | None:
+    """Solve on a few pairs, and add any that would lower the cost. When none would, it is least."""
+    from marketplace.transport.shortlist import cheapest, shortlist  # loads scipy.optimize
+
+    pairs = np.unique(shortlist(a, b, cost))
+    for _ in range(_REPAIRS if len(pairs) < _SHORT * cost.size else 0):
+        listed = coo_array((cost.take(pairs), np.divmod(pairs, len(b))), shape=cost.shape)
+        if (found := _simplex(a, b, listed, limit)) is None:
+            break
+        overpaid = np.flatnonzero(found.f - c_transform(cost, found.g) > _TOLERANCE * found.cost)
+        if not len(overpaid):
+            return found
+        pairs = np.union1d(pairs, cheapest(cost[overpaid] - found.g, overpaid))
+    return None
+
+
+def _simplex(
+    a: np.ndarray, b: np.ndarray, cost: np.ndarray | coo_array, limit: int
+) -> Solution | None:
     import ot  # takes seconds, and a party with k=1 never needs it
 
-    cost = np.ascontiguousarray(cost, dtype=np.float64)
-    start = None if warm is None else (c_transform(cost, warm), warm)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # POT only warns; the result code below decides
-        plan, log = ot.emd(
-            normalised(a), normalised(b), cost, numItermax=limit, log=True, potentials_init=start
-        )
+        plan, log = ot.emd(a, b, cost, numItermax=limit, log=True)
     if log["result_code"] != _OPTIMAL:
-        raise MarketError(f"a transport problem was not solved to optimality: {log['warning']}")
+        return None
     return Solution(max(float(log["cost"]), 0.0), plan, log["u"], log["v"])
 
 
 def c_transform(cost: np.ndarray, g: np.ndarray) -> np.ndarray:
     """min_j cost_ij - g_j: the potential of every row, those without mass too."""
-    return (cost - g).min(axis=1)
+    blocks = np.array_split(cost, -(-cost.size // _BLOCK))
+    return np.concatenate([(block - g).min(axis=1) for block in blocks])

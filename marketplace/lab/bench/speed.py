@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
+import ot
 from scipy.stats import spearmanr
 
 from marketplace.errors import MarketError
@@ -17,7 +18,7 @@ from marketplace.party.summaries import summarise
 from marketplace.seeds import generator
 from marketplace.selection.ascent import ascend
 from marketplace.transport.distance import Landscape
-from marketplace.transport.solver import ground_cost, solve
+from marketplace.transport.solver import ground_cost
 
 T = TypeVar("T")
 
@@ -63,9 +64,10 @@ def _cold(parties: list[fedwad.Labelled], mixtures: np.ndarray) -> np.ndarray:
     *sellers, buyer = (summarise(*rows).points for rows in parties)
     cost, values = ground_cost(np.vstack(sellers), buyer), []
     for mixture in mixtures:
-        mass = np.repeat(mixture, len(sellers[0]))
-        values.append(np.sqrt(solve(mass[mass > 0], np.ones(len(buyer)), cost[mass > 0]).cost))
-    return np.array(values)
+        mass = np.repeat(mixture, len(sellers[0])) / len(sellers[0])
+        _, log = ot.emd(mass, ot.unif(len(buyer)), cost, numItermax=2_000_000_000, log=True)
+        values.append(log["cost"])
+    return np.sqrt(values)
 
 
 def _distances(experiment: Experiment) -> Row:
@@ -133,5 +135,4 @@ def speed(experiment: Experiment) -> Findings:
         "fedwad": lambda: _fedwad(experiment),
     }
     chosen = experiment.only(list(cases))
-    solve(np.ones(1), np.ones(1), np.ones((1, 1)))  # neither side pays for loading POT
     return Findings([row for case in chosen for row in cases[case]()])

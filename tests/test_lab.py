@@ -51,6 +51,23 @@ def test_the_benchmark_compares_equal_answers(cli):
     assert status == 0 and "updates within 0." in printed
 
 
+def test_the_strategies_are_set_against_outside_values(cli):
+    small = "market.dataset=digits", "market.buyer_rows=200", "training.rounds=2"
+    status, _, errors = cli("reproduce", "aggregators", *small, "cases=[scaffold]")
+    assert status == 0, errors
+    found = json.loads(Path("results/aggregators.json").read_text())
+    [row], [rounds] = found["table"], found["details"]["scaffold"]
+    assert len(rounds) == 2 and float(row["gap"]) == pytest.approx(max(rounds) - 88.44, abs=0.01)
+
+
+def test_the_grid_search_is_at_the_users_budget(cli):
+    small = "market.dataset=digits", "budget=150", "trials=4", "training.rounds=1"
+    status, _, errors = cli("bench", "grid", "cases=[skew]", *small)
+    assert status == 0, errors
+    [row] = json.loads(Path("results/grid.json").read_text())["table"]
+    assert (row["budget"], row["grid points"]) == (150, 66)
+
+
 def test_the_grid_has_every_mixture_in_tenths():
     assert len(np.unique(grid(3), axis=0)) == 66 and grid(3).sum(axis=1) == pytest.approx(1)
 

@@ -17,13 +17,15 @@ def grid(experiment: Experiment) -> Findings:
     table = []
     for case in experiment.only(MARKETS):
         with rig(market(experiment, case, 0, f"budget={budget_of(case)}")) as bench:
+            budget = bench.study.brief.goal.budget
             mixtures = generator("grid").permutation(sweeps.grid(len(bench.market.stock)))
             _, selecting = timed(Trials(bench.study.intake, bench.study.lockstep).select)
-            _, sample = timed(partial(bench.scores, mixtures[:_TIMED], budget_of(case)))
-        searching = sample * len(mixtures) / _TIMED
+            _, sample = timed(partial(bench.scores, mixtures[:_TIMED], budget))
+        searching = sample * len(mixtures) / len(mixtures[:_TIMED])
         table.append(
             {
                 "market": case,
+                "budget": budget,
                 "grid points": len(mixtures),
                 "selecting (s)": f"{selecting:.0f}",
                 "grid (s)": f"{searching:.0f}",

@@ -7,7 +7,7 @@ import numpy as np
 
 from marketplace.lab.experiment import Experiment, Findings, spread
 from marketplace.lab.rig import rig
-from marketplace.report.canvas import canvas
+from marketplace.report.canvas import canvas, legend_below
 
 # Flower's niid_bench baseline: Fashion-MNIST, Dirichlet 0.5, 50 rounds of 10 epochs, best round.
 _OUTSIDE = {"fedavg": 88.09, "fedprox": 88.15, "scaffold": 88.44, "fednova": 88.22}
@@ -40,5 +40,5 @@ def outside_values(experiment: Experiment) -> Findings:
         curve = np.mean(details[name], axis=0)
         axes.plot(np.arange(len(curve)) + 1, curve, label=name)
     axes.set(xlabel="round", ylabel="accuracy (%)", ylim=(70, 92))
-    axes.legend()
+    legend_below(figure)
     return Findings(table, details, figure)

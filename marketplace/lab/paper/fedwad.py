@@ -8,7 +8,7 @@ import numpy as np
 from marketplace.lab.datasets import load
 from marketplace.lab.experiment import Experiment, Findings, spread
 from marketplace.party.summaries import group, summarise
-from marketplace.report.canvas import canvas
+from marketplace.report.canvas import canvas, legend_below
 from marketplace.seeds import generator
 from marketplace.transport.distance import Landscape
 from marketplace.transport.measure import Measure, interpolate, shared_measure
@@ -94,5 +94,5 @@ def comparison(experiment: Experiment) -> Findings:
             distance, *_, seconds = np.mean(runs, axis=0)
             axes.scatter(seconds, distance, label=name, marker="x" if name == "exact" else "o")
         axes.set(title=dataset, xlabel="seconds", ylabel="distance", xscale="log")
-    panels[0].legend(fontsize=8)
+    legend_below(figure)
     return Findings(table, details, figure)

@@ -8,7 +8,7 @@ import numpy as np
 from marketplace.lab.experiment import Experiment, Findings, spread
 from marketplace.lab.paper.sweeps import settings_of
 from marketplace.lab.rig import rig, throwaway
-from marketplace.report.canvas import canvas
+from marketplace.report.canvas import canvas, legend_below
 
 _STARTS = {"skew": "{a:0.08,b:0.06,c:0.86}", "mislabel": "{a:1,b:1,c:1}"}
 
@@ -40,5 +40,5 @@ def ascents(experiment: Experiment) -> Findings:
         )
         axes.plot(runs[0]["path"], marker="o", label=list("abc"))
         axes.set(title=f"{dataset}, {market}", xlabel="step", ylabel="share", ylim=(0, 1))
-    panels[0].legend()
+    legend_below(figure)
     return Findings(table, details, figure)

@@ -5,7 +5,7 @@ from sklearn.metrics import r2_score
 
 from marketplace.lab.experiment import Experiment, Findings, spread
 from marketplace.lab.paper.sweeps import sweep
-from marketplace.report.canvas import canvas
+from marketplace.report.canvas import canvas, legend_below
 from marketplace.selection.estimators import ESTIMATORS, fit
 
 _DRAWN = ("linear", "pseudo_quadratic", "quadratic", "enhanced")
@@ -38,5 +38,5 @@ def estimators(experiment: Experiment) -> Findings:
                     axes.scatter(runs[0].scores[part], guesses[0][part], s=18, label=label)
                 axes.axline((np.mean(runs[0].scores),) * 2, slope=1, color="grey", linewidth=0.8)
                 axes.set(title=f"{dataset}, {name}", xlabel="accuracy", ylabel="predicted")
-    panels[0].legend()
+    legend_below(figure)
     return Findings(table, details, figure)

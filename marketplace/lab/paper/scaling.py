@@ -5,7 +5,7 @@ from scipy.stats import pearsonr, spearmanr
 
 from marketplace.lab.experiment import Experiment, Findings, spread
 from marketplace.lab.paper.sweeps import Sweep, sweep
-from marketplace.report.canvas import canvas
+from marketplace.report.canvas import canvas, legend_below
 from marketplace.selection.estimators import fit, project_scale
 
 
@@ -21,7 +21,7 @@ def _ladders(experiment: Experiment, dataset: str) -> tuple[list[int], list[list
 
 
 def persistence(experiment: Experiment) -> Findings:
-    figure, panels = canvas(1, len(experiment.cases))
+    figure, panels = canvas(1, len(experiment.cases), size=(5.4, 3.2))
     table, details = [], {}
     for axes, dataset in zip(panels, experiment.cases, strict=True):
         budgets, ladders = _ladders(experiment, dataset)
@@ -40,7 +40,7 @@ def persistence(experiment: Experiment) -> Findings:
             label = str(ladders[0][0].points.mixtures[number].tolist())
             axes.plot(budgets, scores[0, :, number], marker="o", label=label)
         axes.set(title=dataset, xlabel="budget", ylabel="accuracy")
-        axes.legend(fontsize=7)
+        axes.legend(title="mixture", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return Findings(table, details, figure)
 
 
@@ -49,19 +49,22 @@ def projection(experiment: Experiment) -> Findings:
     table, details = [], {}
     for axes, dataset in zip(panels, experiment.cases, strict=True):
         budgets, ladders = _ladders(experiment, dataset)
-        pairs = []
-        for *trials, unseen in ladders:
+        found: dict[str, list[float]] = {}
+        for seed, (*trials, unseen) in zip(experiment.seeds, ladders, strict=True):
             small, large = (
                 fit("enhanced", r.points, r.scores, r.singles)(r.points) for r in trials
             )
             guess = project_scale(small, large, (budgets[0], budgets[1]), unseen.points.sizes)
-            pairs.append((unseen.scores, guess))
-            axes.scatter(*pairs[-1], s=14)
-        details[dataset] = found = {
-            "Pearson": [pearsonr(*pair).statistic for pair in pairs],
-            "error in points": [100 * np.abs(true - guess).mean() for true, guess in pairs],
-        }
+            axes.scatter(unseen.scores, guess, s=14, label=f"seed {seed}")
+            # The control takes the fit at the larger trial budget as it is.
+            for name, values in (("", guess), (" without eq. 8", large)):
+                correlation = pearsonr(unseen.scores, values).statistic
+                error = 100 * np.abs(unseen.scores - values).mean()
+                found.setdefault(f"Pearson{name}", []).append(correlation)
+                found.setdefault(f"error in points{name}", []).append(error)
+        details[dataset] = found
         table.append({"data": dataset, **{name: spread(values) for name, values in found.items()}})
-        axes.axline((pairs[0][0].mean(),) * 2, slope=1, color="grey", linewidth=0.8)
+        axes.axline((unseen.scores.mean(),) * 2, slope=1, color="grey", linewidth=0.8)
         axes.set(title=dataset, xlabel=f"accuracy at {budgets[-1]:,} rows", ylabel="projected")
+    legend_below(figure)
     return Findings(table, details, figure)

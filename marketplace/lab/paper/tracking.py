@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 
 from marketplace.lab.experiment import Experiment, Findings, spread
 from marketplace.lab.paper.sweeps import Sweep, sweep
-from marketplace.report.canvas import canvas
+from marketplace.report.canvas import canvas, legend_below
 
 _VARIANTS = {
     "FedAvg": ["strategy=fedavg"],
@@ -45,7 +45,7 @@ def combined_against_aggregated(experiment: Experiment) -> Findings:
             row[name], details[f"{dataset} {market} {name}"] = spread(found), found
             _scatter(next(axes), distances[0], runs[0], f"{dataset}, {market}", name)
         table.append(row)
-    panels[0].legend()
+    legend_below(figure)
     return Findings(table, details, figure)
 
 
@@ -69,5 +69,5 @@ def by_aggregator(experiment: Experiment) -> Findings:
             {"data": dataset, "strategy": name, **{k: spread(v) for k, v in found.items()}}
         )
         _scatter(axes, runs[0].points.distances, runs[0], f"{dataset}, {name}", "CombineWad")
-    panels[0].legend()
+    legend_below(figure)
     return Findings(table, details, figure)

@@ -12,7 +12,7 @@ from marketplace.lab.experiment import Experiment, Findings, spread
 from marketplace.protocol.events import ignore
 from marketplace.protocol.result import Result
 from marketplace.protocol.settings import Settings
-from marketplace.report.canvas import canvas
+from marketplace.report.canvas import canvas, legend_below
 from marketplace.runtime.launch import launch
 from marketplace.seeds import generator
 from marketplace.selection.mixtures import apportion
@@ -98,7 +98,7 @@ def selection(experiment: Experiment) -> Findings:
     for stage, errors in zip(stages, several.T, strict=True):
         table.append({"method": f"three sellers, {stage}", "80 rows": spread(errors, 0)})
     left.set(title="one seller", xlabel="rows bought", ylabel="mean squared error")
-    left.legend()
+    legend_below(figure)
     right.plot(stages, several.T, color="grey", marker="o", linewidth=0.7)
     right.set(title="three sellers, one line for each seed", ylabel="mean squared error")
     return Findings(table, {"one seller": single, "three sellers": several}, figure)

@@ -32,6 +32,7 @@ data:
   ignore: []
   keep: []
   categorical: []
+  dates: []
   decimal: null
   sheet: null
   task: null

@@ -1,5 +1,6 @@
 """The Python API. docs/api.md has examples."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ __all__ = [
     "value_arrays",
 ]
 
+_log = logging.getLogger("fedmarket")
 Rows = ArrayLike | tuple[ArrayLike, ArrayLike]
 
 
@@ -49,23 +51,11 @@ def value_arrays(
     """`value` for arrays in memory. A party is a tuple (x, y); an unlabelled buyer is x alone."""
     from tempfile import TemporaryDirectory
 
-    from marketplace.files import file_name
+    from marketplace.data.memory import write_market
 
     with TemporaryDirectory(prefix="fedmarket-") as scratch:
         folder = Path(scratch)
-        (folder / "sellers").mkdir()
-        files = {f"sellers/{file_name(name)}": rows for name, rows in sellers.items()}
-        for name, rows in {**files, "buyer": buyer}.items():
-            arrays = dict(
-                zip(
-                    "xy", map(np.asarray, rows if isinstance(rows, tuple) else [rows]), strict=False
-                )
-            )
-            if "y" in arrays and arrays["y"].dtype == object:
-                arrays["y"] = arrays["y"].astype(str)
-            if arrays["x"].dtype == object:
-                raise InputError(f"{name}: x must be an array of numbers")
-            np.savez(folder / f"{name}.npz", allow_pickle=False, **arrays)
+        write_market(folder, sellers, buyer)
         place = {"market.path": folder, "out": folder / "out", "runtime.state": folder / "state"}
         return value("market=folder", *overrides, **(place | settings))
 
@@ -79,6 +69,10 @@ def predict(study: str | Path, data: str | Path) -> list[str] | list[float]:
     network, card = load_model(Path(study) / MODEL_FILE)
     layout = card.layout
     rows = read(Path(data), card.reading, layout)
+    for column in layout.columns if rows.kind == "table" else []:
+        values = set(rows.texts(column.name)) - {""} if column.categories else None
+        if values and values.isdisjoint(column.categories or []):
+            _log.warning("%s: the model knows none of the values in column '%s'", data, column.name)
     chunks = np.array_split(np.arange(rows.rows), -(-rows.rows // 1024))
     outputs = np.concatenate([network.outputs(model_inputs(rows, c, layout)) for c in chunks])
     if layout.task == "regression":

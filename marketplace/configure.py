@@ -50,6 +50,9 @@ def composed(
     """The config as plain data. `values` are set afterwards, by dotted key, as they are."""
     literals = dict(filter(None, map(_literal, overrides))) | dict(values or {})
     rest = [override for override in overrides if _literal(override) is None]
+    keys = {override.partition("=")[0] for override in rest}
+    if literals.get("market.path") and "market" not in keys and "runtime=remote" not in rest:
+        rest.insert(0, "market=folder")
     outer = GlobalHydra.instance()  # a caller may be a Hydra application itself
     kept, outer.hydra = outer.hydra, None
     try:
@@ -114,7 +117,9 @@ def _hydra_error(error: Exception, overrides: Sequence[str], name: str) -> str:
         hint = f"it may need another choice of {group}=" if group in known else "see --help"
         return f"unknown setting '{found[1]}'; {hint}"
     if found := re.search(r"Ambiguous value for argument '(.*)'", text):
-        return f"'{found[1]}' has several values; add --multirun, or write a list as [a,b]"
+        thousands = re.fullmatch(r".*=\d{1,3}(,\d{3})+", found[1])
+        cure = f"write {found[1].replace(',', '')}" if thousands else "write a list as [a,b]"
+        return f"'{found[1]}' has several values; {cure}, or add --multirun"
     override = getattr(error, "override", None)
     where = f"'{override}' cannot be read as key=value: " if override else ""
     return where + text.strip().partition("\n")[0]

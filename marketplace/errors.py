@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from pydantic import ValidationError
 
+_CURES = {"string_type": "; put it in quotes", "list_type": ", such as [a] or [a,b]"}
+
 
 class MarketError(Exception):
     """A study or command could not finish."""
@@ -30,7 +32,7 @@ def explain(error: ValidationError, noun: str = "setting") -> str:
     lines = []
     for problem in error.errors():
         where = ".".join(map(str, problem["loc"]))
-        text = problem["msg"].removeprefix("Value error, ")
+        text = problem["msg"].removeprefix("Value error, ") + _CURES.get(problem["type"], "")
         if problem["type"] == "extra_forbidden":
             lines.append(f"unknown {noun} '{where}'")
         else:

@@ -49,5 +49,7 @@ class Shelf:
         if agreement.layout.task == "classification":
             rows = rows[self._y[rows] >= 0]  # under dp, the agreed labels may lack a rare one
         if len(rows) < _USABLE * job.rows:
-            raise RefusalError("many of its labels are not in the study's list; give data.labels")
+            raise RefusalError(
+                "many of its labels are not in the study's list; give data.labels in full"
+            )
         return rows[: job.rows]

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from marketplace.protocol.envelope import Envelope
 from marketplace.runtime.embedded import EmbeddedGrid
@@ -88,3 +89,21 @@ def tamper(monkeypatch, change):
         return kept
 
     monkeypatch.setattr(EmbeddedGrid, "pull_messages", pulled)
+
+
+def patients(seed, rows=200, shift=0.0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {"age": rng.normal(50 + shift, 10, rows), "dose": rng.normal(0, 1e-3, rows)}
+    )
+    frame["ward"] = rng.choice(["east", "west"], rows)
+    ill = frame.dose * 1e3 + np.where(frame.ward == "east", 1, -1) > 0
+    frame.loc[::17, "age"] = np.nan
+    return frame.assign(label=np.where(ill, "Ill", "Well"))
+
+
+def tables(folder, **frames):
+    Path(folder, "sellers").mkdir(parents=True)
+    for name, frame in frames.items():
+        frame.to_csv(Path(folder, "" if name == "buyer" else "sellers", f"{name}.csv"), index=False)
+    return on(folder)

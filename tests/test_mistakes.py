@@ -36,6 +36,8 @@ def refused(cli, market, monkeypatch):
         ("budget=3", ["3 rows", "smallest orders"]),
         ("budget", ["'budget'", "key=value"]),
         ("seed=1,2", ["--multirun"]),
+        ("budget=5,000", ["write budget=5000"]),
+        ("data.ignore=zip", ["data.ignore", "[a,b]"]),
         ("strategy=sgd", ["strategy=sgd", "fednova"]),
         ("release.epsilon=1", ["release.epsilon", "choice of release="]),
         ("market.path=nowhere", ["nowhere", "does not exist"]),

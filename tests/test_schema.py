@@ -10,25 +10,7 @@ from safetensors import safe_open
 
 from marketplace import api
 from marketplace.errors import InputError
-from tests.helpers import QUICK, blobs, on, write_market
-
-
-def patients(seed, rows=200, shift=0.0):
-    rng = np.random.default_rng(seed)
-    frame = pd.DataFrame(
-        {"age": rng.normal(50 + shift, 10, rows), "dose": rng.normal(0, 1e-3, rows)}
-    )
-    frame["ward"] = rng.choice(["east", "west"], rows)
-    ill = frame.dose * 1e3 + np.where(frame.ward == "east", 1, -1) > 0
-    frame.loc[::17, "age"] = np.nan
-    return frame.assign(label=np.where(ill, "Ill", "Well"))
-
-
-def tables(folder, **frames):
-    Path(folder, "sellers").mkdir(parents=True)
-    for name, frame in frames.items():
-        frame.to_csv(Path(folder, "" if name == "buyer" else "sellers", f"{name}.csv"), index=False)
-    return on(folder)
+from tests.helpers import QUICK, blobs, on, patients, tables, write_market
 
 
 def layout(out):

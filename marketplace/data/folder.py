@@ -1,5 +1,6 @@
 """A market folder: which file is whose, and the public facts beside them."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +17,7 @@ from marketplace.protocol.schema import fold
 from marketplace.protocol.settings import Settings
 
 BUYER = "buyer"
+_log = logging.getLogger("fedmarket")
 _DOCUMENTS = (".md", ".txt", ".pdf", ".yaml", ".yml", ".json", "")
 
 
@@ -54,6 +56,9 @@ def holdings(market: Path) -> list[Holding]:
     folders = [path for name, path in top if fold(name) == "sellers" and path.is_dir()]
     sellers = _entries(folders[0]) if folders else []
     buyers = [path for name, path in top if fold(name) == BUYER]
+    for path in folders[0].glob("*.[tT][xX][tT]") if folders else []:
+        if not (is_hidden(path.name) or fold(path.stem).startswith(("readme", "licen"))):
+            _log.warning("%s is skipped; if it is a seller's table, let it end in .csv", path)
     if not sellers:
         raise InputError(f"{market / 'sellers'} must hold a file for each seller: {FORMS}")
     if not buyers:

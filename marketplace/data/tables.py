@@ -1,13 +1,15 @@
 """CSV, TSV, xlsx and Parquet tables: which columns are labels, numbers, categories or ids."""
 
+import difflib
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from marketplace.data import numbers
+from marketplace.data import dates, numbers
 from marketplace.data.dataset import LARGEST, Dataset, Labels
 from marketplace.data.grids import Grid, read_grid
 from marketplace.errors import InputError
@@ -47,7 +49,10 @@ class TableData(Dataset):
     def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
         if not layout.columns:
             if self.shape != (np.prod(layout.shape),) or False in self.columns.values():
-                raise InputError(f"{self.path} must have {np.prod(layout.shape)} numeric columns")
+                images = "be an image or a folder of them, or " if layout.kind == "images" else ""
+                raise InputError(
+                    f"{self.path} must {images}have {np.prod(layout.shape)} numeric columns"
+                )
             return self.numbers(rows, list(self.columns)).reshape(len(rows), *layout.shape)
         parts = []
         for column in layout.columns:
@@ -160,7 +165,8 @@ def read_table(path: Path, options: ReadOptions, expected: Schema | None = None)
     by_key = {fold(name): name for name in cells.columns}
     label = by_key.get(fold(options.label or "label"))
     as_text = set(map(fold, options.categorical))
-    keep = as_text | set(map(fold, options.keep))
+    dated = set(map(fold, options.dates))
+    keep = as_text | dated | set(map(fold, options.keep))
     ignored = set(map(fold, options.ignore))
     if expected is not None and expected.columns:
         keep = {fold(column.name) for column in expected.columns}
@@ -175,30 +181,54 @@ def read_table(path: Path, options: ReadOptions, expected: Schema | None = None)
         for n in names
         if fold(n) not in keep and (_ID_NAME.fullmatch(n) or _CAMEL_ID.fullmatch(n))
     ]
-    typed = typed_columns(path, grid, [n for n in names if n not in ids], as_text, options)
+    plain = [name for name in names if name not in ids and fold(name) not in dated]
+    typed = typed_columns(path, grid, plain, as_text, options)
+    typed |= {name: dates.days(path, name, cells[name]) for name in names if fold(name) in dated}
     ids += [name for name, column in typed.items() if fold(name) not in keep and _is_id(column)]
     labels, lines = None, cells.index
     if label is not None and expected is None:
         labels, lines = read_labels(path, grid, label, options)
-    columns = {
-        name: _values(column.loc[lines]) for name, column in typed.items() if name not in ids
-    }
+    columns = {name: _values(typed[name].loc[lines]) for name in names if name not in ids}
     if not columns:
         raise InputError(f"{path} has no feature columns; its columns are {list(cells.columns)}")
     data = TableData(path, columns, labels, len(lines))
     data.left_out, data.positions = ids, lines.to_numpy()
-    data.notes += [
-        f"column '{name}' looks like an id or free text and is left out; data.keep overrides that"
-        for name in ids
-    ]
-    data.notes += [
-        f"column '{name}' is used as a feature, though it may be an id; data.ignore drops it"
-        for name in columns
-        if fold(name) not in keep and _all_different(typed[name])
-    ]
+    data.notes += _strays(options, list(cells.columns), names)
+    for name in names:
+        if fold(name) not in as_text | dated and (
+            doubt := _doubt(cells[name], typed.get(name), name in ids, fold(name) in keep)
+        ):
+            data.notes.append(f"column '{name}' {doubt}")
     if len(lines) < len(cells):
         data.notes.append("rows without a label are left out")
     return data
+
+
+def _strays(options: ReadOptions, columns: list[str], used: list[str]) -> Iterator[str]:
+    """Not an error, since one list may serve several files."""
+    known = set(map(fold, columns))
+    for setting in ("ignore", "keep", "categorical", "dates"):
+        for name in getattr(options, setting):
+            if fold(name) not in known:
+                close = difflib.get_close_matches(name, used, 1)
+                hint = f"; the nearest is '{close[0]}'" if close else ""
+                yield f"data.{setting} names '{name}', which is no column{hint}"
+
+
+def _doubt(cells: pd.Series, typed: pd.Series | None, left_out: bool, kept: bool) -> str | None:
+    """How a column was taken, where it might have been meant otherwise."""
+    if typed is not None and dates.looks_like_dates(typed):
+        fate = "left out" if left_out else "taken as text"
+        return f"holds dates and is {fate}; data.dates makes it a number of days"
+    if typed is None or left_out:
+        return "looks like an id or free text and is left out; data.keep overrides that"
+    if kept or typed.dtype.kind != "f":
+        return None
+    if _all_different(typed):
+        return "is used as a feature, though it may be an id; data.ignore drops it"
+    if cells.dtype.kind not in "iuf" and cells[:1000].str.fullmatch(r"0\d\d+").any():
+        return "is taken as a quantity, despite leading zeros; data.categorical makes it text"
+    return None
 
 
 def _values(column: pd.Series) -> np.ndarray:

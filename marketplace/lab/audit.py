@@ -12,7 +12,7 @@ import numpy as np
 from marketplace.data.encoder import distance_inputs
 from marketplace.data.folder import holdings, with_public_facts
 from marketplace.data.reader import read
-from marketplace.errors import InputError
+from marketplace.errors import InputError, RefusalError
 from marketplace.files import file_name, write_whole
 from marketplace.lab import attacks
 from marketplace.lab.markets import market_folder
@@ -130,8 +130,11 @@ def _audit(settings: Settings, name: str, role: Role | None, path: Path, out: Pa
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch:
         spec = WorkerSpec(name=name, role=role, data=path, policy=policy, state=Path(scratch))
         with closing(spec.open()) as worker:
-            subject = _Subject(settings, worker)
-            attempt = subject.attack(worker.offered)
+            try:
+                subject = _Subject(settings, worker)
+                attempt = subject.attack(worker.offered)
+            except RefusalError as error:
+                raise InputError(f"{path} cannot be released: {error}") from None
             auc, rows = subject.membership(attempt), subject.inputs(attempt.members)
     informed, best = attacks.closeness(rows, attempt.informed)
     blind, _ = attacks.closeness(rows, attempt.blind)

@@ -7,6 +7,7 @@ from safetensors.numpy import load, save
 
 from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import distance_inputs
+from marketplace.errors import RefusalError
 from marketplace.party.ledger import Ledger, key_of
 from marketplace.party.policy import Policy, broken
 from marketplace.party.summaries import Grouping, group, in_own_units, summarise
@@ -54,7 +55,10 @@ class Releaser:
         if not wanted or labels is None:
             return []
         if labels.kind != "classes" and len(labels.names) > max(20, self.data.rows / 2):
-            raise broken("min_group", "most rows have a label of their own, so they are no classes")
+            raise RefusalError(
+                "most rows have a label of their own, so they are no classes; "
+                "check data.label and data.task"
+            )
         return labels.names
 
     def covered(self, terms: Terms, pilot: int) -> np.ndarray:

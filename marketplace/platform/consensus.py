@@ -58,10 +58,10 @@ def _columns(tables: list[Header]) -> list[Column]:
     columns = []
     for key, (name, owner) in names.items():
         if lacking := [party for party, own in kinds.items() if key not in own]:
-            raise InputError(
-                f"'{lacking[0]}' has no column '{name}', which '{owner}' has; "
-                f"add it, or leave it out with data.ignore=[{name}]"
-            )
+            cure = f"add it, or leave it out with data.ignore=[{name}]"
+            if any(table.name == owner and table.labels == "none" for table in tables):
+                cure = f"if that is its label, name it as the sellers do; else {cure}"
+            raise InputError(f"'{lacking[0]}' has no column '{name}', which '{owner}' has; {cure}")
         by_kind = {own[key]: party for party, own in kinds.items()}
         if True in by_kind and False in by_kind:
             raise InputError(

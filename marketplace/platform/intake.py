@@ -1,6 +1,5 @@
 """The first three exchanges: who is there, one schema, and each party's release."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +9,12 @@ from marketplace.errors import InputError, quoted
 from marketplace.platform import consensus
 from marketplace.platform.brief import Brief
 from marketplace.platform.courier import Courier
+from marketplace.platform.remarks import remarks
 from marketplace.platform.store import Store, differences
 from marketplace.protocol.events import Event
 from marketplace.protocol.messages import (
     Agreement,
     Arrays,
-    Describe,
     Header,
     Hello,
     Parcel,
@@ -25,7 +24,7 @@ from marketplace.protocol.messages import (
     release_width,
 )
 from marketplace.protocol.replies import read_array, read_body, refuse
-from marketplace.protocol.schema import Schema, label_key
+from marketplace.protocol.schema import Schema
 from marketplace.protocol.settings import Command, Settings
 from marketplace.selection.market import Market
 from marketplace.transport.distance import Landscape
@@ -142,7 +141,7 @@ def _collect(
     body = {
         "agreement": agreement.model_dump(mode="json"),
         "release": release.model_dump(mode="json"),
-        "notes": [*_notes(headers, profiles, asked), *_guesses(settings, headers, release)],
+        "notes": remarks(settings, headers, profiles, release),
     }
     return body, _releases(release, headers, courier)
 
@@ -165,35 +164,3 @@ def _releases(release: Release, headers: dict[str, Header], courier: Courier) ->
             raise refuse(name, "its release has too many points, or points without mass")
         arrays[f"points/{name}"], arrays[f"mass/{name}"] = points, mass
     return arrays
-
-
-def _notes(
-    headers: dict[str, Header], profiles: dict[str, Profile], asked: Describe
-) -> Iterator[str]:
-    by_note: dict[str, list[str]] = {}
-    for name, header in headers.items():
-        for note in header.notes[:20]:
-            by_note.setdefault("".join(filter(str.isprintable, note[:200])), []).append(name)
-    for note, names in by_note.items():
-        yield f"At {'every party' if len(names) == len(headers) else quoted(names)}, {note}."
-    if {"table", "array"} <= {header.kind for header in headers.values()}:
-        yield "Arrays have no column names, so their features were matched to columns by position."
-    buyer, *sellers = ({label_key(n): n for n in p.labels} for p in profiles.values())
-    unsold = [name for key, name in buyer.items() if not any(key in own for own in sellers)]
-    if unsold and asked.terms.release.name != "dp":
-        yield f"No seller has the buyer's labels {quoted(unsold[:10])}, so no model can learn them."
-    if asked.labels and asked.terms.release.name == "dp":
-        yield "The labels were found under noise, which hides rare ones. List all in data.labels."
-
-
-def _guesses(settings: Settings, headers: dict[str, Header], release: Release) -> Iterator[str]:
-    """What was settled for the user, and might have been meant otherwise."""
-    layout, kinds = release.layout, {header.labels for header in headers.values()}
-    if not (settings.data.task or settings.metric or kinds & {"text", "numbers"}):
-        if layout.task == "regression":
-            yield "The labels were taken as quantities. data.task=classification changes that."
-        elif len(layout.labels) > 20:
-            yield "The labels were taken as classes. data.task=regression changes that."
-    shared = release.described.moments == "shared" and settings.data.scaling != "shared"
-    if shared and settings.release.name == "dp" and len(layout.shape) == 1:
-        yield "All features share one scale. If their units differ, give each in data.bounds."

@@ -61,6 +61,7 @@ class ReadOptions(Frozen):
     ignore: list[str] = Field(default_factory=list)
     keep: list[str] = Field(default_factory=list)
     categorical: list[str] = Field(default_factory=list)
+    dates: list[str] = Field(default_factory=list)
     decimal: Literal["point", "comma"] | None = None
     sheet: str | None = None
 
@@ -192,8 +193,10 @@ class Settings(Frozen):
 
     def identity(self, command: Command) -> dict[str, Any]:
         """What decides a study's answer. Where and how it runs are no part of that."""
-        places: Any = {"runtime": True, "out": True, "market": {"path", "root"}}
-        return {"command": command, **self.model_dump(mode="json", exclude=places)}
+        apart: Any = {"runtime": True, "out": True, "market": {"path", "root"}}
+        if not self.data.dates:  # a stored study may lack this key, and must keep its id
+            apart["data"] = {"dates"}
+        return {"command": command, **self.model_dump(mode="json", exclude=apart)}
 
     def folder(self, command: Command) -> Path:
         """`out`, or a name that the same command on the same market will come to again."""

@@ -101,6 +101,10 @@ class Words:
                 f"Achieved {self.metric}: {self.score(result.achieved.score)}, on "
                 f"{result.achieved.rows:,} of your rows that played no part in the choice."
             )
+            if result.metric == "mse":
+                lines.append(f"Its root is {number(result.achieved.score**0.5)}.")
+        if result.privacy.release == "dp" and not result.trials:
+            lines.append("The distances carry the release's noise; small gaps may be chance.")
         return lines
 
     def privacy(self) -> str:

@@ -59,7 +59,10 @@ def _serve(spec: str, socket: str) -> None:
 
     logging.basicConfig(format="%(message)s")
     try:
-        listen(Path(socket), WorkerSpec.model_validate_json(spec).open().answer)
+        worker = WorkerSpec.model_validate_json(spec).open()
+        for note in worker.data.notes:  # the owner sees no study's report
+            logging.getLogger("fedmarket").warning("%s: %s", worker.name, note)
+        listen(Path(socket), worker.answer)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.status)

@@ -1,0 +1,41 @@
+"""Dates as numbers of days. Where day and month could be swapped, the column is refused."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from marketplace.data.numbers import is_missing
+from marketplace.errors import InputError
+
+_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
+_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
+_ORDERS = (r"\3-\2-\1", r"\3-\1-\2")  # day first, month first
+
+
+def looks_like_dates(cells: pd.Series) -> bool:
+    known = cells[cells != ""][:100] if cells.dtype.kind not in "iuf" else []
+    return len(known) > 0 and all(_DATE.fullmatch(cell) for cell in known)
+
+
+def days(path: Path, name: str, cells: pd.Series) -> pd.Series:
+    """Days since 1970 in UTC, with NaN for a missing cell."""
+    text = cells.dropna().astype(str)
+    text = text[~is_missing(text)]
+    readings = [_iso(text.str.replace(_YEAR_LAST, order, regex=True)) for order in _ORDERS]
+    best, other = sorted(readings, key=lambda reading: reading.isna().sum())
+    if best.isna().any():
+        line, fault = best.isna().idxmax(), "is not a date in the form of the others"
+    elif other.notna().all() and (best != other).any():
+        line, fault = (best != other).idxmax(), "could have its day or its month first"
+    else:
+        return best.reindex(cells.index)
+    raise InputError(
+        f"{path}, line {line}: '{text[line]}' in column '{name}' {fault}; write dates as 2024-01-31"
+    )
+
+
+def _iso(text: pd.Series) -> pd.Series:
+    dated = text.where(text.str.match(r"\d{4}"))  # pandas would also take "now" and "today"
+    moments = pd.to_datetime(dated, format="ISO8601", errors="coerce", utc=True)
+    return (moments - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)

@@ -28,6 +28,7 @@ def days_in(*cells):
     "form",
     [
         *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%Y-%m-%dT%H:%M:%SZ"),
+        *("%d %b %Y", "%d-%b-%Y", "%B %d, %Y"),
         *("%d.%m.%Y", "%d/%m/%Y %H:%M", "%m/%d/%Y", "{0.month}/{0.day}/{0.year}"),
     ],
 )
@@ -58,6 +59,7 @@ def test_times_and_zones_count():
         (["2024-01-31", "2024-02-30"], "line 3.*not a date"),
         (["2024-01-31", "today"], "line 3.*not a date"),
         (["31/01/24"], "line 2.*2024-01-31"),
+        (["1 May 2024", "31 Foo 2024"], "line 3.*not a date"),
         (["45322"], "line 2.*not a date"),
     ],
 )

@@ -227,3 +227,9 @@ def test_light_commands_start_without_torch(arguments):
             {"x": 1, "y": 1},
             3,
         ]
+
+
+def test_a_workbook_with_only_a_header():
+    pd.DataFrame(columns=NAMES).to_excel("t.xlsx", index=False)
+    with pytest.raises(InputError, match="no rows under a header"):
+        read(Path("t.xlsx"), ReadOptions())

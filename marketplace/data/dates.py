@@ -8,7 +8,9 @@ import pandas as pd
 from marketplace.data.numbers import is_missing
 from marketplace.errors import InputError
 
-_DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
+_MONTH_NAME = r"(?:\d\d?[ -][A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?,?)[ -]\d{4}"
+_DIGITS = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?"
+_DATE = re.compile(f"{_DIGITS}|{_MONTH_NAME}")
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
 _ORDERS = (r"\3-\2-\1", r"\3-\1-\2")  # day first, month first
 
@@ -22,10 +24,13 @@ def days(path: Path, name: str, cells: pd.Series) -> pd.Series:
     """Days since 1970 in UTC, with NaN for a missing cell."""
     text = cells.dropna().astype(str)
     text = text[~is_missing(text)]
+    named = text[text.str.fullmatch(_MONTH_NAME)]
+    moments = pd.to_datetime(named, format="mixed", errors="coerce").dropna()
+    text.loc[moments.index] = moments.dt.strftime("%Y-%m-%d")
     readings = [_iso(text.str.replace(_YEAR_LAST, order, regex=True)) for order in _ORDERS]
     best, other = sorted(readings, key=lambda reading: reading.isna().sum())
     if best.isna().any():
-        line, fault = best.isna().idxmax(), "is not a date in the form of the others"
+        line, fault = best.isna().idxmax(), "is not a date, or not in its column's form"
     elif other.notna().all() and (best != other).any():
         line, fault = (best != other).idxmax(), "could have its day or its month first"
     else:

@@ -106,6 +106,8 @@ def _sheet(path: Path, options: ReadOptions) -> dict[int, list[str]]:
         label = fold(options.label or "label")
         labelled = [n for n in found if label in map(fold, map(str, sheets[n][:_HEAD].values.flat))]
         found = labelled or [name for name in found if sheets[name].shape[1] > 1] or found
+    if all(len(sheet) < 2 for sheet in sheets.values()):
+        raise InputError(f"{path} has no rows under a header")
     if len(found) != 1:
         raise InputError(f"{path} has the sheets {list(sheets)}; name the table's with data.sheet=")
     return {n + 1: [str(cell) for cell in row] for n, row in enumerate(sheets[found[0]].values)}

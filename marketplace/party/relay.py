@@ -1,5 +1,6 @@
 """The ClientApp. Flower starts it afresh for each message, so it only passes the message on."""
 
+import gc
 import os
 from collections.abc import Callable
 
@@ -24,6 +25,9 @@ def client_app(forward: Callable[[Envelope], Envelope]) -> ClientApp:
 
 
 def _to_worker(request: Envelope) -> Envelope:
+    # This process ends with the message. Collecting Flower's modules on the way out would take a
+    # sixth of its processor time.
+    gc.freeze()
     try:
         return call(os.environ[SOCKET_VARIABLE], request)
     except (OSError, SafetensorError):

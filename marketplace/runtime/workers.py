@@ -1,6 +1,7 @@
 """Opens a party's worker. Run as a module, it serves one on a socket."""
 
 import hashlib
+import importlib
 import logging
 import os
 import sys
@@ -62,6 +63,8 @@ def _serve(spec: str, socket: str) -> None:
         worker = WorkerSpec.model_validate_json(spec).open()
         for note in worker.data.notes:  # the owner sees no study's report
             logging.getLogger("fedmarket").warning("%s: %s", worker.name, note)
+        # torch takes seconds to load, and during a study every party would wait for it.
+        importlib.import_module("marketplace.learning.local")
         listen(Path(socket), worker.answer)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)

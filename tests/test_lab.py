@@ -1,10 +1,13 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from marketplace.configure import choices
+from marketplace.errors import MarketError
+from marketplace.lab.bench.growth import metered
 from marketplace.lab.datasets import _DEBIAN_FASHION, load
 from marketplace.lab.paper import fedwad
 from marketplace.lab.paper.sweeps import grid
@@ -66,6 +69,17 @@ def test_the_grid_search_is_at_the_users_budget(cli):
     assert status == 0, errors
     [row] = json.loads(Path("results/grid.json").read_text())["table"]
     assert (row["budget"], row["grid points"]) == (150, 66)
+
+
+def test_a_commands_peak_memory_is_its_own():
+    ballast = np.ones(40_000_000)  # 320 MB in this process
+    idle, busy = (metered([sys.executable, "-c", f"b'x' * {n}"])[1] for n in (0, 200_000_000))
+    assert idle < 50 and 200 < busy < 250 < ballast.nbytes / 1e6
+
+
+def test_a_metered_command_that_fails_says_why():
+    with pytest.raises(MarketError, match="division by zero"):
+        metered([sys.executable, "-c", "1 / 0"])
 
 
 def test_the_grid_has_every_mixture_in_tenths():

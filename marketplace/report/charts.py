@@ -92,6 +92,7 @@ def check(result: Result) -> Figure | None:
         return None
     figure, axes = _scores(result, f"{METRICS[result.metric]} in the trial", "predicted")
     actual, predicted = np.array(pairs).T
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(PercentFormatter(1) if result.metric != "mse" else "{x:g}")
     axes.axline(
         (actual.mean(),) * 2, slope=1, color=GREY, linewidth=1, label="a perfect prediction"

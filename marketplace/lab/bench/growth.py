@@ -1,6 +1,6 @@
 """Time and peak memory of whole studies, each in a process of its own."""
 
-import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -19,22 +19,34 @@ _CASES = {
     "stock": ("market.rows", 1_900, []),
 }
 
+# A process inherits its parent's peak memory, so the command gets a small parent of its own.
+_METER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
+
+
+def metered(command: list[str]) -> tuple[float, float]:
+    """Seconds, and peak resident memory in MB."""
+    began = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", _METER, *command], capture_output=True, text=True)
+    if done.returncode:
+        raise MarketError(f"{shlex.join(command)} failed:\n{done.stderr.strip()}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return time.perf_counter() - began, int(done.stdout) * unit / 1e6
+
 
 def _cost(overrides: list[str]) -> tuple[float, float]:
-    """Seconds, and peak resident memory in MB. The market is written beforehand."""
+    """The market is written beforehand, and is no part of the cost."""
+    print(*overrides, file=sys.stderr)
     settings = configure(Settings, overrides)
     own = [override for override in overrides if not override.startswith("market")]
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as name:
         simulate(settings.market, settings.seed, Path(name))
         place = ["market=folder", f"market.path={name}", f"out={name}/out"]
-        began = time.perf_counter()
-        command = [sys.executable, "-m", "marketplace.cli", "run", *place, *own]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise MarketError(f"the study with {' '.join(overrides)} failed")
-        unit = 1 if sys.platform == "darwin" else 1024
-        return time.perf_counter() - began, usage.ru_maxrss * unit / 1e6
+        return metered([sys.executable, "-m", "marketplace.cli", "run", *place, *own])
 
 
 def growth(experiment: Experiment) -> Findings:

@@ -4,11 +4,12 @@ import itertools
 from functools import partial
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
 from marketplace.lab.experiment import Experiment, Findings, spread
 from marketplace.lab.paper.sweeps import settings_of
 from marketplace.lab.rig import rig, throwaway
-from marketplace.report.canvas import canvas, legend_below
+from marketplace.report.canvas import COLOURS, canvas, legend_below
 
 _STARTS = {"skew": "{a:0.08,b:0.06,c:0.86}", "mislabel": "{a:1,b:1,c:1}"}
 
@@ -38,7 +39,10 @@ def ascents(experiment: Experiment) -> Findings:
             | {name: spread(shares) for name, shares in zip("abc", ends, strict=True)}
             | {"accuracy before": spread(before, 1), "after": spread(after, 1)}
         )
-        axes.plot(runs[0]["path"], marker="o", label=list("abc"))
-        axes.set(title=f"{dataset}, {market}", xlabel="step", ylabel="share", ylim=(0, 1))
+        for run in runs:  # every seed, since they differ widely
+            axes.set_prop_cycle(color=COLOURS)
+            axes.plot(run["path"], marker=".", label=list("abc") if run is runs[0] else None)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set(title=f"{dataset}, {market}", xlabel="step", ylabel="share", ylim=(-0.03, 1.03))
     legend_below(figure)
     return Findings(table, details, figure)

@@ -12,6 +12,7 @@ _PER_ROW = 8
 _COOLING = 5  # by which the entropic blur shrinks from one stage to the next
 _STAGES = 8
 _PASSES = 20  # over the kernel, in one stage
+_MISPLACED = 1e-3  # share of the mass, under which a stage has done enough
 _LISTED, _FELT = 7, 12  # blurs of slack, within which a pair is listed or counts in the kernel
 _SPARSE = 0.1  # share of the entries, under which a sparse kernel is the faster
 _FLOOR = -35.0  # of exponents: the product of two such powers is still a normal float32
@@ -30,7 +31,8 @@ def shortlist(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> np.ndarray:
             break
         blur = max(blur / _COOLING, float(sharp))
     listed = _near(_slack(scaled, g), _LISTED * blur)
-    return np.concatenate([np.flatnonzero(listed), _staircase(a, b)])
+    listed.flat[_staircase(a, b)] = True
+    return np.flatnonzero(listed)
 
 
 def cheapest(slack: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -71,7 +73,9 @@ def _improvement(a: np.ndarray, b: np.ndarray, kernel: np.ndarray | csr_array) -
         weights = np.exp(np.maximum(shift - shift.max(), _FLOOR), dtype=np.float32)
         totals = kernel @ weights
         value = a @ np.log(totals, dtype=np.float64) + shift.max() - b @ shift
-        return value, (weights * (transposed @ (mass / totals)) - b) / root
+        excess = weights * (transposed @ (mass / totals)) - b
+        # A slope of zero ends the search.
+        return value, excess / root * (np.abs(excess).sum() > _MISPLACED)
 
     passes = _PASSES * (3 if isinstance(kernel, csr_array) else 1)
     options = {"maxfun": passes, "ftol": 0, "gtol": 0}

@@ -65,7 +65,7 @@ def _on_shortlist(a: np.ndarray, b: np.ndarray, cost: np.ndarray, limit: int) ->
     """Solve on a few pairs, and add any that would lower the cost. When none would, it is least."""
     from marketplace.transport.shortlist import cheapest, shortlist  # loads scipy.optimize
 
-    pairs = np.unique(shortlist(a, b, cost))
+    pairs = shortlist(a, b, cost)
     for _ in range(_REPAIRS if len(pairs) < _SHORT * cost.size else 0):
         listed = coo_array((cost.take(pairs), np.divmod(pairs, len(b))), shape=cost.shape)
         if (found := _simplex(a, b, listed, limit)) is None:

@@ -70,8 +70,10 @@ def predict(study: str | Path, data: str | Path) -> list[str] | list[float]:
     layout = card.layout
     rows = read(Path(data), card.reading, layout)
     for column in layout.columns if rows.kind == "table" else []:
-        values = set(rows.texts(column.name)) - {""} if column.categories else None
-        if values and values.isdisjoint(column.categories or []):
+        if not column.categories:
+            continue
+        values = set(rows.texts(column.name)) - {""}
+        if values and values.isdisjoint(column.categories):
             _log.warning("%s: the model knows none of the values in column '%s'", data, column.name)
     chunks = np.array_split(np.arange(rows.rows), -(-rows.rows // 1024))
     outputs = np.concatenate([network.outputs(model_inputs(rows, c, layout)) for c in chunks])

@@ -45,7 +45,8 @@ def _vocabularies(profiles: dict[str, Profile]) -> Iterator[str]:
     (_, buyer), *sellers = profiles.items()
     wanted = {label_key(label): label for label in buyer.labels}
     sold = {name: set(map(label_key, own.labels)) for name, own in sellers}
-    if unsold := [label for key, label in wanted.items() if key not in set().union(*sold.values())]:
+    on_sale = set().union(*sold.values())
+    if unsold := [label for key, label in wanted.items() if key not in on_sale]:
         yield f"No seller has the buyer's labels {_some(unsold)}, so no model can learn them."
     if wanted and (apart := [name for name, own in sold.items() if own.isdisjoint(wanted)]):
         yield (

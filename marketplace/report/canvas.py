@@ -24,8 +24,10 @@ def canvas(
     return figure, axes
 
 
-def legend_below(figure: Figure) -> None:
+def legend_below(figure: Figure, **style: Any) -> None:
     """The first panel's legend, for all panels. Inside one, its markers would pass for data."""
     handles, labels = figure.axes[0].get_legend_handles_labels()
     columns = int(figure.get_figwidth() / 1.4)
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+    figure.legend(
+        handles, labels, loc="outside lower center", ncols=columns, frameon=False, **style
+    )

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from marketplace.protocol.result import Offer, Result
-from marketplace.report.canvas import BLUE, GREY, ORANGE, canvas
+from marketplace.report.canvas import BLUE, GREY, ORANGE, canvas, legend_below
 from marketplace.report.words import METRICS, STRATEGIES
 
 _SIZE = (5.2, 3.8)
@@ -26,8 +26,8 @@ def drawn(chart: Callable[[Result], Figure | None], result: Result) -> str | Non
         warnings.filterwarnings("ignore", "Glyph")  # the browser picks the font
         if (figure := chart(result)) is None:
             return None
-        if not figure.legends:  # inside the axes, its markers would pass for data
-            figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+        if not figure.legends:
+            legend_below(figure, fontsize=9)
         figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 

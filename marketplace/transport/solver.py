@@ -2,11 +2,14 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from marketplace.errors import MarketError
+
+if TYPE_CHECKING:
+    from scipy.sparse import coo_array
 
 _OPTIMAL = 1
 _LARGE, _WIDE = 1_000_000, 200  # entries and shorter side, from which a shortlist saves time
@@ -21,7 +24,7 @@ class Solution:
     """The least cost, its plan, and the dual potentials of the rows and the columns."""
 
     cost: float
-    plan: np.ndarray | coo_array
+    plan: "np.ndarray | coo_array"
     f: np.ndarray
     g: np.ndarray
 
@@ -63,7 +66,9 @@ def solve(a: np.ndarray, b: np.ndarray, cost: np.ndarray, limit: int = 2_000_000
 
 def _on_shortlist(a: np.ndarray, b: np.ndarray, cost: np.ndarray, limit: int) -> Solution | None:
     """Solve on a few pairs, and add any that would lower the cost. When none would, it is least."""
-    from marketplace.transport.shortlist import cheapest, shortlist  # loads scipy.optimize
+    from scipy.sparse import coo_array  # scipy is slow to load, and small problems need none
+
+    from marketplace.transport.shortlist import cheapest, shortlist
 
     pairs = shortlist(a, b, cost)
     for _ in range(_REPAIRS if len(pairs) < _SHORT * cost.size else 0):
@@ -78,7 +83,7 @@ def _on_shortlist(a: np.ndarray, b: np.ndarray, cost: np.ndarray, limit: int) ->
 
 
 def _simplex(
-    a: np.ndarray, b: np.ndarray, cost: np.ndarray | coo_array, limit: int
+    a: np.ndarray, b: np.ndarray, cost: "np.ndarray | coo_array", limit: int
 ) -> Solution | None:
     import ot  # takes seconds, and a party with k=1 never needs it
 

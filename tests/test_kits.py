@@ -1,18 +1,13 @@
-import socket
-import subprocess
-from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
-import numpy as np
 import pytest
 import yaml
 from starlette.testclient import TestClient
 
-from marketplace import api
 from marketplace.runtime.gateway import gateway
 from marketplace.runtime.kits import Kit
-from tests.helpers import FEDMARKET, ROOT, blobs, on, result_in, write_market
+from tests.helpers import ROOT
 
 FIRST = "provision", "--address", "market.test:9092", "--seller", "a", "--buyer", "us"
 
@@ -87,39 +82,3 @@ def test_the_gateway_passes_on_the_fleet_api_alone():
         assert client.post(f"/v1/{path}").status_code == 404
     assert client.post("/v1/fleet/push-object", content=bytes(17 << 20)).status_code == 413
     assert seen == ["/v1/fleet/pull-messages"]
-
-
-def neighbouring_ports():
-    while True:
-        try:
-            with socket.create_server(("127.0.0.1", 0)) as first:
-                port = first.getsockname()[1]
-                socket.create_server(("127.0.0.1", port + 1)).close()
-                return port
-        except OSError:
-            continue
-
-
-def test_a_standing_federation_without_docker(cli, tmp_path):
-    rng = np.random.default_rng(0)
-    market = write_market(tmp_path / "m", {"a": blobs(rng, 100)}, blobs(rng, 100))
-    address = f"127.0.0.1:{neighbouring_ports()}"
-    cli("provision", "--address", address, "--seller", "a", "--buyer", "buyer")
-    with ExitStack() as stack:
-
-        def start(*arguments):
-            process = stack.enter_context(subprocess.Popen([*FEDMARKET, *map(str, arguments)]))
-            stack.callback(process.terminate)
-
-        start("platform", "kits/platform")
-        start("buyer", "kits/buyer", "--data", market / "buyer.npz")
-        command = [*FEDMARKET, "value", "runtime=remote", "out=out"]
-        study = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
-        stack.callback(study.terminate)
-        assert any(line.startswith("Waiting for 'a'") for line in study.stderr)
-        start("seller", "kits/a", "--data", market / "sellers/a.npz")
-        assert study.wait(300) == 0, study.stderr.read()
-        status, _, errors = cli("value", "runtime=remote", "release=rows")
-        assert status == 2 and "rule 'releases'" in errors
-    assert result_in("out")["distance"] == api.value(*on(market)).distance
-    assert "release" in cli("log", "kits/a")[1]

@@ -1,0 +1,14 @@
+format: 1
+releases:
+- groups
+- dp
+min_group: 10
+max_epsilon: 8.0
+max_delta: 0.0001
+min_rows: 10
+models:
+- linear
+- mlp
+- cnn
+- resnet18
+encoders: []

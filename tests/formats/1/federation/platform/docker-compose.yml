@@ -1,0 +1,52 @@
+# Start with:   docker compose up -d
+# Run a study:  docker compose run --rm study budget=5000
+name: fedmarket-platform-759993
+
+x-common: &common
+  image: ${FEDMARKET_IMAGE:-fedmarket}
+  user: ${FEDMARKET_USER:-1000}
+  init: true
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  networks: [control]
+  volumes: ["./config:/kit/config:ro"]
+
+services:
+  superlink:
+    <<: *common
+    command: platform /kit --part link --link superlink:9093
+    healthcheck:
+      test: [CMD, python, -c, "import socket as s; s.create_connection(('superlink', 9093))"]
+      interval: 10s
+      start_period: 120s
+
+  gateway:
+    <<: *common
+    command: platform /kit --part gateway --link superlink:9093 --bind 0.0.0.0
+    networks: [control, default]
+    sysctls: {net.ipv4.ip_forward: 0}
+    ports: ["${FEDMARKET_BIND:-0.0.0.0}:9092:9092"]
+    healthcheck:
+      test: [CMD, python, -c, "import socket as s; s.create_connection(('127.0.0.1', 9092))"]
+      interval: 10s
+      start_period: 120s
+
+  study:
+    <<: *common
+    profiles: [study]
+    restart: "no"
+    entrypoint: fedmarket ${COMMAND:-run} runtime=remote runtime.kit=/kit runtime.link=superlink:9093
+    working_dir: /results
+    environment: {PYTHONPATH: /models}
+    volumes:
+      - ./config:/kit/config:ro
+      - ./state:/kit/state
+      - ./results:/results
+      - ${MODELS:-models}:/models:ro
+
+networks:
+  control: {internal: true}
+
+volumes:
+  models:

@@ -1,0 +1,60 @@
+"""What a party released under format 1 is never released anew, nor paid for twice."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.formats.samples import assert_holds, log, stored, succeed, take
+from tests.helpers import result_in
+
+ANSWERS = stored("ledgers/answers.json")
+STATE = "runtime.state=ledgers"
+
+
+def command(question):
+    return [word for word in ANSWERS[question]["command"].split() if word != STATE]
+
+
+def assert_answered_as_before(question, out):
+    promised = {key: ANSWERS[question][key] for key in ("distance", "sellers")}
+    assert_holds(result_in(out), promised, 1e-5)
+
+
+def assert_spent(cli, ledgers, epsilon, delta):
+    for party in ("a", "b", "buyer"):
+        found = log(cli, Path(ledgers, party))
+        assert (found["epsilon"], found["delta"]) == pytest.approx((epsilon, delta))
+
+
+@pytest.mark.parametrize("question", ["dp", "dp with public facts"])
+def test_a_private_question_gets_the_same_answer_at_no_cost(cli, question):
+    take("ledgers")
+    take("regression/market")
+    succeed(cli, *command(question), STATE, "out=out")
+    assert_answered_as_before(question, "out")
+    assert_spent(cli, "ledgers", 7, 1.1e-5)
+
+
+def test_a_markets_ledgers_are_found_in_the_users_state_folder(cli):
+    place = hashlib.sha256(bytes(Path("market").resolve())).hexdigest()[:12]
+    take("ledgers", Path(os.environ["XDG_STATE_HOME"], "fedmarket", f"market-{place}"))
+    succeed(cli, *command("dp"), "out=out")
+    assert_answered_as_before("dp", "out")
+
+
+def test_what_was_spent_counts_against_a_new_question(cli):
+    take("ledgers")
+    take("regression/market")
+    status, _, errors = cli(*command("dp with public facts"), "release.epsilon=2", STATE)
+    assert status == 2 and "max_epsilon" in errors
+    assert_spent(cli, "ledgers", 7, 1.1e-5)
+
+
+def test_a_new_study_gets_the_groups_that_the_ledger_keeps(cli):
+    take("ledgers")
+    succeed(cli, *command("groups"), STATE, "out=out")
+    assert_answered_as_before("groups", "out")
+    succeed(cli, *command("groups"), "out=afresh")  # the sample's groups were made in two blocks
+    assert result_in("afresh")["distance"] != pytest.approx(result_in("out")["distance"], rel=1e-3)

@@ -2,19 +2,19 @@ import numpy as np
 
 from marketplace.data.encoder import model_inputs
 from marketplace.errors import InputError, RefusalError
-from marketplace.learning.metrics import score
-from marketplace.party.worker import Worker, stacked
-from marketplace.protocol.messages import (
+from marketplace.federation.messages import (
     Agreement,
     Arrays,
     Deliver,
     Evaluate,
-    Parcel,
+    Payload,
     Request,
     Score,
     Scores,
     Terms,
 )
+from marketplace.learning.metrics import score
+from marketplace.party.worker import Worker, stacked
 
 _RELEASED = 2_000  # rows in the buyer's release, unless the sellers' pilots are larger
 _SCORED = 10_000  # rows in each half; more would add time and little precision
@@ -38,7 +38,7 @@ class Buyer(Worker):
     def pilot(self, terms: Terms) -> int:
         return min(max(terms.pilot, _RELEASED), len(self.offered))
 
-    def serve(self, request: Request, arrays: Arrays) -> Parcel:
+    def serve(self, request: Request, arrays: Arrays) -> Payload:
         if not isinstance(request, Evaluate | Deliver):
             raise RefusalError(f"a buyer does not answer '{request.kind}'")
         from marketplace.learning.modelfile import MODEL_FILE, save_model
@@ -50,9 +50,9 @@ class Buyer(Worker):
             network.load(models[0])
             save_model(self.folder(agreement.terms) / MODEL_FILE, network, self.reading)
         if self.data.labels is None:
-            return Parcel.of(Scores(scores=[None] * len(models)))
+            return Payload.of(Scores(scores=[None] * len(models)))
         rows = self._held_out if isinstance(request, Deliver) else self.offered
-        return Parcel.of(Scores(scores=self._scores(agreement, models, rows[:_SCORED])))
+        return Payload.of(Scores(scores=self._scores(agreement, models, rows[:_SCORED])))
 
     def _scores(
         self, agreement: Agreement, models: np.ndarray, rows: np.ndarray

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marketplace.configure import GROUPS, configure
+from marketplace.config.compose import GROUPS, configure
+from marketplace.config.settings import Settings
 from marketplace.errors import InputError, MarketError
-from marketplace.protocol.result import Result, load_result
-from marketplace.protocol.settings import Settings
 from marketplace.studies import study
+from marketplace.study.result import Result, load_result
 
 __all__ = [
     "InputError",

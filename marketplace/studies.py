@@ -1,12 +1,12 @@
 """One study from its settings to its report, for the command line and the API alike."""
 
-from marketplace.protocol.events import Watcher, ignore
-from marketplace.protocol.result import Result
-from marketplace.protocol.settings import Command, Settings
+from marketplace.config.settings import Command, Settings
+from marketplace.events import Watcher, ignore
+from marketplace.study.result import Result
 
 
 def study(command: Command, settings: Settings, watch: Watcher = ignore) -> Result:
-    from marketplace.lab.markets import market_folder
+    from marketplace.data.simulated import market_folder
     from marketplace.report.page import write_report
     from marketplace.runtime.launch import launch
 

@@ -6,10 +6,10 @@ import io
 import numpy as np
 
 from marketplace.data.images import ImageData
+from marketplace.federation.messages import Terms
 from marketplace.files import write_whole
 from marketplace.party.worker import Worker
-from marketplace.protocol.messages import Terms
-from seller_client.shelf import ranking_key
+from seller_client.sampler import ranking_key
 
 
 def keep_scores(seller: Worker, terms: Terms, rows: np.ndarray, gradients: np.ndarray) -> None:

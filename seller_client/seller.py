@@ -3,22 +3,22 @@ from pathlib import Path
 import numpy as np
 
 from marketplace.errors import InputError, RefusalError
-from marketplace.files import write_whole
-from marketplace.party.policy import Policy
-from marketplace.party.worker import Worker, stacked
-from marketplace.protocol.messages import (
+from marketplace.federation.messages import (
     Appraise,
     Arrays,
     Done,
-    Parcel,
+    Payload,
     Request,
     Settle,
     Terms,
     Train,
     Trained,
 )
+from marketplace.files import write_whole
+from marketplace.party.policy import Policy
+from marketplace.party.worker import Worker, stacked
+from seller_client.sampler import RowSampler
 from seller_client.scores import keep_scores
-from seller_client.shelf import Shelf
 
 
 class Seller(Worker):
@@ -26,7 +26,7 @@ class Seller(Worker):
 
     def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
         super().__init__(name, path, policy, state)
-        self.shelf = Shelf(self.data, self.offered, self.ledger)
+        self.sampler = RowSampler(self.data, self.offered, self.ledger)
 
     def offer(self, order: np.ndarray) -> np.ndarray:
         """Every study draws from the same `max_rows` rows, so the limit holds across studies."""
@@ -39,7 +39,7 @@ class Seller(Worker):
     def pilot(self, terms: Terms) -> int:
         return min(terms.pilot, len(self.offered))
 
-    def serve(self, request: Request, arrays: Arrays) -> Parcel:
+    def serve(self, request: Request, arrays: Arrays) -> Payload:
         match request:
             case Train():
                 return self._train(request, arrays)
@@ -53,9 +53,9 @@ class Seller(Worker):
                 write_whole(self.folder(terms) / "statement.json", content)
             case _:
                 raise RefusalError(f"a seller does not answer '{request.kind}'")
-        return Parcel.of(Done())
+        return Payload.of(Done())
 
-    def _train(self, request: Train, arrays: Arrays) -> Parcel:
+    def _train(self, request: Train, arrays: Arrays) -> Payload:
         from marketplace.learning.local import draw_batches, train_locally
         from marketplace.learning.work import Work
 
@@ -67,7 +67,7 @@ class Seller(Worker):
         corrections = None
         if "corrections" in arrays:
             corrections = stacked(arrays, "corrections", network.trainable, len(jobs))
-        x, y, samples = self.shelf.take(agreement, jobs, self.pilot(agreement.terms))
+        x, y, samples = self.sampler.take(agreement, jobs, self.pilot(agreement.terms))
         for job, sample in zip(jobs, samples, strict=True):  # the rows that are really touched
             self.policy.check_rows(min(len(sample), job.steps * agreement.sgd.batch_size))
         works = [
@@ -86,4 +86,4 @@ class Seller(Worker):
             rows=[job.rows for job in jobs],
             losses=[max(loss, 0) if ok else None for loss, ok in zip(losses, sound, strict=True)],
         )
-        return Parcel.of(reply, weights=weights)
+        return Payload.of(reply, weights=weights)

@@ -11,20 +11,20 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from marketplace.errors import MarketError
-from marketplace.protocol.envelope import Envelope
-from marketplace.protocol.messages import (
+from marketplace.federation.envelope import Envelope
+from marketplace.federation.messages import (
     Agreement,
     Arrays,
     Evaluate,
     Job,
-    Parcel,
+    Payload,
     Score,
     Scores,
     Source,
     Train,
     Trained,
 )
-from marketplace.protocol.replies import open_reply, read_array, read_body, refuse
+from marketplace.federation.replies import open_reply, read_array, read_body, refuse
 from marketplace.seeds import derive
 
 
@@ -109,7 +109,7 @@ class MarketStrategy(Strategy):
         for seller in sorted({seller for course in self.courses for seller in course.rows}):
             if models := self._models_at(seller):
                 jobs = [self.courses[model].job(seller, server_round) for model in models]
-                request = Parcel.of(
+                request = Payload.of(
                     Train(agreement=self.agreement, jobs=jobs, mu=self.mu),
                     weights=self._weights[models],
                     **self.corrections(seller, models),
@@ -121,10 +121,10 @@ class MarketStrategy(Strategy):
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord, MetricRecord]:
         returned: dict[tuple[int, str], tuple[np.ndarray, float | None]] = {}
-        for seller, parcel in self._open(replies):
+        for seller, payload in self._open(replies):
             models = self._models_at(seller)
-            body = read_body(seller, parcel, Trained)
-            local = read_array(seller, parcel, "weights", (len(models), self._weights.shape[1]))
+            body = read_body(seller, payload, Trained)
+            local = read_array(seller, payload, "weights", (len(models), self._weights.shape[1]))
             if body.rows != [self.courses[model].rows[seller] for model in models]:
                 raise refuse(seller, "it trained on other numbers of rows than it was asked to")
             if len(body.losses) != len(models):
@@ -146,12 +146,12 @@ class MarketStrategy(Strategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         self._asked = {}
-        request = Parcel.of(Evaluate(agreement=self.agreement), weights=arrays["weights"].numpy())
+        request = Payload.of(Evaluate(agreement=self.agreement), weights=arrays["weights"].numpy())
         return [self._message(self.buyer, request, "evaluate")]
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
-        [(buyer, parcel)] = self._open(replies)
-        scores = read_scores(buyer, parcel, len(self.courses), self.agreement)
+        [(buyer, payload)] = self._open(replies)
+        scores = read_scores(buyer, payload, len(self.courses), self.agreement)
         diverged = np.isnan(self.state["losses"])
         self.scores = [None if lost else s for s, lost in zip(scores, diverged, strict=True)]
         return MetricRecord({"score": [s.value if s else float("nan") for s in self.scores]})
@@ -174,12 +174,12 @@ class MarketStrategy(Strategy):
         alive = ~np.isnan(self.state["losses"])
         return [n for n, course in enumerate(self.courses) if alive[n] and seller in course.rows]
 
-    def _message(self, party: str, request: Parcel, kind: str) -> Message:
+    def _message(self, party: str, request: Payload, kind: str) -> Message:
         envelope = Envelope([request])
         self._asked[self.nodes[party]] = party, envelope.nonce
         return Message(envelope.to_record(), self.nodes[party], kind)
 
-    def _open(self, replies: Iterable[Message]) -> Iterator[tuple[str, Parcel]]:
+    def _open(self, replies: Iterable[Message]) -> Iterator[tuple[str, Payload]]:
         by_node = {reply.metadata.src_node_id: reply for reply in replies}
         if silent := [party for node, (party, _) in self._asked.items() if node not in by_node]:
             names = ", ".join(f"'{party}'" for party in silent)
@@ -193,8 +193,10 @@ def weighted(shares: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.einsum("i,ij->j", shares, rows)
 
 
-def read_scores(buyer: str, parcel: Parcel, count: int, agreement: Agreement) -> list[Score | None]:
-    scores = read_body(buyer, parcel, Scores).scores
+def read_scores(
+    buyer: str, payload: Payload, count: int, agreement: Agreement
+) -> list[Score | None]:
+    scores = read_body(buyer, payload, Scores).scores
     if len(scores) != count:
         raise refuse(buyer, f"it has {len(scores)} scores for {count} models")
     if agreement.metric != "mse" and any(score and score.value > 1 for score in scores):

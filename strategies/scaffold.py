@@ -1,6 +1,6 @@
 import numpy as np
 
-from marketplace.protocol.messages import Arrays
+from marketplace.federation.messages import Arrays
 from strategies.base import Round, weighted
 from strategies.fedavg import FedAvg
 

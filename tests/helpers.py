@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from marketplace.protocol.envelope import Envelope
+from marketplace.federation.envelope import Envelope
 from marketplace.runtime.embedded import EmbeddedGrid
 
 ROOT = Path(__file__).parent.parent
@@ -81,7 +81,7 @@ def tamper(monkeypatch, change):
         asked, kept = dict(grid._queue), []
         for reply in pull(grid, ids):
             request = Envelope.from_record(asked[reply.metadata.reply_to_message_id].content)
-            kind = json.loads(request.parcels[0].body)["kind"]
+            kind = json.loads(request.payloads[0].body)["kind"]
             party = grid.workers[reply.metadata.src_node_id].name
             if (changed := change(party, kind, Envelope.from_record(reply.content))) is not None:
                 reply.content = changed.to_record()

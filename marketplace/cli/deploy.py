@@ -5,7 +5,7 @@ from pathlib import Path
 
 from marketplace.errors import InputError
 from marketplace.files import file_name
-from marketplace.protocol.base import Role
+from marketplace.records import Role
 from marketplace.runtime import keys, kits, standing
 
 

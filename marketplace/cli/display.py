@@ -16,9 +16,9 @@ from rich.progress import (
 )
 from rich.table import Table
 
-from marketplace.protocol.events import Event, Watcher
-from marketplace.protocol.result import Result
+from marketplace.events import Event, Watcher
 from marketplace.report.words import STRATEGIES, Words, money, number
+from marketplace.study.result import Result
 
 _LISTED = 20  # sellers in the closing table
 

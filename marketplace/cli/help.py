@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import yaml
 
-from marketplace.configure import CONF, GROUPS, choices, composed
+from marketplace.config.compose import CONF, GROUPS, choices, composed
 
 _STUDY_SETTINGS = ("run", "value", "train", "audit", "simulate")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from marketplace.cli.display import progress, show_result
 from marketplace.cli.help import settings_text
-from marketplace.configure import configure, sweep
-from marketplace.protocol.settings import Settings
+from marketplace.config.compose import configure, sweep
+from marketplace.config.settings import Settings
 from marketplace.studies import study
 
 

@@ -5,9 +5,9 @@ from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
-from marketplace.configure import configure
+from marketplace.config.compose import configure
+from marketplace.config.settings import Settings
 from marketplace.errors import InputError
-from marketplace.protocol.settings import Settings
 
 
 def leading_paths(options: Namespace, count: int) -> list[Path]:
@@ -43,7 +43,7 @@ def report(options: Namespace) -> None:
 
 
 def simulate(options: Namespace) -> None:
-    from marketplace.lab import markets
+    from marketplace.data import simulated
 
     settings = configure(Settings, options.overrides)
     out = settings.out or Path("market")
@@ -51,7 +51,7 @@ def simulate(options: Namespace) -> None:
         raise InputError("market=folder is not simulated; choose another market=")
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty; choose another out=")
-    markets.simulate(settings.market, settings.seed, out)
+    simulated.simulate(settings.market, settings.seed, out)
     print(f"Wrote {out}. Use it with: market=folder market.path={out}")
 
 

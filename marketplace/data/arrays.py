@@ -10,7 +10,7 @@ from PIL import Image
 
 from marketplace.data.dataset import LARGEST, MAX_ARRAY_BYTES, Dataset, Labels
 from marketplace.errors import InputError
-from marketplace.protocol.schema import Schema, fold
+from marketplace.schema import Schema, fold
 
 
 class ArrayData(Dataset):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from marketplace.errors import InputError
-from marketplace.protocol.schema import Kind, Schema, label_key, label_order
+from marketplace.schema import Kind, Schema, label_key, label_order
 from marketplace.seeds import generator
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")

@@ -17,7 +17,7 @@ from marketplace.data.dataset import Dataset
 from marketplace.data.images import ImageData
 from marketplace.errors import InputError
 from marketplace.files import user_folder
-from marketplace.protocol.schema import Schema
+from marketplace.schema import Schema
 
 _BATCH = 32
 Embed = Callable[[list[Image.Image]], Any]

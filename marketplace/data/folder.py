@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 import yaml
 
+from marketplace.config.settings import Settings
 from marketplace.data.dataset import TABLE_SUFFIXES
 from marketplace.data.images import is_hidden
 from marketplace.data.reader import FORMS
 from marketplace.errors import InputError
 from marketplace.files import owner_of, read_model, read_yaml
-from marketplace.protocol.base import Frozen, Role, Task
-from marketplace.protocol.schema import fold
-from marketplace.protocol.settings import Settings
+from marketplace.records import Frozen, Role, Task
+from marketplace.schema import fold
 
 BUYER = "buyer"
 _log = logging.getLogger("fedmarket")

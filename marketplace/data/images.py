@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from marketplace.config.settings import ReadOptions
 from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, Labels
 from marketplace.errors import InputError
-from marketplace.protocol.schema import Schema, fold, label_key
-from marketplace.protocol.settings import ReadOptions
+from marketplace.schema import Schema, fold, label_key
 from marketplace.seeds import derive
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
@@ -144,23 +144,23 @@ def read_images(root: Path, options: ReadOptions, labelled: bool = True) -> Imag
 
 def _with_table(root: Path, files: list[str], table: Path, options: ReadOptions) -> ImageData:
     """The column that names the images is found by trying each: by path, name or stem."""
-    from marketplace.data.grids import read_grid
+    from marketplace.data.rawtable import read_raw_table
     from marketplace.data.tables import read_labels
 
-    grid, wanted = read_grid(table, options), options.label or "label"
-    label = next((name for name in grid.cells if fold(name) == fold(wanted)), None)
+    raw, wanted = read_raw_table(table, options), options.label or "label"
+    label = next((name for name in raw.cells if fold(name) == fold(wanted)), None)
     if label is None:
         raise InputError(
-            f"{table} has no column '{wanted}'; name one of {list(grid.cells)} with data.label="
+            f"{table} has no column '{wanted}'; name one of {list(raw.cells)} with data.label="
         )
-    labels, lines = read_labels(table, grid, label, options)
+    labels, lines = read_labels(table, raw, label, options)
     known: dict[str, str | None] = {}
     for name in files:
         for key in set(map(label_key, (name, Path(name).name, Path(name).stem))):
             known[key] = None if key in known else name
     matches = {
-        column: [known.get(label_key(str(c).replace("\\", "/"))) for c in grid.cells[column][lines]]
-        for column in grid.cells
+        column: [known.get(label_key(str(c).replace("\\", "/"))) for c in raw.cells[column][lines]]
+        for column in raw.cells
         if column != label
     }
     if not matches:
@@ -169,7 +169,7 @@ def _with_table(root: Path, files: list[str], table: Path, options: ReadOptions)
     if None in matches[column]:
         line = lines[matches[column].index(None)]
         raise InputError(
-            f"{table}, line {line}: '{grid.cells[column][line]}' in column '{column}' does not "
+            f"{table}, line {line}: '{raw.cells[column][line]}' in column '{column}' does not "
             f"name exactly one image in {root}"
         )
     data = ImageData(root, [name for name in matches[column] if name], labels)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from marketplace.config.settings import ReadOptions
 from marketplace.data.arrays import read_npz
 from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size
 from marketplace.data.images import IMAGE_SUFFIXES, ImageData, read_images
 from marketplace.errors import InputError
-from marketplace.protocol.schema import Schema
-from marketplace.protocol.settings import ReadOptions
+from marketplace.schema import Schema
 
 FORMS = "npz, csv, tsv, xlsx, parquet, or a folder of images"
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from marketplace.config.settings import ReadOptions
 from marketplace.data import dates, numbers
 from marketplace.data.dataset import LARGEST, Dataset, Labels
-from marketplace.data.grids import Grid, read_grid
+from marketplace.data.rawtable import RawTable, read_raw_table
 from marketplace.errors import InputError
-from marketplace.protocol.schema import Schema, fold, label_key
-from marketplace.protocol.settings import ReadOptions
+from marketplace.schema import Schema, fold, label_key
 
 _ID_NAME = re.compile(r"(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+", re.IGNORECASE)
 _CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
@@ -89,16 +89,16 @@ class TableData(Dataset):
 
 
 def typed_columns(
-    path: Path, grid: Grid, names: list[str], as_text: set[str], options: ReadOptions
+    path: Path, raw: RawTable, names: list[str], as_text: set[str], options: ReadOptions
 ) -> dict[str, pd.Series]:
     """Each named column as floats, or as text with '' for a missing cell."""
-    cells, written = grid.cells, {}
+    cells, written = raw.cells, {}
     for name in names:
         if cells[name].dtype.kind not in "iuf" and fold(name) not in as_text:
             tidied = numbers.numeric_cells(path, name, cells[name])
             if tidied is not None:
                 written[name] = tidied
-    mark = options.decimal or numbers.notation(path, written, grid.delimiter)
+    mark = options.decimal or numbers.notation(path, written, raw.delimiter)
     typed = {}
     for name in names:
         column = cells[name]
@@ -115,9 +115,11 @@ def typed_columns(
     return typed
 
 
-def read_labels(path: Path, grid: Grid, name: str, options: ReadOptions) -> tuple[Labels, pd.Index]:
+def read_labels(
+    path: Path, raw: RawTable, name: str, options: ReadOptions
+) -> tuple[Labels, pd.Index]:
     """The labels, and the lines that have one. Labels that are not all numbers are text."""
-    cells = grid.cells[name]
+    cells = raw.cells[name]
     if cells.dtype.kind in "iuf":
         cells = cells.dropna()
     else:
@@ -125,8 +127,8 @@ def read_labels(path: Path, grid: Grid, name: str, options: ReadOptions) -> tupl
         known = cells[~numbers.is_missing(cells)]
         share = numbers.tidy(known).map(numbers.looks_numeric).mean() if len(known) else 0
         if share == 1 or (share > 0.9 and known.nunique() > 20):
-            others = [n for n in grid.cells if not _is_text(path, n, grid.cells[n])]
-            cells = typed_columns(path, grid, list({*others, name}), set(), options)[name].dropna()
+            others = [n for n in raw.cells if not _is_text(path, n, raw.cells[n])]
+            cells = typed_columns(path, raw, list({*others, name}), set(), options)[name].dropna()
         else:
             cells = cells[~cells.str.lower().isin(["n/a", "nan", "null", "#n/a", "?", "<na>"])]
     if cells.empty:
@@ -160,8 +162,8 @@ def _all_different(column: pd.Series) -> bool:
 
 def read_table(path: Path, options: ReadOptions, expected: Schema | None = None) -> TableData:
     """With `expected`, read just a trained model's columns, and keep every row."""
-    grid = read_grid(path, options)
-    cells = grid.cells
+    raw = read_raw_table(path, options)
+    cells = raw.cells
     by_key = {fold(name): name for name in cells.columns}
     label = by_key.get(fold(options.label or "label"))
     as_text = set(map(fold, options.categorical))
@@ -182,12 +184,12 @@ def read_table(path: Path, options: ReadOptions, expected: Schema | None = None)
         if fold(n) not in keep and (_ID_NAME.fullmatch(n) or _CAMEL_ID.fullmatch(n))
     ]
     plain = [name for name in names if name not in ids and fold(name) not in dated]
-    typed = typed_columns(path, grid, plain, as_text, options)
+    typed = typed_columns(path, raw, plain, as_text, options)
     typed |= {name: dates.days(path, name, cells[name]) for name in names if fold(name) in dated}
     ids += [name for name, column in typed.items() if fold(name) not in keep and _is_id(column)]
     labels, lines = None, cells.index
     if label is not None and expected is None:
-        labels, lines = read_labels(path, grid, label, options)
+        labels, lines = read_labels(path, raw, label, options)
     columns = {name: _values(typed[name].loc[lines]) for name in names if name not in ids}
     if not columns:
         raise InputError(f"{path} has no feature columns; its columns are {list(cells.columns)}")

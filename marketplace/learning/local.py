@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from marketplace.federation.messages import Sgd
 from marketplace.learning.network import Network
 from marketplace.learning.stacked import train_stacked
 from marketplace.learning.work import Work
-from marketplace.protocol.messages import Sgd
 
 _STACK_BYTES = 2 << 20  # weights in one stack on a CPU; larger stacks fall out of the cache
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from marketplace.protocol.base import Metric
-from marketplace.protocol.messages import Score
+from marketplace.federation.messages import Score
+from marketplace.records import Metric
 
 
 def score(metric: Metric, outputs: np.ndarray, y: np.ndarray, scale: float = 1.0) -> Score | None:

@@ -7,12 +7,12 @@ from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from marketplace.config.settings import ModelSettings, ReadOptions
 from marketplace.errors import InputError
 from marketplace.files import write_whole
 from marketplace.learning.network import Network
-from marketplace.protocol.base import Frozen
-from marketplace.protocol.schema import Schema
-from marketplace.protocol.settings import ModelSettings, ReadOptions
+from marketplace.records import Frozen
+from marketplace.schema import Schema
 
 MODEL_FILE = "model.safetensors"
 

@@ -6,8 +6,8 @@ import pkgutil
 
 from torch import nn
 
+from marketplace.config.settings import ModelSettings
 from marketplace.errors import InputError
-from marketplace.protocol.settings import ModelSettings
 
 
 def build(spec: ModelSettings, shape: tuple[int, ...], outputs: int) -> nn.Module:

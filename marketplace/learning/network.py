@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from marketplace.config.settings import ModelSettings
 from marketplace.errors import InputError
 from marketplace.learning.models import build
-from marketplace.protocol.schema import Schema
-from marketplace.protocol.settings import ModelSettings
+from marketplace.schema import Schema
 
 _CHUNK = 256
 

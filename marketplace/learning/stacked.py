@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from marketplace.federation.messages import Sgd
 from marketplace.learning.network import Network
 from marketplace.learning.work import Work
-from marketplace.protocol.messages import Sgd
 
 Tensors = list[torch.Tensor]
 

@@ -5,7 +5,7 @@ import socketserver
 from collections.abc import Callable
 from pathlib import Path
 
-from marketplace.protocol.envelope import Envelope
+from marketplace.federation.envelope import Envelope
 
 
 def _read_all(connection: socket.socket) -> bytes:

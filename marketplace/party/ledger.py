@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from marketplace.config.settings import ReleaseSettings
 from marketplace.database import connect, transaction
 from marketplace.party.policy import Policy, broken
-from marketplace.protocol.settings import ReleaseSettings
 
 LEDGER_FILE = "ledger.db"
 _TABLES = (

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from marketplace.config.settings import ModelSettings, ReadOptions, ReleaseSettings
 from marketplace.errors import RefusalError
 from marketplace.files import read_model
-from marketplace.protocol.base import Frozen, ReleaseMode
-from marketplace.protocol.settings import ModelSettings, ReadOptions, ReleaseSettings
+from marketplace.records import Frozen, ReleaseMode
 
 ANY = "*"
 

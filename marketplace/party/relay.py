@@ -8,9 +8,9 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from safetensors import SafetensorError
 
+from marketplace.federation.envelope import Envelope
 from marketplace.party import SOCKET_VARIABLE
 from marketplace.party.channel import call
-from marketplace.protocol.envelope import Envelope
 
 
 def client_app(forward: Callable[[Envelope], Envelope]) -> ClientApp:

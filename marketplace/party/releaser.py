@@ -8,11 +8,11 @@ from safetensors.numpy import load, save
 from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import distance_inputs
 from marketplace.errors import RefusalError
+from marketplace.federation.messages import Describe, Moments, Profile, Release, Terms
+from marketplace.ot.measure import Measure, interpolate, shared_measure
 from marketplace.party.ledger import Ledger, key_of
 from marketplace.party.policy import Policy, broken
-from marketplace.party.summaries import Grouping, group, in_own_units, summarise
-from marketplace.protocol.messages import Describe, Moments, Profile, Release, Terms
-from marketplace.transport.measure import Measure, interpolate, shared_measure
+from marketplace.privacy.summaries import Grouping, group, in_own_units, summarise
 
 DP_ROWS = 20_000  # a private release reads all the rows on offer, up to this many
 
@@ -135,7 +135,7 @@ class Releaser:
         return key_of("dp", self.data.fingerprint, rows, release.epsilon, release.delta, question)
 
     def _private_profile(self, asked: Describe, pilot: int) -> Profile:
-        from marketplace.party import private
+        from marketplace.privacy import private
 
         key, terms = self._private_key(asked), asked.terms
 
@@ -149,7 +149,7 @@ class Releaser:
         return Profile.model_validate_json(self.ledger.once(key, make))
 
     def _private_summary(self, asked: Release, rows: np.ndarray) -> dict[str, np.ndarray]:
-        from marketplace.party import private
+        from marketplace.privacy import private
 
         terms, layout = asked.terms, asked.layout
         # Under this request's own terms, so that it can redeem only what was paid at its price.

@@ -9,26 +9,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from marketplace.config.settings import ReadOptions
 from marketplace.data.encoder import load_encoder
 from marketplace.data.reader import read
 from marketplace.errors import InputError, RefusalError
-from marketplace.party.ledger import Ledger
-from marketplace.party.policy import Policy
-from marketplace.party.releaser import Releaser
-from marketplace.protocol.base import Role
-from marketplace.protocol.envelope import Envelope
-from marketplace.protocol.messages import (
+from marketplace.federation.envelope import Envelope
+from marketplace.federation.messages import (
     Agreement,
     Arrays,
     Describe,
     Header,
     Hello,
-    Parcel,
+    Payload,
     Release,
     Request,
     Terms,
 )
-from marketplace.protocol.settings import ReadOptions
+from marketplace.party.ledger import Ledger
+from marketplace.party.policy import Policy
+from marketplace.party.releaser import Releaser
+from marketplace.records import Role
 
 if TYPE_CHECKING:
     from marketplace.learning.network import Network
@@ -59,7 +59,7 @@ class Worker(ABC):
         """How many of those rows take part in this study's selection."""
 
     @abstractmethod
-    def serve(self, request: Request, arrays: Arrays) -> Parcel:
+    def serve(self, request: Request, arrays: Arrays) -> Payload:
         """Answer a request that only this role answers."""
 
     def close(self) -> None:
@@ -76,12 +76,12 @@ class Worker(ABC):
     def _reply(self, asked: Envelope) -> tuple[str, str, Envelope]:
         study, kind = "", "refusal"
         try:
-            requests = [self._parse(parcel) for parcel in asked.parcels]
+            requests = [self._parse(payload) for payload in asked.payloads]
             study = _study_of(requests[0])
-            parcels = [
-                self._handle(r, p.arrays) for r, p in zip(requests, asked.parcels, strict=True)
+            payloads = [
+                self._handle(r, p.arrays) for r, p in zip(requests, asked.payloads, strict=True)
             ]
-            reply, kind = Envelope(parcels, asked.nonce), requests[0].kind
+            reply, kind = Envelope(payloads, asked.nonce), requests[0].kind
         except RefusalError as error:
             reply = asked.declined("refused", str(error))
         except InputError as error:
@@ -92,24 +92,24 @@ class Worker(ABC):
             reply = asked.declined("failed", "an unexpected error, shown in its own log")
         return study, kind, reply
 
-    def _parse(self, parcel: Parcel) -> Request:
+    def _parse(self, payload: Payload) -> Request:
         try:
-            return _REQUESTS.validate_json(parcel.body)
+            return _REQUESTS.validate_json(payload.body)
         except ValidationError:
             raise RefusalError("the request is not one that this version answers") from None
 
-    def _handle(self, request: Request, arrays: Arrays) -> Parcel:
+    def _handle(self, request: Request, arrays: Arrays) -> Payload:
         match request:
             case Hello():
-                return Parcel.of(self.header(request))
+                return Payload.of(self.header(request))
             case Describe():
                 self.policy.check_release(request.terms.release)
-                return Parcel.of(self.releaser.profile(request, self.pilot(request.terms)))
+                return Payload.of(self.releaser.profile(request, self.pilot(request.terms)))
             case Release():
                 self.check(request)
                 measure = self.releaser.release(request, self.pilot(request.terms))
                 points = measure.points.astype(np.float32)
-                return Parcel("{}", {"points": points, "mass": measure.mass})
+                return Payload("{}", {"points": points, "mass": measure.mass})
         return self.serve(request, arrays)
 
     def check(self, request: Release) -> None:

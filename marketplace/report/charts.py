@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from marketplace.protocol.result import Offer, Result
 from marketplace.report.canvas import BLUE, GREY, ORANGE, canvas, legend_below
 from marketplace.report.words import METRICS, STRATEGIES
+from marketplace.study.result import Offer, Result
 
 _SIZE = (5.2, 3.8)
 _LINES = 6  # sellers that the path chart names

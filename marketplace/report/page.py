@@ -7,9 +7,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from marketplace.errors import InputError
 from marketplace.files import write_whole
-from marketplace.platform.store import STORE_FILE, Store
-from marketplace.protocol.result import Result
 from marketplace.report import charts, words
+from marketplace.study.result import Result
+from marketplace.study.store import STORE_FILE, Store
 
 _CHARTS = (charts.budget, charts.frontier, charts.distance, charts.check, charts.path)
 

@@ -1,6 +1,6 @@
 """A result in plain words, for the terminal and the page alike."""
 
-from marketplace.protocol.result import Interval, Result
+from marketplace.study.result import Interval, Result
 
 METRICS = {
     "accuracy": "accuracy",

@@ -12,8 +12,8 @@ from flwr.proto.fab_pb2 import Fab
 from flwr.supercore.control import ControlHttpClient
 
 from marketplace.errors import MarketError
-from marketplace.protocol.commission import Member
 from marketplace.runtime.kits import Kit
+from marketplace.study.request import Member
 
 # The bundle names installed modules and carries no code.
 _BUNDLE = """
@@ -34,7 +34,7 @@ clientapp = "{client}"
 
 @dataclass(frozen=True)
 class Apps:
-    server: str = "marketplace.platform.app:app"
+    server: str = "marketplace.study.app:app"
     client: str = "marketplace.party.relay:app"
 
 

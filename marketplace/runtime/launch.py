@@ -6,14 +6,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from marketplace.config.settings import Command, ReadOptions, Settings
 from marketplace.data.folder import with_public_facts
 from marketplace.errors import InputError, quoted
-from marketplace.platform.store import STORE_FILE, Store, differences
-from marketplace.protocol.commission import Commission
-from marketplace.protocol.events import Watcher
-from marketplace.protocol.result import Result, load_result
-from marketplace.protocol.settings import Command, ReadOptions, Settings
+from marketplace.events import Watcher
 from marketplace.runtime.workers import local_specs
+from marketplace.study.request import StudyRequest
+from marketplace.study.result import Result, load_result
+from marketplace.study.store import STORE_FILE, Store, differences
 
 _OUTPUTS = ("result.json", "report.html", "model.safetensors")
 
@@ -30,11 +30,11 @@ def launch(
     settings = with_public_facts(settings, market)
     with _claimed(out, command, settings):
         if settings.runtime.name == "embedded":
-            from marketplace.platform.study import conduct
             from marketplace.runtime.embedded import embedded_grid
+            from marketplace.study.pipeline import conduct
 
             with embedded_grid(specs) as grid:
-                order = Commission(
+                order = StudyRequest(
                     command=command, settings=settings, out=out, members=grid.members
                 )
                 return conduct(order, grid, watch)
@@ -42,7 +42,7 @@ def launch(
         from marketplace.runtime.remote import drive
 
         with local_federation(specs, out / "logs") as local:
-            order = Commission(command=command, settings=settings, out=out, members=local.members)
+            order = StudyRequest(command=command, settings=settings, out=out, members=local.members)
             drive(order, local.kit, local.link, watch, local.supervisor.tend)
     return load_result(out)
 
@@ -64,7 +64,7 @@ def _remote(
     settings = with_public_facts(settings, market or kit.config)
     with _claimed(out, command, settings):
         members = kit.roster().members
-        order = Commission(command=command, settings=settings, out=out, members=members)
+        order = StudyRequest(command=command, settings=settings, out=out, members=members)
         drive(order, kit, settings.runtime.link or link, watch)
     return load_result(out)
 

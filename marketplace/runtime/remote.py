@@ -9,19 +9,19 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from marketplace.errors import InputError, MarketError
-from marketplace.protocol.commission import Commission
-from marketplace.protocol.events import Event, Mailbox, Watcher
+from marketplace.events import Event, Mailbox, Watcher
 from marketplace.runtime.control import Apps, Control, LinkDownError
 from marketplace.runtime.kits import Kit
 from marketplace.runtime.services import Services
 from marketplace.runtime.supervisor import Supervisor
+from marketplace.study.request import StudyRequest
 
 _FRUITLESS = 3  # attempts in a row that get no further before the study gives up
 _CHECK = 3.0  # seconds between questions to the SuperLink
 
 
 def drive(
-    commission: Commission,
+    commission: StudyRequest,
     kit: Kit,
     link: str,
     watch: Watcher,
@@ -80,7 +80,7 @@ def _await_link(
 
 
 def _attempt(
-    commission: Commission,
+    commission: StudyRequest,
     kit: Kit,
     link: str,
     watch: Watcher,

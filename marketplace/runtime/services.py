@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from marketplace.errors import InputError
+from marketplace.events import Mailbox
 from marketplace.party import SOCKET_VARIABLE
-from marketplace.protocol.events import Mailbox
 from marketplace.runtime.keys import NODE_KEY
 from marketplace.runtime.kits import Kit, split_address
 from marketplace.runtime.supervisor import Service

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from marketplace.errors import InputError
-from marketplace.protocol.base import Role
+from marketplace.records import Role
 from marketplace.runtime.kits import Kit, split_address
 from marketplace.runtime.services import Services, default_link
 from marketplace.runtime.supervisor import Supervisor, free_ports

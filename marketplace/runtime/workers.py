@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from marketplace.config.settings import Settings
 from marketplace.errors import InputError
 from marketplace.files import file_name, user_folder
 from marketplace.party.policy import Policy, local_policy
-from marketplace.protocol.base import Frozen, Role
-from marketplace.protocol.settings import Settings
+from marketplace.records import Frozen, Role
 
 if TYPE_CHECKING:
     from marketplace.party.worker import Worker

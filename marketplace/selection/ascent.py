@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import linprog
 
+from marketplace.ot.distance import Landscape
 from marketplace.selection.mixtures import project
-from marketplace.transport.distance import Landscape
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 

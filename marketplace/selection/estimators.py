@@ -7,7 +7,7 @@ from scipy.optimize import least_squares
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import StandardScaler
 
-from marketplace.selection.forecast import Points
+from marketplace.selection.surrogate import Points
 
 Estimator = Callable[[Points], np.ndarray]
 ESTIMATORS = (

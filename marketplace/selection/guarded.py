@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from marketplace.selection import design
-from marketplace.selection.forecast import Scale
+from marketplace.selection.gaussian_process import GaussianProcess, cross_validated
 from marketplace.selection.market import Goal, Market, Outcome, RunWave, Trial
-from marketplace.selection.process import Process, cross_validated
-from marketplace.selection.shopper import Choice, Plan, Shopper, afford
+from marketplace.selection.optimizer import Choice, Plan, PurchaseOptimizer, afford
+from marketplace.selection.surrogate import Scale
 
 _EVIDENCE = 1.645  # standard deviations by which a mixture must beat the even split (95%)
 _TESTED = 0.06  # summed difference in shares within which a trial speaks for a mixture
@@ -72,10 +72,10 @@ class GuardedSelector:
             for strategy in self.strategies
         ]
 
-    def _fit(self, pool: np.ndarray) -> list[tuple[str, Process]]:
-        """The aggregators that diverged least, each with its forecaster, best first."""
+    def _fit(self, pool: np.ndarray) -> list[tuple[str, GaussianProcess]]:
+        """The aggregators that diverged least, each with its surrogate, best first."""
         process = cross_validated(self.market, self.outcomes, self.scale)
-        points = Shopper(self.market, process).within(self.goal, pool)
+        points = PurchaseOptimizer(self.market, process).within(self.goal, pool)
         lost = {
             name: np.mean([o.score is None for o in self.outcomes if o.trial.strategy == name])
             for name in self.strategies
@@ -83,17 +83,17 @@ class GuardedSelector:
         sound = [(name, process.under(name)) for name in lost if lost[name] == min(lost.values())]
         return sorted(sound, key=lambda pair: -pair[1].merit(points).max())
 
-    def _ranked(self, pool: np.ndarray) -> tuple[Shopper, Goal, np.ndarray]:
+    def _ranked(self, pool: np.ndarray) -> tuple[PurchaseOptimizer, Goal, np.ndarray]:
         """The pool, best first, for what the goal comes to under the present fit."""
-        shopper = Shopper(self.market, self._fit(pool)[0][1])
-        goal = shopper.narrowed(self.goal, pool)
-        merit = shopper.forecaster.merit(shopper.within(goal, pool))
-        return shopper, goal, pool[np.argsort(-merit, kind="stable")]
+        optimizer = PurchaseOptimizer(self.market, self._fit(pool)[0][1])
+        goal = optimizer.narrowed(self.goal, pool)
+        merit = optimizer.surrogate.merit(optimizer.within(goal, pool))
+        return optimizer, goal, pool[np.argsort(-merit, kind="stable")]
 
     def _widen(self, pool: np.ndarray) -> np.ndarray:
         """Add the summits that eq. 9 finds from the best mixtures, and their surroundings."""
-        shopper, goal, ranked = self._ranked(pool)
-        summits = [shopper.climb(goal, start)[-1] for start in _apart(ranked, 3)]
+        optimizer, goal, ranked = self._ranked(pool)
+        summits = [optimizer.climb(goal, start)[-1] for start in _apart(ranked, 3)]
         more = design.nearby(summits[0], 24, self.rng)
         return design.distinct(self.market, self.goal, [*pool, *summits, *more])
 
@@ -101,8 +101,8 @@ class GuardedSelector:
         leaders = self._fit(pool)[:2]
         trials = []
         for rank, (strategy, process) in enumerate(leaders):
-            shopper = Shopper(self.market, process)
-            points = shopper.within(shopper.narrowed(self.goal, pool), pool)
+            optimizer = PurchaseOptimizer(self.market, process)
+            points = optimizer.within(optimizer.narrowed(self.goal, pool), pool)
             picks = design.most_promising(
                 process.mean(points),
                 process.covariance(points),
@@ -134,27 +134,27 @@ class GuardedSelector:
 
     def _decide(self, finalists: np.ndarray, pool: np.ndarray) -> Choice:
         strategy, process = self._fit(finalists)[0]
-        shopper, even = Shopper(self.market, process), finalists[0]
-        plan = shopper.choose(self.goal, finalists)
+        optimizer, even = PurchaseOptimizer(self.market, process), finalists[0]
+        plan = optimizer.choose(self.goal, finalists)
         if plan.reaches is False:  # the finalists' stock may run out where another's would not
             tested = [o.trial.mixture for o in self.outcomes if o.score is not None]
-            plan = shopper.choose(self.goal, np.vstack([finalists, tested]))
+            plan = optimizer.choose(self.goal, np.vstack([finalists, tested]))
         rival, beats = self._at_same_cost(plan, even), None
         if rival is not None:
-            pair, gap = shopper.points([plan, rival]), np.array([1.0, -1.0])
+            pair, gap = optimizer.points([plan, rival]), np.array([1.0, -1.0])
             variance = gap @ process.covariance(pair) @ gap + (gap @ process.leap(pair)) ** 2
             doubt = np.sqrt(max(variance, 1e-12))
             beats = bool(gap @ process.mean(pair) > _EVIDENCE * doubt)
         if beats is False:
-            fallback = shopper.choose(self.goal, even[None])
+            fallback = optimizer.choose(self.goal, even[None])
             cost, even_cost = (self.market.cost(p.rows) or 0 for p in (plan, fallback))
             if fallback.reaches == plan.reaches and not (plan.reaches and even_cost > cost):
                 plan = rival = fallback
-        path = shopper.climb(shopper.narrowed(self.goal, finalists), even)
-        here = shopper.points([plan])
+        path = optimizer.climb(optimizer.narrowed(self.goal, finalists), even)
+        here = optimizer.points([plan])
         by_strategy = {name: process.under(name).predict(here)[0] for name in self.strategies}
         return Choice(
-            plan, strategy, shopper, pool, path, rival, beats, process.held_out, by_strategy
+            plan, strategy, optimizer, pool, path, rival, beats, process.held_out, by_strategy
         )
 
     def _at_same_cost(self, plan: Plan, even: np.ndarray) -> Plan | None:

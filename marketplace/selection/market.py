@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from marketplace.ot.distance import Landscape
 from marketplace.selection.mixtures import apportion, project
-from marketplace.transport.distance import Landscape
 
 
 @dataclass(frozen=True)

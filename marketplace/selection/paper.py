@@ -6,14 +6,14 @@ import numpy as np
 
 from marketplace.errors import InputError, MarketError
 from marketplace.selection import estimators
-from marketplace.selection.forecast import Forecaster, Points, Scale
+from marketplace.selection.gaussian_process import points_of
 from marketplace.selection.market import Goal, Market, Outcome, RunWave, Trial
 from marketplace.selection.mixtures import apportion
-from marketplace.selection.process import points_of
-from marketplace.selection.shopper import Choice, Shopper
+from marketplace.selection.optimizer import Choice, PurchaseOptimizer
+from marketplace.selection.surrogate import Points, Scale, Surrogate
 
 
-class Projection(Forecaster):
+class Projection(Surrogate):
     """One estimator fitted at each of two scales, joined by eq. 8. It has no bounds."""
 
     def __init__(
@@ -68,13 +68,13 @@ def select(
     starts: np.ndarray,
 ) -> Choice:
     """Algorithm 2: fit, project, and ascend from each start."""
-    shopper = Shopper(market, Projection(market, run_wave(trials), scale, estimator))
-    paths = [shopper.climb(goal, start) for start in starts]
+    optimizer = PurchaseOptimizer(market, Projection(market, run_wave(trials), scale, estimator))
+    paths = [optimizer.climb(goal, start) for start in starts]
     if goal.target is not None:
-        smaller = shopper.narrowed(goal, np.array([path[-1] for path in paths]))
-        paths += [shopper.climb(smaller, start) for start in starts]
+        smaller = optimizer.narrowed(goal, np.array([path[-1] for path in paths]))
+        paths += [optimizer.climb(smaller, start) for start in starts]
     summits = np.array([path[-1] for path in paths])
-    plan = shopper.choose(goal, summits)
+    plan = optimizer.choose(goal, summits)
     path = paths[np.abs(summits - plan.mixture).sum(axis=1).argmin()]
     visited = np.array([mixture for route in paths for mixture in route])
-    return Choice(plan, trials[0].strategy, shopper, visited, path)
+    return Choice(plan, trials[0].strategy, optimizer, visited, path)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marketplace.selection.shopper import Plan, Shopper
+from marketplace.selection.optimizer import Plan, PurchaseOptimizer
 
 _COALITIONS = 512  # each costs one transport solve
 
@@ -42,15 +42,15 @@ def shapley(
 
 
 def contributions(
-    shopper: Shopper, plan: Plan, chance: float, rng: np.random.Generator
+    optimizer: PurchaseOptimizer, plan: Plan, chance: float, rng: np.random.Generator
 ) -> Contributions:
     """Shares of the score's gain over `chance`. A coalition is worth what its own rows score."""
-    selling, scale = np.flatnonzero(plan.rows), shopper.forecaster.scale
+    selling, scale = np.flatnonzero(plan.rows), optimizer.surrogate.scale
 
     def worth(members: np.ndarray) -> np.ndarray:
         rows = np.zeros((len(members), len(plan.rows)), dtype=np.int64)
         rows[:, selling] = members * plan.rows[selling]
-        draws = shopper.forecaster.draws(shopper.points([Plan(part) for part in rows]), rng)
+        draws = optimizer.surrogate.draws(optimizer.points([Plan(part) for part in rows]), rng)
         return np.maximum((scale.score(draws) - chance) * (-1 if scale.is_error else 1), 0)
 
     found = shapley(worth, len(selling), rng)

@@ -1,0 +1,1 @@
+"""The settings of a study, and their composition from Hydra overrides."""

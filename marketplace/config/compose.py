@@ -1,0 +1,125 @@
+"""From Hydra overrides to validated settings."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hydra import compose, initialize_config_dir
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, ValidationError
+
+from marketplace.errors import InputError, explain
+
+M = TypeVar("M", bound=BaseModel)
+_PACKAGE = Path(__file__).parent.parent
+CONF = next(p for p in (_PACKAGE.parent / "conf", _PACKAGE / "conf") if (p / "selector").is_dir())
+# Their values are taken as typed. Hydra's grammar would choke on spaces, brackets or accents.
+GROUPS = ("market", "features", "model", "strategy", "release", "selector", "runtime")
+_TEXT = ("out", "market.path", "market.root", "runtime.state", "runtime.kit", "features.encoder",
+         "data.label", "data.sheet", "cifar10")  # fmt: skip
+
+
+def choices(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+
+
+def _literal(override: str) -> tuple[str, Any] | None:
+    """The key and value of an override that bypasses Hydra's grammar: text, or JSON."""
+    key, equals, value = override.lstrip("+").partition("=")
+    if equals and key in _TEXT and value != "null" and not value.startswith(("'", '"')):
+        return key, value
+    if value.startswith(('{"', '["')):
+        try:
+            return key, json.loads(value)
+        except ValueError:
+            return None
+    return None
+
+
+def composed(
+    overrides: Sequence[str], values: Mapping[str, Any] | None = None, name: str = "config"
+) -> dict[str, Any]:
+    """The config as plain data. `values` are set afterwards, by dotted key, as they are."""
+    literals = dict(filter(None, map(_literal, overrides))) | dict(values or {})
+    rest = [override for override in overrides if _literal(override) is None]
+    keys = {override.partition("=")[0] for override in rest}
+    if literals.get("market.path") and "market" not in keys and "runtime=remote" not in rest:
+        rest.insert(0, "market=folder")
+    outer = GlobalHydra.instance()  # a caller may be a Hydra application itself
+    kept, outer.hydra = outer.hydra, None
+    try:
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            try:
+                config: Any = OmegaConf.to_container(compose(name, rest), resolve=True)
+            except (HydraException, OmegaConfBaseException) as error:
+                raise InputError(_hydra_error(error, rest, name)) from None
+    finally:
+        GlobalHydra.instance().hydra = kept
+    config.pop("hydra", None)
+    for key, value in literals.items():
+        *parents, last = key.split(".")
+        node = config
+        for parent in parents:
+            if not isinstance(node := node.get(parent), dict):
+                raise InputError(f"unknown setting '{key}'")
+        node[last] = value
+    return config
+
+
+def configure(
+    model: type[M],
+    overrides: Sequence[str],
+    values: Mapping[str, Any] | None = None,
+    name: str = "config",
+) -> M:
+    try:
+        return model.model_validate(composed(overrides, values, name))
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+
+
+def sweep(overrides: Sequence[str]) -> list[list[str]]:
+    """Every combination of the comma-separated values, as Hydra's --multirun makes them."""
+    fixed = [override for override in overrides if _literal(override)]
+    try:
+        parsed = OverridesParser.create().parse_overrides([o for o in overrides if o not in fixed])
+    except HydraException as error:
+        raise InputError(_hydra_error(error, [], "config")) from None
+    return [[*fixed, *job] for job in BasicSweeper.split_arguments(parsed, None)[0]]
+
+
+def _keys(node: Any, prefix: str = "") -> Iterator[str]:
+    for key, value in node.items():
+        yield f"{prefix}{key}"
+        if isinstance(value, dict):
+            yield from _keys(value, f"{prefix}{key}.")
+
+
+def _hydra_error(error: Exception, overrides: Sequence[str], name: str) -> str:
+    text, known = str(error), (*GROUPS, "preset", "experiment", "bench")
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        group, _, choice = error.missing_cfg_file.rpartition("/")
+        return f"{group}={choice} is unknown; choose from {', '.join(choices(group))}"
+    if found := re.search(r"Could not override '([^']*)'", text):
+        chosen = [override for override in overrides if override.partition("=")[0] in known]
+        keys = list(_keys(OmegaConf.to_container(compose(name, chosen))))
+        group = found[1].partition(".")[0]
+        if close := difflib.get_close_matches(found[1], keys, 1, 0.8):
+            return f"unknown setting '{found[1]}'; did you mean '{close[0]}'?"
+        hint = f"it may need another choice of {group}=" if group in known else "see --help"
+        return f"unknown setting '{found[1]}'; {hint}"
+    if found := re.search(r"Ambiguous value for argument '(.*)'", text):
+        thousands = re.fullmatch(r".*=\d{1,3}(,\d{3})+", found[1])
+        cure = f"write {found[1].replace(',', '')}" if thousands else "write a list as [a,b]"
+        return f"'{found[1]}' has several values; {cure}, or add --multirun"
+    override = getattr(error, "override", None)
+    where = f"'{override}' cannot be read as key=value: " if override else ""
+    return where + text.strip().partition("\n")[0]

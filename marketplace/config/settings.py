@@ -1,0 +1,209 @@
+"""The settings of a study. Their defaults live in `conf/`; docs/settings.md explains them."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from marketplace.records import Frozen, Metric, ReleaseMode, Task
+
+Command = Literal["run", "value", "train"]
+DatasetName = Literal[
+    "digits", "fashion", "mnist", "mnist5k", "cifar10", "diabetes", "breast_cancer"
+]
+PILOT = 1_000  # rows, where the setting is left open
+STRATEGIES = ("fedavg", "fedprox", "scaffold", "fednova")
+
+
+class SimulatedSeller(Frozen):
+    classes: list[NonNegativeInt] | None = None
+    wrong: float = Field(0.0, ge=0, le=1)
+    major: list[NonNegativeInt] = Field(default_factory=list)
+    major_share: float = Field(0.7, gt=0, lt=1)
+    rows: PositiveInt | None = None
+    price: NonNegativeFloat | None = None
+
+
+class MarketSettings(Frozen):
+    name: str
+    path: Path | None = None
+    dataset: DatasetName = "digits"
+    root: Path | None = None
+    sellers: dict[str, SimulatedSeller] | PositiveInt = 3
+    alpha: PositiveFloat | None = None
+    rows: PositiveInt | None = None
+    buyer_rows: PositiveInt | None = None
+    buyer_classes: list[NonNegativeInt] | None = None
+    buyer_labelled: bool = True
+    seed: int | None = None
+
+    @model_validator(mode="after")
+    def _folder_has_a_path(self) -> Self:
+        if self.name == "folder" and self.path is None:
+            raise ValueError("market=folder needs market.path=DIR")
+        return self
+
+
+class ReadOptions(Frozen):
+    """How a party reads its own file."""
+
+    label: str | None = None
+    ignore: list[str] = Field(default_factory=list)
+    keep: list[str] = Field(default_factory=list)
+    categorical: list[str] = Field(default_factory=list)
+    dates: list[str] = Field(default_factory=list)
+    decimal: Literal["point", "comma"] | None = None
+    sheet: str | None = None
+
+
+class DataSettings(ReadOptions):
+    """Reading, and the public facts that the parties' common schema starts from."""
+
+    task: Task | None = None
+    labels: list[str] | None = None
+    bounds: dict[str, tuple[float, float]] | None = None
+    scaling: Literal["auto", "columns", "shared", "none"] = "auto"
+    image_size: int | None = Field(None, ge=4, le=512)
+
+    @field_validator("bounds")
+    @classmethod
+    def _ordered(cls, bounds: Any) -> Any:
+        if bounds and any(low >= high for low, high in bounds.values()):
+            raise ValueError("each bound is [low, high] with low below high")
+        return bounds
+
+    def reading(self) -> ReadOptions:
+        return ReadOptions(**{name: getattr(self, name) for name in ReadOptions.model_fields})
+
+
+class FeatureSettings(Frozen):
+    encoder: str | None = None
+
+
+class ModelSettings(Frozen):
+    name: Literal["linear", "mlp", "cnn", "resnet18", "custom"]
+    hidden: list[PositiveInt] = Field(default_factory=list)
+    target: str | None = Field(None, alias="_target_")
+    args: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("hidden", mode="before")
+    @classmethod
+    def _one_layer(cls, hidden: Any) -> Any:
+        return [hidden] if isinstance(hidden, int) else hidden
+
+    @model_validator(mode="after")
+    def _custom_has_a_class(self) -> Self:
+        if (self.name == "custom") != (self.target is not None):
+            raise ValueError("your own model needs model=custom model._target_=module.Class")
+        return self
+
+    @property
+    def dense(self) -> bool:
+        return self.name in ("linear", "mlp")
+
+
+class StrategySettings(Frozen):
+    name: Literal["fedavg", "fedprox", "scaffold", "fednova", "auto"]
+    mu: NonNegativeFloat = 0.0
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        return STRATEGIES if self.name == "auto" else (self.name,)
+
+
+class TrainingSettings(Frozen):
+    rounds: PositiveInt
+    epochs: PositiveFloat | None
+    batch_size: int = Field(ge=2, le=65_536)
+    lr: PositiveFloat | None
+    momentum: float = Field(ge=0, lt=1)
+    weight_decay: NonNegativeFloat
+
+
+class ReleaseSettings(Frozen):
+    name: ReleaseMode
+    t: float = Field(gt=0, lt=1)
+    k: int = Field(ge=1, le=10_000)
+    sigma: NonNegativeFloat
+    power: Literal[1, 2]
+    group_size: int = Field(10, ge=2)
+    epsilon: float = Field(1.0, ge=0.01, le=100)
+    delta: float = Field(1e-6, ge=1e-12, le=1e-2)
+
+
+class SelectorSettings(Frozen):
+    name: Literal["guarded", "paper", "distance"]
+    confidence: float = Field(0.8, ge=0.5, lt=1)
+    estimator: Literal[
+        "affine", "enhanced", "delta", "linear", "pseudo_quadratic", "quadratic", "rational",
+        "aggwad",
+    ] = "enhanced"  # fmt: skip
+    start: dict[str, NonNegativeFloat] | None = None
+
+
+class RuntimeSettings(Frozen):
+    name: Literal["embedded", "processes", "remote"]
+    state: Path | None = None
+    kit: Path | None = None
+    link: str | None = None
+    patience: PositiveFloat = 900.0
+    message_mb: PositiveFloat = 64.0
+
+
+class Settings(Frozen):
+    market: MarketSettings
+    data: DataSettings
+    features: FeatureSettings
+    model: ModelSettings
+    strategy: StrategySettings
+    training: TrainingSettings
+    release: ReleaseSettings
+    selector: SelectorSettings
+    runtime: RuntimeSettings
+    budget: PositiveInt | None
+    target: PositiveFloat | None
+    spend: PositiveFloat | None
+    prices: dict[str, NonNegativeFloat] | None
+    mixture: dict[str, NonNegativeFloat] | None
+    metric: Metric | None
+    pilot: PositiveInt | None
+    trials: PositiveInt
+    seed: int
+    out: Path | None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.mixture is not None and not sum(self.mixture.values()) > 0:
+            raise ValueError("mixture needs a share above zero for at least one seller")
+        if self.selector.name == "paper" and self.strategy.name == "auto":
+            raise ValueError("strategy=auto needs selector=guarded")
+        if self.release.name == "dp" and self.data.scaling == "none":
+            raise ValueError("release=dp clips scaled rows, so it cannot use data.scaling=none")
+        return self
+
+    def identity(self, command: Command) -> dict[str, Any]:
+        """What decides a study's answer. Where and how it runs are no part of that."""
+        apart: Any = {"runtime": True, "out": True, "market": {"path", "root"}}
+        if not self.data.dates:  # a stored study may lack this key, and must keep its id
+            apart["data"] = {"dates"}
+        return {"command": command, **self.model_dump(mode="json", exclude=apart)}
+
+    def folder(self, command: Command) -> Path:
+        """`out`, or a name that the same command on the same market will come to again."""
+        place = self.market.path or self.runtime.kit
+        where = hashlib.sha256(bytes(place.resolve())).hexdigest()[:4] if place else ""
+        return self.out or Path("studies", f"{command}-{self.study_id(command)}{where}")
+
+    def study_id(self, command: Command) -> str:
+        text = json.dumps(self.identity(command), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:10]

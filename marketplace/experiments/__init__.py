@@ -1,0 +1,1 @@
+"""The paper's experiments and the benchmarks. Nothing that a study runs imports them."""

@@ -1,0 +1,104 @@
+"""Fig. 8: buying without labels. The diabetes data stands in for RSNA Bone Age."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from marketplace.config.compose import configure
+from marketplace.config.settings import Settings
+from marketplace.data.public import load
+from marketplace.events import ignore
+from marketplace.experiments.experiment import Experiment, Findings, spread
+from marketplace.report.canvas import canvas, legend_below
+from marketplace.runtime.launch import launch
+from marketplace.seeds import generator
+from marketplace.selection.mixtures import apportion
+from marketplace.study.result import Result
+
+_BUDGETS = (20, 40, 80, 160)
+
+
+def daved(seller: np.ndarray, buyer: np.ndarray, steps: int = 500) -> np.ndarray:
+    """Lu et al., 2024: row weights that minimise the buyer's mean prediction variance."""
+    weights = np.full(len(seller), 1 / len(seller))
+    for step in range(steps):  # Frank-Wolfe
+        inverse = np.linalg.inv(seller.T @ (weights[:, None] * seller))
+        best = ((buyer @ inverse @ seller.T) ** 2).mean(axis=0).argmax()
+        rate = 2 / (step + 10)
+        weights *= 1 - rate
+        weights[best] += rate
+    return weights
+
+
+class _Trade:
+    """Every method's rows go to the same ridge regression, which is scored on the buyer's rows."""
+
+    def __init__(self, experiment: Experiment, seed: int) -> None:
+        source = load("diabetes")
+        self.x, self.y = source.x / source.x.std(axis=0), source.y
+        self.rng = generator(seed, "unlabelled")
+        self.overrides = experiment.overrides("release=rows", f"seed={seed}")
+
+    def error(self, bought: np.ndarray, buyer: np.ndarray) -> float:
+        guess = Ridge().fit(self.x[bought], self.y[bought]).predict(self.x[buyer])
+        return float(((guess - self.y[buyer]) ** 2).mean())
+
+    def value(self, sellers: list[np.ndarray], buyer: np.ndarray) -> tuple[Result, np.ndarray]:
+        """The valuation, and the first seller's rows from best to worst."""
+        with tempfile.TemporaryDirectory(prefix="fedmarket-") as name:
+            folder = Path(name)
+            (folder / "sellers").mkdir()
+            for number, rows in enumerate(sellers):
+                np.savez(folder / "sellers" / f"{number}.npz", x=self.x[rows], y=self.y[rows])
+            np.savez(folder / "buyer.npz", x=self.x[buyer])
+            settings = configure(Settings, [*self.overrides, "budget=80"])
+            result = launch("value", settings, folder, folder / "out", ignore)
+            scores = next(folder.glob("out/parties/0/studies/*/row_scores.csv"))
+            ranking = np.loadtxt(scores, delimiter=",", skiprows=1)[::-1, 0].astype(int)
+            return result, sellers[0][ranking]
+
+    def one_seller(self) -> dict[str, list[float]]:
+        buyer, seller = np.split(self.rng.permutation(len(self.y)), [50])
+        rankings = {
+            "gradient": self.value([seller], buyer)[1],
+            "random": seller,
+            "DAVED": seller[np.argsort(-daved(self.x[seller], self.x[buyer]), kind="stable")],
+        }
+        return {k: [self.error(rows[:n], buyer) for n in _BUDGETS] for k, rows in rankings.items()}
+
+    def three_sellers(self) -> list[float]:
+        """Sellers hold thirds of the target's range, and the buyer leans to the low end."""
+        by_target = np.argsort(self.y, kind="stable")
+        lean = np.linspace(1, 0, len(by_target)) ** 2
+        buyer = self.rng.choice(by_target, 60, replace=False, p=lean / lean.sum())
+        thirds = np.array_split(by_target[~np.isin(by_target, buyer)], 3)
+        sellers, errors = list(map(self.rng.permutation, thirds)), []
+        path = self.value(sellers, buyer)[0].path or []
+        for mixture in (path[0], path[-1]):
+            rows = apportion(np.array([*mixture.values()]), 80, np.ones(3), np.full(3, 120))
+            bought = [own[:count] for own, count in zip(sellers, rows, strict=True)]
+            errors.append(self.error(np.concatenate(bought), buyer))
+        return errors
+
+
+def selection(experiment: Experiment) -> Findings:
+    trades = [_Trade(experiment, seed) for seed in experiment.seeds]
+    single = [trade.one_seller() for trade in trades]
+    several = np.array([trade.three_sellers() for trade in trades])
+    figure, (left, right) = canvas(1, 2)
+    table = []
+    for name in single[0]:
+        errors = np.array([run[name] for run in single])
+        cells = {f"{n} rows": spread(e, 0) for n, e in zip(_BUDGETS, errors.T, strict=True)}
+        table.append({"method": f"one seller, {name}", **cells})
+        left.plot(_BUDGETS, errors.mean(axis=0), marker="o", label=name)
+    stages = ["even split", "least distance"]
+    for stage, errors in zip(stages, several.T, strict=True):
+        table.append({"method": f"three sellers, {stage}", "80 rows": spread(errors, 0)})
+    left.set(title="one seller", xlabel="rows bought", ylabel="mean squared error")
+    legend_below(figure)
+    right.plot(stages, several.T, color="grey", marker="o", linewidth=0.7)
+    right.set(title="three sellers, one line for each seed", ylabel="mean squared error")
+    return Findings(table, {"one seller": single, "three sellers": several}, figure)

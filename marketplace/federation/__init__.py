@@ -1,0 +1,1 @@
+"""How the platform talks to the parties: messages, the roster, dispatch and batched rounds."""

@@ -1,0 +1,128 @@
+"""One exchange with many parties: bundled, retried, and complete or not at all."""
+
+import math
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from flwr.app import Message, RecordDict
+from flwr.serverapp import Grid
+
+from marketplace.events import Event, Watcher
+from marketplace.federation.envelope import Envelope
+from marketplace.federation.messages import Payload
+from marketplace.federation.replies import UnavailableError, open_reply, refuse
+from marketplace.federation.roster import Roster, dropped_out
+
+_POLL = 0.1
+_RETRY = 2.0  # seconds before a request that failed is sent again
+_SILENCE = 60.0  # seconds before one that may have been lost is; doubled each time
+_REPLY_BYTES = 1 << 30
+
+
+@dataclass
+class _Pending:
+    """All messages for one party, travelling as one."""
+
+    party: str
+    messages: list[Message]
+    silence: float
+    due: float = 0.0
+    ids: dict[str, float] = field(default_factory=dict)  # when each copy on its way was sent
+    reported: bool = False
+
+    def __post_init__(self) -> None:
+        alone = len(self.messages) == 1
+        self.parts = [Envelope.from_record(m.content, arrays=not alone) for m in self.messages]
+        bundle = Envelope([payload for part in self.parts for payload in part.payloads])
+        self.nonce = self.parts[0].nonce if alone else bundle.nonce
+        self.content = self.messages[0].content if alone else bundle.to_record()
+
+    def replies(self, reply: Message) -> list[Message]:
+        """One reply to each message, from the party that was asked and not the one claimed."""
+        alone, count = len(self.messages) == 1, sum(len(part.payloads) for part in self.parts)
+        payloads = open_reply(self.party, reply, self.nonce, count, arrays=not alone)
+        # No reply to a request with weights is larger than the request, bar its few numbers.
+        sent = _size(self.content)
+        if _size(reply.content) > (sent + (1 << 20) if sent else _REPLY_BYTES):
+            raise refuse(self.party, "it is larger than any answer to the request can be")
+        if alone:
+            return [Message(reply.content, reply_to=self.messages[0])]
+        stream = iter(payloads)
+        return [
+            Message(Envelope([next(stream) for _ in p.payloads], p.nonce).to_record(), reply_to=m)
+            for p, m in zip(self.parts, self.messages, strict=True)
+        ]
+
+
+def _size(content: RecordDict) -> int:
+    return sum(len(a.data) for record in content.array_records.values() for a in record.values())
+
+
+class Dispatcher:
+    """`exchanges` counts round trips, which set a study's duration on a real SuperLink."""
+
+    def __init__(self, grid: Grid, roster: Roster, patience: float, watch: Watcher) -> None:
+        self.grid, self.roster, self.watch = grid, roster, watch
+        self.nodes = roster.gather(grid, patience, watch)
+        self.exchanges = 0
+        self._patience, self._slowest = patience, 0.0
+        self._names = {node: name for name, node in self.nodes.items()}
+
+    def ask(self, requests: Mapping[str, Payload]) -> dict[str, Payload]:
+        envelopes = {party: Envelope([payload]) for party, payload in requests.items()}
+        messages = [Message(e.to_record(), self.nodes[p], "query") for p, e in envelopes.items()]
+        replies = self.exchange(messages)
+        return {
+            party: open_reply(party, reply, envelope.nonce, 1)[0]
+            for (party, envelope), reply in zip(envelopes.items(), replies, strict=True)
+        }
+
+    def exchange(self, messages: Iterable[Message]) -> list[Message]:
+        """The replies, in the order of the messages."""
+        messages, by_party = list(messages), dict[str, list[Message]]()
+        for message in messages:
+            by_party.setdefault(self._names[message.metadata.dst_node_id], []).append(message)
+        silence = max(_SILENCE, min(3 * self._slowest, self._patience / 3))
+        waiting = {party: _Pending(party, own, silence) for party, own in by_party.items()}
+        answers, began = {}, time.monotonic()
+        while waiting:
+            self._send([e for e in waiting.values() if e.due <= time.monotonic()])
+            owners = {sent: request for request in waiting.values() for sent in request.ids}
+            for reply in self.grid.pull_messages(list(owners)) if owners else ():
+                request = owners.get(reply.metadata.reply_to_message_id)
+                if request is None or request.party not in waiting:
+                    continue
+                took = time.monotonic() - request.ids.pop(reply.metadata.reply_to_message_id)
+                try:
+                    answers[request.party] = iter(request.replies(reply))
+                    del waiting[request.party]
+                    self._slowest = max(self._slowest, took)
+                except UnavailableError as error:
+                    request.due = time.monotonic() + _RETRY
+                    self._report(request, f"{error}; asking again")
+            if waiting and time.monotonic() - began > self._patience:
+                raise dropped_out(waiting, self._patience)
+            time.sleep(_POLL if waiting else 0)
+        self.exchanges += bool(messages)
+        return [next(answers[self._names[m.metadata.dst_node_id]]) for m in messages]
+
+    def _send(self, pending: list[_Pending]) -> None:
+        online = self.roster.online(self.grid) if pending else {}
+        for request in pending:
+            request.due = time.monotonic() + _RETRY
+            if request.party not in online:
+                self._report(request, f"Waiting for '{request.party}'")
+                continue
+            kind = request.messages[0].metadata.message_type
+            ttl = math.ceil(self._patience) + 3600
+            message = Message(request.content, online[request.party], kind, ttl=ttl)
+            if sent := next(iter(self.grid.push_messages([message])), None):
+                request.silence *= 2 if request.ids else 1
+                request.ids[sent] = time.monotonic()
+                request.due = time.monotonic() + request.silence
+
+    def _report(self, request: _Pending, text: str) -> None:
+        if not request.reported:
+            request.reported = True
+            self.watch(Event(text=text))

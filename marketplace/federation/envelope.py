@@ -1,0 +1,78 @@
+"""Parcels in an envelope, as a Flower record and as bytes. Neither form uses pickle."""
+
+import json
+import secrets
+from dataclasses import dataclass, field
+from typing import Literal, cast
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from safetensors.numpy import load, save
+
+from marketplace.federation.messages import Arrays, Payload
+
+PROTOCOL = 1
+Status = Literal["ok", "refused", "failed", "unavailable"]
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """All that one party is asked, or answers, in one exchange.
+
+    A reply repeats the request's nonce. Flower does not check who sent a reply; only the party
+    that received the request knows the nonce.
+    """
+
+    payloads: list[Payload]
+    nonce: str = field(default_factory=lambda: secrets.token_hex(16))
+    status: Status = "ok"
+    reason: str = ""
+
+    def declined(self, status: Status, reason: str) -> "Envelope":
+        return Envelope([], self.nonce, status, reason)
+
+    def to_record(self) -> RecordDict:
+        head, arrays = self._flatten()
+        stacked = ArrayRecord({name: Array(array) for name, array in arrays.items()})
+        return RecordDict({"head": ConfigRecord({"json": head}), "arrays": stacked})
+
+    @classmethod
+    def from_record(cls, record: RecordDict, arrays: bool = True) -> "Envelope":
+        found = record.array_records["arrays"].items() if arrays else ()
+        head = cast(str, record.config_records["head"]["json"])
+        return cls._unflatten(head, {name: array.numpy() for name, array in found})
+
+    def to_bytes(self) -> bytes:
+        head, arrays = self._flatten()
+        return save({**arrays, "head": np.frombuffer(head.encode(), dtype=np.uint8)})
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Envelope":
+        arrays = load(content)
+        return cls._unflatten(arrays.pop("head").tobytes().decode(), arrays)
+
+    def _flatten(self) -> tuple[str, Arrays]:
+        head = {
+            "protocol": PROTOCOL,
+            "nonce": self.nonce,
+            "status": self.status,
+            "reason": self.reason,
+            "bodies": [payload.body for payload in self.payloads],
+        }
+        arrays = {
+            f"{number}/{name}": np.ascontiguousarray(array)
+            for number, payload in enumerate(self.payloads)
+            for name, array in payload.arrays.items()
+        }
+        return json.dumps(head), arrays
+
+    @classmethod
+    def _unflatten(cls, text: str, arrays: Arrays) -> "Envelope":
+        head = json.loads(text)
+        if head["protocol"] != PROTOCOL:
+            raise ValueError("the two sides run versions of fedmarket with different protocols")
+        payloads = [Payload(str(body), {}) for body in head["bodies"]]
+        for key, array in arrays.items():
+            number, _, name = key.partition("/")
+            payloads[int(number)].arrays[name] = array
+        return cls(payloads, str(head["nonce"]), head["status"], str(head["reason"]))

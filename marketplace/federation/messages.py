@@ -1,0 +1,205 @@
+"""The fixed set of requests that a party answers, and their replies."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from marketplace.config.settings import ModelSettings, ReleaseSettings
+from marketplace.records import Frozen, Metric, ReleaseMode, Role, Task
+from marketplace.schema import Kind, Schema
+
+DP_WIDTH = 36  # features in a differentially private release
+Arrays = dict[str, np.ndarray]
+Source = Literal["pilot", "stock", "best"]  # where a seller draws the rows of a training
+
+
+@dataclass(frozen=True)
+class Payload:
+    """One request or reply as it travels: a JSON body and named arrays."""
+
+    body: str
+    arrays: Arrays = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, body: Frozen, **arrays: np.ndarray) -> "Payload":
+        return cls(body.model_dump_json(), arrays)
+
+
+class Terms(Frozen):
+    """What the parties of one study have in common. Every request after the first repeats it."""
+
+    study: str = Field(pattern=r"^[0-9a-f]{1,32}$")
+    seed: int
+    pilot: PositiveInt
+    release: ReleaseSettings
+    labelled: bool  # whether the buyer has labels
+
+
+class Sgd(Frozen):
+    lr: PositiveFloat
+    batch_size: int = Field(ge=2, le=65_536)
+    momentum: float = Field(0.0, ge=0, lt=1)
+    weight_decay: NonNegativeFloat = 0.0
+
+
+class Agreement(Frozen):
+    """The terms, the schema and the model: all that a party needs to train or score."""
+
+    terms: Terms
+    layout: Schema
+    model: ModelSettings
+    sgd: Sgd
+    metric: Metric
+
+
+class Hello(Frozen):
+    kind: Literal["hello"] = "hello"
+    study: str = Field(pattern=r"^[0-9a-f]{1,32}$")
+    release: ReleaseSettings
+    model: ModelSettings | None
+    encoder: str | None
+
+
+class Header(Frozen):
+    """A party's public face: sizes, column names and the limits that its owner set."""
+
+    name: str
+    role: Role
+    version: str  # a keyed hash that changes when the data does
+    kind: Kind
+    shape: tuple[PositiveInt, ...]
+    resizable: bool = False
+    columns: dict[str, bool | None] = Field(default_factory=dict)  # is it numeric? None if empty
+    left_out: list[str] = Field(default_factory=list)
+    labels: Literal["none", "text", "classes", "numbers", "scattered", "unclear"]
+    stock: PositiveInt
+    min_rows: PositiveInt
+    encoder_width: PositiveInt | None = None
+    notes: list[str] = Field(default_factory=list)
+
+
+class Describe(Frozen):
+    kind: Literal["describe"] = "describe"
+    terms: Terms
+    task: Task
+    labels: bool  # which parts are wanted
+    categories: list[str]
+    moments: Literal["none", "columns", "shared"]
+    columns: list[str]
+    target: bool
+
+    @property
+    def parts(self) -> int:
+        return self.labels + bool(self.categories) + (self.moments != "none") + self.target
+
+
+class Moments(Frozen):
+    count: NonNegativeFloat = 0.0
+    mean: float = 0.0
+    variance: NonNegativeFloat = 0.0
+
+
+class Profile(Frozen):
+    labels: list[str] = Field(default_factory=list)
+    categories: dict[str, list[str]] = Field(default_factory=dict)
+    moments: list[Moments] = Field(default_factory=list)
+    target: Moments = Moments()
+
+
+class Release(Frozen):
+    """Answered with the arrays `points` and `mass`."""
+
+    kind: Literal["release"] = "release"
+    terms: Terms
+    layout: Schema
+    described: Describe  # what the same study asked before; under dp they share one epsilon
+
+
+class Job(Frozen):
+    """One model's round at one seller. The seller draws the rows; no index is ever sent."""
+
+    rows: PositiveInt
+    steps: int = Field(ge=1, le=10_000_000)
+    sample_seed: NonNegativeInt
+    order_seed: NonNegativeInt
+    source: Source = "pilot"
+
+
+class Train(Frozen):
+    """Sent with `weights` (jobs, size), and under SCAFFOLD with `corrections`."""
+
+    kind: Literal["train"] = "train"
+    agreement: Agreement
+    jobs: list[Job] = Field(min_length=1)
+    mu: NonNegativeFloat = 0.0
+
+
+class Trained(Frozen):
+    """Sent with `weights`. A job that diverged has no loss, and its weights come back unchanged."""
+
+    rows: list[PositiveInt]
+    losses: list[NonNegativeFloat | None]
+
+
+class Evaluate(Frozen):
+    kind: Literal["evaluate"] = "evaluate"
+    agreement: Agreement
+
+
+class Score(Frozen):
+    value: NonNegativeFloat
+    error: NonNegativeFloat  # the standard error from the buyer's finite sample
+    rows: PositiveInt
+
+
+class Scores(Frozen):
+    scores: list[Score | None]
+
+
+class Deliver(Frozen):
+    """Hands over the final `weights`. Answered with their score on the held-out rows."""
+
+    kind: Literal["deliver"] = "deliver"
+    agreement: Agreement
+
+
+class Appraise(Frozen):
+    """Returns the `gradients` of a seller's own released points, for it to keep."""
+
+    kind: Literal["appraise"] = "appraise"
+    release: Release
+
+
+class Statement(Frozen):
+    rows: NonNegativeInt
+    payment: float | None = None
+    contribution: float | None = None
+    contribution_error: float | None = None
+
+
+class Settle(Frozen):
+    kind: Literal["settle"] = "settle"
+    terms: Terms
+    statement: Statement
+
+
+class Done(Frozen):
+    pass
+
+
+Request = Annotated[
+    Hello | Describe | Release | Train | Evaluate | Deliver | Appraise | Settle,
+    Field(discriminator="kind"),
+]
+
+
+def release_width(mode: ReleaseMode, layout: Schema, labelled: bool) -> int:
+    """The number of coordinates of a released point."""
+    width = min(layout.feature_width, DP_WIDTH) if mode == "dp" else layout.feature_width
+    if not labelled:
+        return width
+    if layout.task == "regression":
+        return width + 1
+    return width * (2 if mode == "dp" else 3)

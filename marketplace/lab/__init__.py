@@ -1,1 +1,0 @@
-"""Simulated markets, the privacy audit, the paper's experiments and the benchmarks."""

@@ -1,1 +1,0 @@
-"""The ServerApp: it runs a study over a Flower grid, and never opens a party's data."""

@@ -1,0 +1,68 @@
+"""A party's rows, or the means of their groups, as a measure whose points carry their labels."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from marketplace.ot.groups import group_means, merge_small_classes, partition
+from marketplace.ot.measure import Measure, class_statistics
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """For each row, its group and its class after small classes were merged."""
+
+    groups: np.ndarray
+    classes: np.ndarray
+
+    def at_least(self, size: int) -> "Grouping":
+        """Join neighbouring groups up to `size` rows. Joining reveals nothing new."""
+        counts = np.bincount(self.groups)
+        if counts.min() >= size:
+            return self
+        joined, number, rows = np.empty(len(counts), dtype=np.int64), 0, 0
+        for group, count in enumerate(counts):
+            joined[group], rows = number, rows + count
+            if rows >= size:
+                number, rows = number + 1, 0
+        return Grouping(np.minimum(joined, max(number - 1, 0))[self.groups], self.classes)
+
+
+def _with_target(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The standardised target weighs as much as all the features together."""
+    return np.column_stack([x, math.sqrt(x.shape[1]) * y])
+
+
+def in_own_units(
+    x: np.ndarray, y: np.ndarray | None, by_column: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Undo the common scaling. Groups are kept, and should not depend on who else took part."""
+    if by_column:
+        x = (x - x.mean(axis=0)) / np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+    if y is not None and y.dtype.kind == "f" and np.ptp(y) > 0:
+        y = y / y.std() * np.sqrt(x.var(axis=0).mean())
+    return x, y
+
+
+def group(x: np.ndarray, y: np.ndarray | None, size: int) -> Grouping:
+    """y holds class numbers, or float targets, or is None."""
+    classes = np.zeros(len(x), dtype=np.int64)
+    if y is not None and y.dtype.kind == "f":
+        x = _with_target(x, y)
+    elif y is not None:
+        classes = merge_small_classes(x, y + 1, size)
+    return Grouping(partition(x, classes, size), classes)
+
+
+def summarise(x: np.ndarray, y: np.ndarray | None, grouping: Grouping | None = None) -> Measure:
+    """One point for each row, or with a grouping one for each group, weighted by its size."""
+    if y is not None and y.dtype.kind == "f":
+        x, y = _with_target(x, y), None
+    if grouping is None:
+        return Measure.uniform(x if y is None else np.hstack([x, class_statistics(x, y)]))
+    means, counts = group_means(x, grouping.groups)
+    if y is not None:
+        first_rows = np.unique(grouping.groups, return_index=True)[1]
+        means = np.hstack([means, class_statistics(x, grouping.classes, first_rows)])
+    return Measure(means, counts.astype(np.float64))

@@ -1,1 +1,0 @@
-"""What travels between machines and into the store: settings, messages and results."""

@@ -1,0 +1,39 @@
+"""The ServerApp on a real SuperLink.
+
+Flower sends a run's config to every node, and settings are not the parties' business. So the
+command that starts this app leaves its commission in a folder, and reads the news from there.
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from marketplace.errors import MarketError
+from marketplace.events import Event, Mailbox, Watcher
+from marketplace.study.pipeline import conduct
+from marketplace.study.request import StudyRequest
+
+
+def server_app(work: Callable[[StudyRequest, Grid, Watcher], object]) -> ServerApp:
+    def main(grid: Grid, context: Context) -> None:
+        mailbox = Mailbox(Path(os.environ[Mailbox.VARIABLE]))
+        with FileLock(mailbox.alive):
+            mailbox.post(Event(text="Platform started", done=1, total=1))
+            commission = StudyRequest.model_validate_json(mailbox.commission.read_bytes())
+            try:
+                work(commission, grid, mailbox.post)
+            except MarketError as error:
+                mailbox.finish(error.status, str(error))
+            else:
+                mailbox.finish(0, "")
+
+    app = ServerApp()
+    app.main()(main)
+    return app
+
+
+app = server_app(conduct)

@@ -1,0 +1,94 @@
+"""What the buyer should know about the parties' data, though it does not stop a study."""
+
+from collections.abc import Iterator
+
+from marketplace.config.settings import Settings
+from marketplace.errors import quoted
+from marketplace.federation.messages import Header, Profile, Release
+from marketplace.schema import fold, label_key
+
+_NAMED = 10
+
+
+def remarks(
+    settings: Settings, headers: dict[str, Header], profiles: dict[str, Profile], release: Release
+) -> list[str]:
+    """The buyer comes first in `headers` and in `profiles`."""
+    noisy = settings.release.name == "dp"
+    return [
+        *_from_readers(headers),
+        *([] if noisy else _vocabularies(profiles)),
+        *_guesses(settings, headers, release),
+        *_unused(settings, release),
+    ]
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return quoted(names[:_NAMED]) + more
+
+
+def _from_readers(headers: dict[str, Header]) -> Iterator[str]:
+    by_note: dict[str, list[str]] = {}
+    for name, header in headers.items():
+        empty = [column for column, numeric in header.columns.items() if numeric is None]
+        for note in [*header.notes, *(f"column '{column}' is empty" for column in empty)][:20]:
+            by_note.setdefault("".join(filter(str.isprintable, note[:200])), []).append(name)
+    for note, names in by_note.items():
+        yield f"At {'every party' if len(names) == len(headers) else quoted(names)}, {note}."
+    if {"table", "array"} <= {header.kind for header in headers.values()}:
+        yield "Arrays have no column names, so their features were matched to columns by position."
+
+
+def _vocabularies(profiles: dict[str, Profile]) -> Iterator[str]:
+    """Words that a seller and the buyer do not share may be two spellings of one thing."""
+    (_, buyer), *sellers = profiles.items()
+    wanted = {label_key(label): label for label in buyer.labels}
+    sold = {name: set(map(label_key, own.labels)) for name, own in sellers}
+    on_sale = set().union(*sold.values())
+    if unsold := [label for key, label in wanted.items() if key not in on_sale]:
+        yield f"No seller has the buyer's labels {_some(unsold)}, so no model can learn them."
+    if wanted and (apart := [name for name, own in sold.items() if own.isdisjoint(wanted)]):
+        yield (
+            f"None of the labels of {_some(apart)} is among the buyer's. "
+            "If they mean the same classes, spell them alike."
+        )
+    for column, known in buyer.categories.items():
+        named = {name: set(own.categories.get(column, [])) for name, own in sellers}
+        if known and (apart := [n for n, own in named.items() if own and own.isdisjoint(known)]):
+            yield (
+                f"In column '{column}', no common value of {_some(apart)} is common at the buyer. "
+                "If they mean the same, spell them alike."
+            )
+
+
+def _guesses(settings: Settings, headers: dict[str, Header], release: Release) -> Iterator[str]:
+    """What was settled for the user, and might have been meant otherwise."""
+    layout, kinds = release.layout, {header.labels for header in headers.values()}
+    if release.described.labels and settings.release.name == "dp":
+        yield "The labels were found under noise, which hides rare ones. List all in data.labels."
+    if not (settings.data.task or settings.metric or kinds & {"text", "numbers"}):
+        if layout.task == "regression":
+            yield "The labels were taken as quantities. data.task=classification changes that."
+        elif len(layout.labels) > 20:
+            yield "The labels were taken as classes. data.task=regression changes that."
+    shared = release.described.moments == "shared" and settings.data.scaling != "shared"
+    if shared and settings.release.name == "dp" and len(layout.shape) == 1:
+        yield "All features share one scale. If their units differ, give each in data.bounds."
+
+
+def _unused(settings: Settings, release: Release) -> Iterator[str]:
+    """Columns and settings that have no effect."""
+    columns, market = release.layout.columns, settings.market
+    if lost := [column.name for column in columns if column.categories == []]:
+        why = (
+            "stood out from the noise; data.labels and data.bounds leave more of epsilon for that"
+            if settings.release.name == "dp"
+            else "is common enough to be named"
+        )
+        yield f"The model does not use {_some(lost)}, in which no value {why}."
+    known = {"features", "label", *(fold(column.name) for column in columns)}
+    if strays := [name for name in settings.data.bounds or {} if fold(name) not in known]:
+        yield f"data.bounds names {_some(strays)}, which is no column in use."
+    if market.path and market.name != "folder" and settings.runtime.name != "remote":
+        yield f"market={market.name} is simulated, so market.path was not read; see market=folder."

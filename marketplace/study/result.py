@@ -1,0 +1,115 @@
+"""The content of result.json. A field that does not apply is None."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from marketplace.config.settings import Command
+from marketplace.errors import InputError, explain
+from marketplace.federation.messages import Statement
+from marketplace.records import Frozen, Metric
+
+
+class Interval(Frozen):
+    """A predicted score. `low` and `high` bound a 90% interval."""
+
+    score: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Achieved(Frozen):
+    score: float
+    error: float
+    rows: int
+
+
+class SellerResult(Frozen):
+    distance: float
+    gradient: float
+    stock: int
+    price: float | None = None
+    statement: Statement | None = None
+
+
+class Offer(Frozen):
+    """A purchase and the score expected from it."""
+
+    budget: int
+    cost: float | None
+    rows: dict[str, int]
+    predicted: Interval
+
+
+class TrialResult(Frozen):
+    wave: int
+    strategy: str
+    mixture: dict[str, float]
+    rows: dict[str, int]
+    distance: float
+    score: float | None
+    loss: float | None
+    diverged: bool
+    held_out: float | None = None  # its score as predicted from the other trials
+
+
+class AggregatorResult(Frozen):
+    """The paper's compatibility signal: Spearman's correlation of distance and score."""
+
+    trials: int
+    diverged: int
+    correlation: float | None
+    low: float | None
+    high: float | None
+    loss: float | None
+    predicted: Interval | None = None
+
+
+class Privacy(Frozen):
+    release: str
+    group_size: int | None = None
+    epsilon: float | None = None
+    delta: float | None = None
+
+
+class Result(Frozen):
+    format: Literal[1] = 1
+    command: Command
+    metric: Metric | None = None
+    strategy: str | None = None
+    selector: str | None = None
+    sellers: dict[str, SellerResult]
+    mixture: dict[str, float] | None = None
+    rows: dict[str, int] | None = None
+    cost: float | None = None
+    distance: float | None = None
+    aggwad: float | None = None
+    predicted: Interval | None = None
+    achieved: Achieved | None = None
+    target: float | None = None
+    reachable: bool | None = None
+    best_reachable: Offer | None = None
+    even_split: Offer | None = None
+    beats_even_split: bool | None = None
+    estimator: str | None = None
+    curve: list[Offer] | None = None
+    frontier: list[Offer] | None = None
+    path: list[dict[str, float]] | None = None
+    aggregators: dict[str, AggregatorResult] | None = None
+    history: list[TrialResult] = Field(default_factory=list)
+    privacy: Privacy
+    warnings: list[str] = Field(default_factory=list)
+    trials: int = 0
+    exchanges: int = 0
+
+
+def load_result(study: str | Path) -> Result:
+    """Read the result in a study's folder."""
+    path = Path(study) / "result.json"
+    try:
+        return Result.model_validate_json(path.read_bytes())
+    except OSError:
+        raise InputError(f"{path} cannot be read; give the folder of a finished study") from None
+    except ValidationError as error:
+        raise InputError(f"{path} is not a result of format 1: {explain(error, 'field')}") from None

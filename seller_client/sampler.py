@@ -1,0 +1,55 @@
+"""Draws the rows of each training, and keeps in memory only the rows in use."""
+
+import numpy as np
+
+from marketplace.data.dataset import Dataset
+from marketplace.data.encoder import model_inputs
+from marketplace.errors import RefusalError
+from marketplace.federation.messages import Agreement, Job
+from marketplace.party.ledger import Ledger, key_of
+from marketplace.schema import Schema
+
+_USABLE = 0.9  # of the rows asked for; with fewer, the buyer would not get what it pays for
+
+
+def ranking_key(data: Dataset, study: str) -> str:
+    return key_of("ranking", data.fingerprint, study)
+
+
+class RowSampler:
+    def __init__(self, data: Dataset, stock: np.ndarray, ledger: Ledger) -> None:
+        self._data, self._stock, self._ledger = data, stock, ledger
+        self._layout: Schema | None = None
+        self._rows = self._x = self._y = np.empty(0, dtype=np.int64)
+
+    def take(
+        self, agreement: Agreement, jobs: list[Job], pilot: int
+    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """Inputs, targets, and each job's rows as positions in them."""
+        layout = agreement.layout
+        if layout != self._layout:
+            assert self._data.labels is not None
+            self._layout, self._rows = layout, self._rows[:0]
+            self._y = self._data.labels.under(layout)
+        samples = [self._draw(job, agreement, pilot) for job in jobs]
+        needed = np.unique(np.concatenate(samples))
+        if not np.isin(needed, self._rows).all():
+            self._x, self._rows = model_inputs(self._data, needed, layout), needed
+        return self._x, self._y[self._rows], [np.searchsorted(self._rows, s) for s in samples]
+
+    def _draw(self, job: Job, agreement: Agreement, pilot: int) -> np.ndarray:
+        if job.source == "best":
+            ranking = self._ledger.recall(ranking_key(self._data, agreement.terms.study))
+            rows = np.frombuffer(ranking or b"", dtype=np.int64)
+        else:
+            rows = self._stock[:pilot] if job.source == "pilot" else self._stock
+            rows = np.random.default_rng(job.sample_seed).permutation(rows)
+        if job.rows > len(rows):
+            raise RefusalError(f"it has {len(rows)} rows for this purpose, not {job.rows}")
+        if agreement.layout.task == "classification":
+            rows = rows[self._y[rows] >= 0]  # under dp, the agreed labels may lack a rare one
+        if len(rows) < _USABLE * job.rows:
+            raise RefusalError(
+                "many of its labels are not in the study's list; give data.labels in full"
+            )
+        return rows[: job.rows]

@@ -1,0 +1,97 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from marketplace.config.compose import choices
+from marketplace.data.public import _DEBIAN_FASHION, load
+from marketplace.errors import MarketError
+from marketplace.experiments.bench.growth import metered
+from marketplace.experiments.paper import fedwad
+from marketplace.experiments.paper.sweeps import grid
+from marketplace.experiments.paper.unlabelled import daved
+from tests.helpers import blobs
+
+TINY = "cases=[digits]", "seeds=[0]", "mixtures=8", "scale=0.013", "training.rounds=2"
+
+
+def dealt(cli, *settings):
+    assert cli("simulate", *settings, "out=m")[0] == 0
+    return {path.stem: dict(np.load(path)) for path in Path("m").rglob("*.npz")}
+
+
+@pytest.mark.parametrize("name", sorted(set(choices("market")) - {"folder"}))
+def test_no_row_is_dealt_twice(cli, name):
+    rows = [row.tobytes() for party in dealt(cli, f"market={name}").values() for row in party["x"]]
+    assert len(set(rows)) == len(rows) > 600
+
+
+def test_the_messy_market_is_as_described(cli):
+    source, parties = load("digits"), dealt(cli, "market=messy")
+    truth = dict(zip(map(bytes, source.x), source.y, strict=True))
+    assert set(parties["buyer"]["y"]) == {0, 2, 4, 5, 7, 9} and set(parties["c"]["y"]) == {5, 7, 9}
+    wrong = {
+        n: np.mean([truth[bytes(row)] for row in p["x"]] != p["y"]) for n, p in parties.items()
+    }
+    assert wrong == pytest.approx(
+        {"a": 0, "b": 0, "c": 0.6, "d": 0, "e": 0.6, "buyer": 0}, abs=0.01
+    )
+
+
+@pytest.mark.parametrize("name", ["fig1", "fig3", "fig4", "fig5", "fig6", "fig7", "fig9", "table2"])
+def test_each_experiment_writes_a_figure_and_its_numbers(cli, name):
+    status, _, errors = cli("reproduce", name, *TINY, "trials=6", "market.rows=200")
+    assert status == 0, errors
+    assert json.loads(Path(f"results/{name}.json").read_text())["table"][0]["data"] == "digits"
+    assert Path(f"results/{name}.png").stat().st_size > 5_000
+
+
+@pytest.mark.skipif(not _DEBIAN_FASHION.is_dir(), reason="needs Debian's dataset-fashion-mnist")
+def test_the_benchmark_compares_equal_answers(cli):
+    status, printed, _ = cli("bench", "cases=[mlp]", "training.rounds=1", "market.rows=1500")
+    assert status == 0 and "updates within 0." in printed
+
+
+def test_the_strategies_are_set_against_outside_values(cli):
+    small = "market.dataset=digits", "market.buyer_rows=200", "training.rounds=2"
+    status, _, errors = cli("reproduce", "aggregators", *small, "cases=[scaffold]")
+    assert status == 0, errors
+    found = json.loads(Path("results/aggregators.json").read_text())
+    [row], [rounds] = found["table"], found["details"]["scaffold"]
+    assert len(rounds) == 2 and float(row["gap"]) == pytest.approx(max(rounds) - 88.44, abs=0.01)
+
+
+def test_the_grid_search_is_at_the_users_budget(cli):
+    small = "market.dataset=digits", "budget=150", "trials=4", "training.rounds=1"
+    status, _, errors = cli("bench", "grid", "cases=[skew]", *small)
+    assert status == 0, errors
+    [row] = json.loads(Path("results/grid.json").read_text())["table"]
+    assert (row["budget"], row["grid points"]) == (150, 66)
+
+
+def test_a_commands_peak_memory_is_its_own():
+    ballast = np.ones(40_000_000)  # 320 MB in this process
+    idle, busy = (metered([sys.executable, "-c", f"b'x' * {n}"])[1] for n in (0, 200_000_000))
+    assert idle < 50 and 200 < busy < 250 < ballast.nbytes / 1e6
+
+
+def test_a_metered_command_that_fails_says_why():
+    with pytest.raises(MarketError, match="division by zero"):
+        metered([sys.executable, "-c", "1 / 0"])
+
+
+def test_the_grid_has_every_mixture_in_tenths():
+    assert len(np.unique(grid(3), axis=0)) == 66 and grid(3).sum(axis=1) == pytest.approx(1)
+
+
+def test_fedwad_approaches_the_exact_distance_from_above():
+    rng = np.random.default_rng(0)
+    seller, buyer = blobs(rng, 60, [0, 1]), blobs(rng, 60)
+    early, late = (fedwad.fedwad(iterations=n)([seller], buyer) for n in (1, 20))
+    assert fedwad.exact([seller], buyer) <= late < early
+
+
+def test_daved_weighs_the_rows_in_the_buyers_direction():
+    assert daved(np.repeat(np.eye(3), 2, axis=0), np.eye(3)[1:2]).argmax() in (2, 3)

@@ -1,0 +1,145 @@
+"""Lost, late, forged and malformed replies; and studies that are killed."""
+
+import json
+import random
+import subprocess
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from marketplace import api
+from marketplace.errors import MarketError
+from marketplace.federation import dispatcher
+from marketplace.federation.messages import Payload
+from marketplace.runtime.embedded import EmbeddedGrid
+from marketplace.study.store import Store
+from tests.helpers import FEDMARKET, QUICK, answer, on, result_in, rounds_done, tamper, wait_for
+
+
+@pytest.fixture
+def study(market, monkeypatch):
+    monkeypatch.setattr(dispatcher, "_POLL", 0)
+    monkeypatch.setattr(dispatcher, "_RETRY", 0)
+    monkeypatch.setattr(dispatcher, "_SILENCE", 0.01)
+
+    def run(*overrides, out="out"):
+        return answer(api.run(*on(market), *QUICK, *overrides, out=out).model_dump())
+
+    return run
+
+
+def test_the_order_of_replies_does_not_matter(study, monkeypatch):
+    expected, rng = study("strategy=auto", out="plain"), random.Random(0)
+    pull = EmbeddedGrid.pull_messages
+    monkeypatch.setattr(
+        EmbeddedGrid, "pull_messages", lambda grid, ids: pull(grid, [rng.choice(ids)])
+    )
+    assert study("strategy=auto") == expected
+
+
+def test_lost_and_forged_replies_are_asked_for_again(study, monkeypatch):
+    expected, rng, faults = study("strategy=scaffold", out="plain"), random.Random(0), []
+
+    def unreliable(party, kind, reply):
+        junk = [Payload(p.body, {k: 0 * v for k, v in p.arrays.items()}) for p in reply.payloads]
+        forged = replace(reply, payloads=junk, nonce="0" * 32)
+        faults.append(fault := rng.randrange(8))
+        return [None, forged, reply.declined("unavailable", "down"), reply][min(fault, 3)]
+
+    tamper(monkeypatch, unreliable)
+    assert study("strategy=scaffold") == expected
+    assert {0, 1, 2} <= set(faults)
+
+
+def test_a_party_that_drops_out_stops_the_study_by_name_and_it_resumes(study, monkeypatch):
+    expected, sent = study(out="plain"), []
+
+    def dropping(party, kind, reply):
+        sent.append((party, kind))
+        return None if party == "b" and sent.count(("b", "train")) > 4 else reply
+
+    with monkeypatch.context() as patch, pytest.raises(MarketError, match="no answer from 'b'"):
+        tamper(patch, dropping)
+        study("runtime.patience=1")
+    assert study() == expected
+
+
+def body(**changes):
+    return lambda p: Payload(json.dumps(json.loads(p.body) | changes), p.arrays)
+
+
+def array(name, change):
+    return lambda p: Payload(p.body, p.arrays | {name: change(p.arrays[name])})
+
+
+@pytest.mark.parametrize(
+    ("sender", "kind", "change", "says"),
+    [
+        ("b", "train", array("weights", lambda w: w * np.nan), "NaN"),
+        ("b", "train", array("weights", lambda w: w[:, 1:]), "shape"),
+        ("b", "train", array("weights", lambda w: w.astype(int)), "floating-point"),
+        ("b", "train", array("weights", lambda w: np.ones(10**6)), "larger than"),
+        ("b", "train", body(rows=[10**6]), "numbers of rows"),
+        ("b", "train", body(losses=[]), "one loss"),
+        ("b", "release", array("points", lambda x: x + np.inf), "infinite"),
+        ("b", "release", array("points", lambda x: x[:, 1:]), "shape"),
+        ("b", "release", array("mass", lambda m: -m), "without mass"),
+        ("b", "describe", body(moments=[]), "describes 0 features"),
+        ("b", "hello", body(name="a"), "claims to be the seller 'a'"),
+        ("b", "hello", body(role="buyer"), "claims to be the buyer"),
+        ("b", "hello", lambda p: Payload("{"), "JSON"),
+        ("buyer", "evaluate", body(scores=[]), "0 scores"),
+    ],
+)
+def test_a_bad_reply_is_refused_with_its_senders_name(
+    study, monkeypatch, sender, kind, change, says
+):
+    def spoil(party, asked, reply):
+        spoiled = (party, asked) == (sender, kind)
+        return replace(reply, payloads=list(map(change, reply.payloads))) if spoiled else reply
+
+    tamper(monkeypatch, spoil)
+    with pytest.raises(MarketError, match=f"'{sender}' was refused: .*{says}"):
+        study()
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("choice", ["strategy=scaffold", "strategy=auto", "selector=paper"])
+def test_a_study_killed_at_random_writes_resumes_without_repeating_work(study, monkeypatch, choice):
+    sent, rng, put = [], random.Random(choice), Store.put
+    tamper(monkeypatch, lambda party, kind, reply: sent.append((party, kind)) or reply)
+    expected, needed = study(choice, "trials=12", out="plain"), sent.count(("a", "train"))
+    sent.clear()
+
+    def fragile(store, *arguments, **options):
+        put(store, *arguments, **options)
+        if rng.random() < 0.12:
+            raise Killed
+
+    monkeypatch.setattr(Store, "put", fragile)
+    deaths = 0
+    while True:
+        try:
+            found = study(choice, "trials=12")
+            break
+        except Killed:
+            deaths += 1
+    assert deaths >= 2 and found == expected
+    assert sent.count(("a", "train")) == needed
+
+
+def test_a_process_killed_outright_resumes(market):
+    settings = [*on(market), *QUICK, "training.rounds=30", "strategy=scaffold"]
+    for stage in ("wave/1", "formal"):
+        with subprocess.Popen([*FEDMARKET, "run", *settings, "out=out"]) as process:
+            wait_for(lambda s=stage: rounds_done("out", s) or process.poll() is not None, stage)
+            time.sleep(random.Random(stage).random() / 20)
+            process.kill()
+        assert process.returncode == -9
+    api.run(*settings, out="out")
+    assert answer(result_in("out")) == answer(api.run(*settings).model_dump())

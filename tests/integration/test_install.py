@@ -1,0 +1,39 @@
+"""The wheel works without the checkout."""
+
+import os
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import QUICK, ROOT, result_in, shell
+
+
+def test_the_wheel_runs_a_study_on_its_own(tmp_path):
+    if not (uv := shutil.which("uv", path=Path(sys.executable).parent)):
+        pytest.skip("needs uv, which Flower installs")
+    shell(
+        uv,
+        "build",
+        "--wheel",
+        "--no-build-isolation",
+        "--python",
+        sys.executable,
+        "-o",
+        tmp_path,
+        ROOT,
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site := tmp_path / "site")
+    assert (
+        not (site / "conf").exists() and (site / "marketplace/runtime/compose/party.yml").exists()
+    )
+    code = (
+        "import sys; from marketplace import api; from marketplace.config import compose; "
+        "api.run(*sys.argv[1:], out='out'); print(compose.CONF)"
+    )
+    done = shell(sys.executable, "-c", code, *QUICK, env={**os.environ, "PYTHONPATH": str(site)})
+    assert Path(done.stdout.strip()) == site / "marketplace/conf"
+    assert result_in("out")["trials"] == 6 and Path("out/report.html").exists()

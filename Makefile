@@ -18,7 +18,7 @@ demo: $(INSTALLED)
 
 # The tests' models are tiny, and more threads would only wait for each other.
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
 
 test-compose: $(INSTALLED)
 	$(BIN)/python -m pytest -m compose tests/compose

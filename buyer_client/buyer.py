@@ -3,7 +3,6 @@ import numpy as np
 from marketplace.data.encoder import model_inputs
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import (
-    Agreement,
     Arrays,
     Deliver,
     Evaluate,
@@ -13,7 +12,8 @@ from marketplace.federation.messages import (
     Scores,
     Terms,
 )
-from marketplace.learning.metrics import score
+from marketplace.learning.metrics import Metric, Predictions, get_metric
+from marketplace.learning.modelfile import MODEL_FILE, save_model
 from marketplace.party.worker import Worker, stacked
 
 _RELEASED = 2_000  # rows in the buyer's release, unless the sellers' pilots are larger
@@ -41,27 +41,23 @@ class Buyer(Worker):
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         if not isinstance(request, Evaluate | Deliver):
             raise RefusalError(f"a buyer does not answer '{request.kind}'")
-        from marketplace.learning.modelfile import MODEL_FILE, save_model
-
         agreement = request.agreement
-        network = self.network(agreement)
-        models = stacked(arrays, "weights", network.size)
+        learner = self.learner(agreement)
+        models = stacked(arrays, "weights", learner.size)
         if isinstance(request, Deliver):
-            network.load(models[0])
-            save_model(self.folder(agreement.terms) / MODEL_FILE, network, self.reading)
+            save_model(self.folder(agreement.terms) / MODEL_FILE, learner, models[0], self.reading)
         if self.data.labels is None:
             return Payload.of(Scores(scores=[None] * len(models)))
-        rows = self._held_out if isinstance(request, Deliver) else self.offered
-        return Payload.of(Scores(scores=self._scores(agreement, models, rows[:_SCORED])))
-
-    def _scores(
-        self, agreement: Agreement, models: np.ndarray, rows: np.ndarray
-    ) -> list[Score | None]:
-        assert self.data.labels is not None
-        network, layout = self.network(agreement), agreement.layout
+        rows = (self._held_out if isinstance(request, Deliver) else self.offered)[:_SCORED]
+        layout, metric = agreement.layout, get_metric(agreement.metric)
         x, y = model_inputs(self.data, rows, layout), self.data.labels.under(layout)[rows]
-        scores = []
-        for weights in models:
-            network.load(weights)
-            scores.append(score(agreement.metric, network.outputs(x), y, layout.target_scale))
-        return scores
+        predictions = (Predictions(learner.predict(weights, x), y, layout) for weights in models)
+        return Payload.of(Scores(scores=[_score(metric, each) for each in predictions]))
+
+
+def _score(metric: Metric, predictions: Predictions) -> Score | None:
+    """None if the model diverged."""
+    if not np.isfinite(predictions.outputs).all():
+        return None
+    value, error = metric.measure(predictions), metric.standard_error(predictions)
+    return Score(value=value, error=error, rows=len(predictions.y))

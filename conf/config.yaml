@@ -13,11 +13,18 @@ target: null   # a score to reach at the least cost
 spend: null    # a limit in money
 prices: null   # {NAME:PRICE}; prices.yaml in the market folder otherwise
 mixture: null  # {NAME:SHARE}, for train and value
-metric: null   # accuracy, balanced_accuracy or mse; by the task otherwise
+metric: null   # such as accuracy, balanced_accuracy or mse; by the task otherwise
 pilot: null    # rows that each seller offers for trials; 1000 otherwise
 trials: 40
 seed: 0
 out: null      # studies/COMMAND-ID otherwise
+
+# Eq. 6 moves a share t towards k Gaussian points of deviation sigma. docs/method.md says why k is 1.
+release:
+  t: 0.5
+  k: 1
+  sigma: 1.0
+  power: 2  # 2 for W2, 1 for W1
 
 training:
   rounds: 15

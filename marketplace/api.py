@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marketplace.config.compose import GROUPS, configure
-from marketplace.config.settings import Settings
+from marketplace.config.settings import Command
 from marketplace.errors import InputError, MarketError
-from marketplace.studies import study
 from marketplace.study.result import Result, load_result
 
 __all__ = [
@@ -32,17 +31,17 @@ Rows = ArrayLike | tuple[ArrayLike, ArrayLike]
 
 def run(*overrides: str, **settings: Any) -> Result:
     """The whole study. Give settings as on the command line, as keywords, or both."""
-    return study("run", _settings(overrides, settings))
+    return _study("run", overrides, settings)
 
 
 def value(*overrides: str, **settings: Any) -> Result:
     """Releases and distances only; with `budget`, also the mixture of least distance."""
-    return study("value", _settings(overrides, settings))
+    return _study("value", overrides, settings)
 
 
 def train(*overrides: str, **settings: Any) -> Result:
     """Formal training at `mixture`."""
-    return study("train", _settings(overrides, settings))
+    return _study("train", overrides, settings)
 
 
 def value_arrays(
@@ -66,7 +65,7 @@ def predict(study: str | Path, data: str | Path) -> list[str] | list[float]:
     from marketplace.data.reader import read
     from marketplace.learning.modelfile import MODEL_FILE, load_model
 
-    network, card = load_model(Path(study) / MODEL_FILE)
+    learner, weights, card = load_model(Path(study) / MODEL_FILE)
     layout = card.layout
     rows = read(Path(data), card.reading, layout)
     for column in layout.columns if rows.kind == "table" else []:
@@ -76,12 +75,19 @@ def predict(study: str | Path, data: str | Path) -> list[str] | list[float]:
         if values and values.isdisjoint(column.categories):
             _log.warning("%s: the model knows none of the values in column '%s'", data, column.name)
     chunks = np.array_split(np.arange(rows.rows), -(-rows.rows // 1024))
-    outputs = np.concatenate([network.outputs(model_inputs(rows, c, layout)) for c in chunks])
+    outputs = np.concatenate(
+        [learner.predict(weights, model_inputs(rows, c, layout)) for c in chunks]
+    )
     if layout.task == "regression":
         return [float(v) * layout.target_scale + layout.target_centre for v in outputs[:, 0]]
     return [layout.labels[number] for number in outputs.argmax(axis=1)]
 
 
-def _settings(overrides: tuple[str, ...], values: dict[str, Any]) -> Settings:
+def _study(command: Command, overrides: tuple[str, ...], values: dict[str, Any]) -> Result:
+    from marketplace.report.page import write_report
+    from marketplace.runtime.launch import launch
+
     chosen = [f"{key}={values.pop(key)}" for key in GROUPS if isinstance(values.get(key), str)]
-    return configure(Settings, [*overrides, *chosen], values)
+    out = launch(command, configure([*overrides, *chosen], values))
+    write_report(out)
+    return load_result(out)

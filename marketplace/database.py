@@ -9,7 +9,10 @@ from marketplace.errors import InputError
 
 
 def connect(path: Path, tables: Sequence[str], version: int) -> sqlite3.Connection:
-    """Open `path`, creating `tables` if it is new. A file of another kind is left untouched."""
+    """Open `path` of any format up to `version`, creating `tables` if it is new.
+
+    A file of another kind is left untouched.
+    """
     try:
         db = sqlite3.connect(path, timeout=600, isolation_level=None, check_same_thread=False)
         if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
@@ -20,9 +23,9 @@ def connect(path: Path, tables: Sequence[str], version: int) -> sqlite3.Connecti
         (found,) = db.execute("PRAGMA user_version").fetchone()
     except sqlite3.DatabaseError as error:
         raise InputError(f"{path} cannot be opened: {error}") from None
-    if found != version:
+    if not 1 <= found <= version:
         db.close()
-        raise InputError(f"{path} has format {found}; this fedmarket reads format {version}")
+        raise InputError(f"{path} has format {found}; this fedmarket reads up to format {version}")
     return db
 
 

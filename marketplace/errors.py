@@ -23,6 +23,10 @@ class RefusalError(InputError):
     """A party declines a request. The text goes to the platform, so it must quote no data."""
 
 
+def broken(rule: str, detail: str) -> RefusalError:
+    return RefusalError(f"its policy's rule '{rule}' forbids this: {detail}")
+
+
 def quoted(names: Iterable[str]) -> str:
     return ", ".join(f"'{name}'" for name in names)
 

@@ -31,7 +31,7 @@ class Mailbox:
     VARIABLE = "FEDMARKET_MAILBOX"
 
     def __init__(self, folder: Path) -> None:
-        self.commission = folder / "commission.json"
+        self.request = folder / "request.json"
         self.alive = folder / "alive.lock"  # held by the ServerApp for as long as it runs
         self._events, self._outcome = folder / "events.jsonl", folder / "outcome.json"
         self.read = 0

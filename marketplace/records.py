@@ -1,11 +1,11 @@
+"""The base of every record that is stored or sent, and the words that they share."""
+
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 Task = Literal["classification", "regression"]
-Metric = Literal["accuracy", "balanced_accuracy", "mse"]
 Role = Literal["seller", "buyer"]
-ReleaseMode = Literal["groups", "rows", "dp"]
 
 
 class Frozen(BaseModel):
@@ -19,3 +19,11 @@ class Frozen(BaseModel):
         coerce_numbers_to_str=True,
         defer_build=True,
     )
+
+
+class Member(Frozen):
+    """A party of a federation."""
+
+    name: str
+    role: Role
+    key: str  # the public key, as the SuperLink reports it

@@ -1,7 +1,8 @@
-"""Seeds derived from names, so that no result depends on the order of events."""
+"""Seeds and keys derived from names, so that no result depends on the order of events."""
 
 import hashlib
 import json
+from typing import Any
 
 import numpy as np
 
@@ -14,3 +15,7 @@ def derive(*parts: int | str) -> int:
 
 def generator(*parts: int | str) -> np.random.Generator:
     return np.random.default_rng(derive(*parts))
+
+
+def key_of(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

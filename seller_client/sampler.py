@@ -6,8 +6,9 @@ from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import model_inputs
 from marketplace.errors import RefusalError
 from marketplace.federation.messages import Agreement, Job
-from marketplace.party.ledger import Ledger, key_of
+from marketplace.party.ledger import Ledger
 from marketplace.schema import Schema
+from marketplace.seeds import key_of
 
 _USABLE = 0.9  # of the rows asked for; with fewer, the buyer would not get what it pays for
 

@@ -15,8 +15,10 @@ from marketplace.federation.messages import (
     Trained,
 )
 from marketplace.files import write_whole
+from marketplace.learning.learners import LocalRound, draw_batches
 from marketplace.party.policy import Policy
 from marketplace.party.worker import Worker, stacked
+from marketplace.privacy.releases import get_release
 from seller_client.sampler import RowSampler
 from seller_client.scores import keep_scores
 
@@ -45,7 +47,9 @@ class Seller(Worker):
                 return self._train(request, arrays)
             case Appraise(release=release):
                 self.check(release)
-                rows, points = self.releaser.points_of_rows(release, self.pilot(release.terms))
+                mode = get_release(release.terms.release)
+                rows = mode.covered(self.owner, self.pilot(release.terms))
+                _, points = mode.summary(self.owner, release, rows)
                 gradients = np.append(arrays["gradients"], np.nan)[points]
                 keep_scores(self, release.terms, rows, gradients)
             case Settle(terms=terms, statement=statement):
@@ -56,30 +60,31 @@ class Seller(Worker):
         return Payload.of(Done())
 
     def _train(self, request: Train, arrays: Arrays) -> Payload:
-        from marketplace.learning.local import draw_batches, train_locally
-        from marketplace.learning.work import Work
-
         agreement, jobs = request.agreement, request.jobs
         for job in jobs:
             self.policy.check_rows(job.rows)
-        network = self.network(agreement)
-        start = stacked(arrays, "weights", network.size, len(jobs))
+        learner = self.learner(agreement)
+        start = stacked(arrays, "weights", learner.size, len(jobs))
         corrections = None
         if "corrections" in arrays:
-            corrections = stacked(arrays, "corrections", network.trainable, len(jobs))
+            corrections = stacked(arrays, "corrections", learner.trainable, len(jobs))
         x, y, samples = self.sampler.take(agreement, jobs, self.pilot(agreement.terms))
         for job, sample in zip(jobs, samples, strict=True):  # the rows that are really touched
             self.policy.check_rows(min(len(sample), job.steps * agreement.sgd.batch_size))
-        works = [
-            Work(
-                start[number],
-                draw_batches(samples[number], job.steps, agreement.sgd.batch_size, job.order_seed),
-                None if corrections is None else corrections[number],
-                job.order_seed,
+        sgd = agreement.sgd
+        rounds = [
+            LocalRound(
+                weights=start[number],
+                rows=samples[number],
+                batches=draw_batches(samples[number], job.steps, sgd.batch_size, job.order_seed),
+                sgd=sgd,
+                mu=request.mu,
+                correction=None if corrections is None else corrections[number],
+                seed=job.order_seed,
             )
             for number, job in enumerate(jobs)
         ]
-        weights, losses = train_locally(network, x, y, works, agreement.sgd, request.mu)
+        weights, losses = learner.local_steps(x, y, rounds)
         sound = np.isfinite(weights).all(axis=1) & np.isfinite(losses)
         weights[~sound] = start[~sound]
         reply = Trained(

@@ -1,9 +1,9 @@
 """FedAvg, FedProx, SCAFFOLD and FedNova as Flower strategies over a stack of models."""
 
-from strategies.base import Course, MarketStrategy
+from strategies.base import Course, MarketStrategy, Round
 from strategies.fedavg import FedAvg
 from strategies.fednova import FedNova
 from strategies.fedprox import FedProx
 from strategies.scaffold import Scaffold
 
-__all__ = ["Course", "FedAvg", "FedNova", "FedProx", "MarketStrategy", "Scaffold"]
+__all__ = ["Course", "FedAvg", "FedNova", "FedProx", "MarketStrategy", "Round", "Scaffold"]

@@ -10,7 +10,7 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from marketplace.errors import MarketError
+from marketplace.errors import InputError, MarketError
 from marketplace.federation.envelope import Envelope
 from marketplace.federation.messages import (
     Agreement,
@@ -25,6 +25,7 @@ from marketplace.federation.messages import (
     Trained,
 )
 from marketplace.federation.replies import open_reply, read_array, read_body, refuse
+from marketplace.learning.metrics import get_metric
 from marketplace.seeds import derive
 
 
@@ -92,7 +93,7 @@ class MarketStrategy(Strategy):
 
     @abstractmethod
     def combine(self, update: Round) -> np.ndarray:
-        """The new global parameters."""
+        """The new global parameters (size,)."""
 
     def corrections(self, seller: str, models: list[int]) -> Arrays:
         """Further arrays for a seller's request."""
@@ -167,7 +168,13 @@ class MarketStrategy(Strategy):
         local = local.astype(np.float64)
         update = Round(model, sellers, self._weights[model, :cut], local[:, :cut], shares, horizons)
         with np.errstate(over="ignore", invalid="ignore"):
-            merged = np.concatenate([self.combine(update), weighted(shares, local[:, cut:])])
+            combined = self.combine(update)
+            if np.shape(combined) != (cut,):
+                raise InputError(
+                    f"{type(self).__name__}.combine must return an array of shape ({cut},), "
+                    f"like update.start, and not {np.shape(combined)}"
+                )
+            merged = np.concatenate([combined, weighted(shares, local[:, cut:])])
             return merged.astype(np.float32), shares
 
     def _models_at(self, seller: str) -> list[int]:
@@ -199,6 +206,7 @@ def read_scores(
     scores = read_body(buyer, payload, Scores).scores
     if len(scores) != count:
         raise refuse(buyer, f"it has {len(scores)} scores for {count} models")
-    if agreement.metric != "mse" and any(score and score.value > 1 for score in scores):
-        raise refuse(buyer, "it reports an accuracy above 1")
+    low, high = get_metric(agreement.metric).bounds
+    if any(score and not low <= score.value <= high for score in scores):
+        raise refuse(buyer, f"it reports a score outside {low:g} to {high:g}")
     return scores

@@ -17,8 +17,9 @@ from rich.progress import (
 from rich.table import Table
 
 from marketplace.events import Event, Watcher
-from marketplace.report.words import STRATEGIES, Words, money, number
+from marketplace.report.words import Words, strategy_title
 from marketplace.study.result import Result
+from marketplace.wording import money, number
 
 _LISTED = 20  # sellers in the closing table
 
@@ -82,6 +83,6 @@ def show_result(result: Result, out: Path) -> None:
     if len(ranked) > _LISTED:
         print(f"The report lists {len(ranked) - _LISTED} more sellers.")
     print(words.headline(), *words.details(), *(f"Note: {w}" for w in result.warnings), sep="\n")
-    counts = [STRATEGIES.get(result.strategy or ""), result.trials and f"{result.trials} trials"]
+    counts = [strategy_title(result.strategy or ""), result.trials and f"{result.trials} trials"]
     summary = ", ".join(map(str, filter(None, [*counts, f"{result.exchanges} exchanges"])))
     print(f"{summary}. Report: {out / 'report.html'}")

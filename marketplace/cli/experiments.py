@@ -1,12 +1,11 @@
-"""`fedmarket reproduce`, `bench` and `audit`."""
+"""`fedmarket reproduce` and `bench`."""
 
 import pkgutil
 from argparse import Namespace
-from pathlib import Path
 
 from marketplace.cli.display import show_table
-from marketplace.config.compose import choices, configure
-from marketplace.config.settings import Settings
+from marketplace.cli.tools import leading_word
+from marketplace.config.compose import choices, composed, validated
 from marketplace.errors import InputError
 from marketplace.experiments.experiment import Experiment
 
@@ -25,19 +24,13 @@ _EXPERIMENTS = {
 }
 
 
-def _leading(options: Namespace) -> str | None:
-    first = options.overrides[0] if options.overrides else "="
-    return options.overrides.pop(0) if "=" not in first or Path(first).exists() else None
-
-
 def _conduct(options: Namespace, group: str, name: str | None, target: str) -> None:
     if name not in choices(group):
         raise InputError(f"name one of: {', '.join(choices(group))}")
     own = [o for o in options.overrides if o.partition("=")[0] in _OWN]
     extra = [o for o in options.overrides if o not in own]
-    experiment = configure(
-        Experiment, [f"{group}={name}", *own], {"extra": extra}, name="experiments"
-    )
+    config = composed([f"{group}={name}", *own], {"extra": extra}, name="experiments")
+    experiment = validated(Experiment, config)
     findings = pkgutil.resolve_name(f"marketplace.experiments.{target}")(experiment)
     path = findings.save(experiment)
     show_table([{key: str(value) for key, value in row.items()} for row in findings.table])
@@ -45,34 +38,10 @@ def _conduct(options: Namespace, group: str, name: str | None, target: str) -> N
 
 
 def reproduce(options: Namespace) -> None:
-    name = _leading(options)
+    name = leading_word(options)
     _conduct(options, "experiment", name, f"paper.{_EXPERIMENTS.get(name or '')}")
 
 
 def bench(options: Namespace) -> None:
-    name = _leading(options) or "speed"
+    name = leading_word(options) or "speed"
     _conduct(options, "bench", name, f"bench.{name}:{name}")
-
-
-def audit(options: Namespace) -> None:
-    from marketplace.privacy.audit import run_audit
-
-    data = _leading(options)
-    settings = configure(Settings, options.overrides)
-    out = settings.out or settings.folder("value").with_name(f"audit-{settings.release.name}")
-    found = run_audit(settings, Path(data) if data else None, out)
-    show_table(
-        [
-            {
-                "party": name,
-                "rows": str(party.rows),
-                "recovered": f"{party.identified:.1%}",
-                "without the shared measure": f"{party.identified_without_shared:.1%}",
-                "membership AUC": ""
-                if party.membership_auc is None
-                else f"{party.membership_auc:.2f}",
-            }
-            for name, party in found.items()
-        ]
-    )
-    print(f"An AUC of 0.5 is a guess. Wrote {out / 'audit.json'}, and a picture for each party.")

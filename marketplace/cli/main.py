@@ -49,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     command = add("report", "tools:report", "rebuild report.html from a study's store")
     command.add_argument("study", type=Path, metavar="STUDY_DIR")
     add("simulate", "tools:simulate", "write a simulated market to the folder out=", True)
-    command = add("audit", "experiments:audit", "try to rebuild rows from their own release", True)
+    command = add("audit", "tools:audit", "try to rebuild rows from their own release", True)
     command.set_defaults(usage="fedmarket audit [FILE] [KEY=VALUE ...]")
     command = add("log", "tools:log", "show what left a party, and the privacy that it has spent")
     command.add_argument("folder", type=Path, help="a party's kit or state folder")

@@ -8,12 +8,11 @@ from pathlib import Path
 from marketplace.cli.display import progress, show_result
 from marketplace.cli.help import settings_text
 from marketplace.config.compose import configure, sweep
-from marketplace.config.settings import Settings
-from marketplace.studies import study
+from marketplace.study.result import load_result
 
 
 def import_from_here() -> None:
-    """Let model._target_ name a module in the working folder, here and in child processes."""
+    """Let a _target_ name a module in the working folder, here and in child processes."""
     sys.path.append(os.getcwd())
     os.environ["PYTHONPATH"] = os.pathsep.join(
         filter(None, [os.environ.get("PYTHONPATH"), os.getcwd()])
@@ -25,8 +24,11 @@ def run(options: Namespace) -> None:
     if options.cfg:
         print("\n---\n".join(map(settings_text, jobs)))
         return
-    every = [configure(Settings, job) for job in jobs]  # all are checked before the first runs
-    if any(settings.model.target for settings in every):
+    from marketplace.report.page import write_report
+    from marketplace.runtime.launch import launch
+
+    every = [configure(job) for job in jobs]  # all are checked before the first runs
+    if any(settings.model.target or settings.strategy.target for settings in every):
         import_from_here()
     for number, (job, settings) in enumerate(zip(jobs, every, strict=True)):
         if options.multirun:
@@ -34,5 +36,6 @@ def run(options: Namespace) -> None:
             if settings.out is not None:
                 settings = settings.model_copy(update={"out": Path(settings.out, str(number))})
         with progress() as watch:
-            result = study(options.command, settings, watch)
-        show_result(result, settings.folder(options.command))
+            out = launch(options.command, settings, watch)
+        write_report(out)
+        show_result(load_result(out), out)

@@ -5,8 +5,8 @@ from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
+from marketplace.cli.display import show_table
 from marketplace.config.compose import configure
-from marketplace.config.settings import Settings
 from marketplace.errors import InputError
 
 
@@ -14,6 +14,12 @@ def leading_paths(options: Namespace, count: int) -> list[Path]:
     if len(options.overrides) < count:
         raise InputError(f"usage: {options.usage}")
     return [Path(options.overrides.pop(0)) for _ in range(count)]
+
+
+def leading_word(options: Namespace) -> str | None:
+    """The first argument, if it is a name or a file and not a setting."""
+    first = options.overrides[0] if options.overrides else "="
+    return options.overrides.pop(0) if "=" not in first or Path(first).exists() else None
 
 
 def predict(options: Namespace) -> None:
@@ -32,7 +38,7 @@ def inspect(options: Namespace) -> None:
     from marketplace.data.reader import describe, read
 
     [path] = leading_paths(options, 1)
-    reading = configure(Settings, options.overrides).data.reading()
+    reading = configure(options.overrides).data.reading()
     print(json.dumps(describe(read(path, reading)), indent=2, ensure_ascii=False))
 
 
@@ -45,7 +51,7 @@ def report(options: Namespace) -> None:
 def simulate(options: Namespace) -> None:
     from marketplace.data import simulated
 
-    settings = configure(Settings, options.overrides)
+    settings = configure(options.overrides)
     out = settings.out or Path("market")
     if settings.market.name == "folder":
         raise InputError("market=folder is not simulated; choose another market=")
@@ -55,8 +61,28 @@ def simulate(options: Namespace) -> None:
     print(f"Wrote {out}. Use it with: market=folder market.path={out}")
 
 
+def audit(options: Namespace) -> None:
+    from marketplace.privacy.audit import run_audit
+
+    data = leading_word(options)
+    settings = configure(options.overrides)
+    out = settings.out or Path("studies", f"audit-{settings.release.name}")
+    show_table(
+        [
+            {
+                "party": name,
+                "rows": str(found.rows),
+                "recovered": f"{found.identified:.1%}",
+                "without the shared measure": f"{found.identified_without_shared:.1%}",
+                "membership AUC": "" if (auc := found.membership_auc) is None else f"{auc:.2f}",
+            }
+            for name, found in run_audit(settings, Path(data) if data else None, out).items()
+        ]
+    )
+    print(f"An AUC of 0.5 is a guess. Wrote {out / 'audit.json'}, and a picture for each party.")
+
+
 def log(options: Namespace) -> None:
-    from marketplace.cli.display import show_table
     from marketplace.party.ledger import LEDGER_FILE, Ledger
 
     places = [options.folder, options.folder / "state"]

@@ -16,13 +16,15 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
+from marketplace.config.identity import typed_keys
+from marketplace.config.settings import Settings
 from marketplace.errors import InputError, explain
 
 M = TypeVar("M", bound=BaseModel)
 _PACKAGE = Path(__file__).parent.parent
 CONF = next(p for p in (_PACKAGE.parent / "conf", _PACKAGE / "conf") if (p / "selector").is_dir())
-# Their values are taken as typed. Hydra's grammar would choke on spaces, brackets or accents.
 GROUPS = ("market", "features", "model", "strategy", "release", "selector", "runtime")
+# Their values are taken as typed. Hydra's grammar would choke on spaces, brackets or accents.
 _TEXT = ("out", "market.path", "market.root", "runtime.state", "runtime.kit", "features.encoder",
          "data.label", "data.sheet", "cifar10")  # fmt: skip
 
@@ -44,15 +46,23 @@ def _literal(override: str) -> tuple[str, Any] | None:
     return None
 
 
-def composed(
-    overrides: Sequence[str], values: Mapping[str, Any] | None = None, name: str = "config"
-) -> dict[str, Any]:
-    """The config as plain data. `values` are set afterwards, by dotted key, as they are."""
+def _split(
+    overrides: Sequence[str], values: Mapping[str, Any] | None
+) -> tuple[list[str], dict[str, Any]]:
+    """The overrides that go through Hydra, and the values that are set afterwards."""
     literals = dict(filter(None, map(_literal, overrides))) | dict(values or {})
     rest = [override for override in overrides if _literal(override) is None]
     keys = {override.partition("=")[0] for override in rest}
     if literals.get("market.path") and "market" not in keys and "runtime=remote" not in rest:
         rest.insert(0, "market=folder")
+    return rest, literals
+
+
+def composed(
+    overrides: Sequence[str], values: Mapping[str, Any] | None = None, name: str = "config"
+) -> dict[str, Any]:
+    """The config as plain data. `values` are set afterwards, by dotted key, as they are."""
+    rest, literals = _split(overrides, values)
     outer = GlobalHydra.instance()  # a caller may be a Hydra application itself
     kept, outer.hydra = outer.hydra, None
     try:
@@ -74,14 +84,17 @@ def composed(
     return config
 
 
-def configure(
-    model: type[M],
-    overrides: Sequence[str],
-    values: Mapping[str, Any] | None = None,
-    name: str = "config",
-) -> M:
+def configure(overrides: Sequence[str], values: Mapping[str, Any] | None = None) -> Settings:
+    """A study's settings, with a note of which of them were typed."""
+    rest, literals = _split(overrides, values)
+    settings = validated(Settings, composed(overrides, values))
+    spelled = [override.partition("=")[0] for override in rest]
+    return settings.model_copy(update={"typed": typed_keys([*spelled, *literals])})
+
+
+def validated(model: type[M], config: dict[str, Any]) -> M:
     try:
-        return model.model_validate(composed(overrides, values, name))
+        return model.model_validate(config)
     except ValidationError as error:
         raise InputError(explain(error)) from None
 

@@ -1,7 +1,9 @@
-"""The settings of a study. Their defaults live in `conf/`; docs/settings.md explains them."""
+"""The settings of a study. Their defaults live in `conf/`; docs/settings.md explains them.
 
-import hashlib
-import json
+A stored study lacks the settings that were added after it began. So the default of a new field
+here must mean the behaviour from before it, whatever default `conf/` gives to new studies.
+"""
+
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -15,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from marketplace.records import Frozen, Metric, ReleaseMode, Task
+from marketplace.records import Frozen, Task
 
 Command = Literal["run", "value", "train"]
 DatasetName = Literal[
@@ -23,6 +25,7 @@ DatasetName = Literal[
 ]
 PILOT = 1_000  # rows, where the setting is left open
 STRATEGIES = ("fedavg", "fedprox", "scaffold", "fednova")
+NETWORKS = ("linear", "mlp", "cnn", "resnet18", "custom")
 
 
 class SimulatedSeller(Frozen):
@@ -91,7 +94,7 @@ class FeatureSettings(Frozen):
 
 
 class ModelSettings(Frozen):
-    name: Literal["linear", "mlp", "cnn", "resnet18", "custom"]
+    name: str
     hidden: list[PositiveInt] = Field(default_factory=list)
     target: str | None = Field(None, alias="_target_")
     args: dict[str, Any] = Field(default_factory=dict)
@@ -108,13 +111,25 @@ class ModelSettings(Frozen):
         return self
 
     @property
+    def learner(self) -> str:
+        return "network" if self.name in NETWORKS else self.name
+
+    @property
     def dense(self) -> bool:
         return self.name in ("linear", "mlp")
 
 
 class StrategySettings(Frozen):
-    name: Literal["fedavg", "fedprox", "scaffold", "fednova", "auto"]
+    name: Literal["fedavg", "fedprox", "scaffold", "fednova", "auto", "custom"]
     mu: NonNegativeFloat = 0.0
+    target: str | None = Field(None, alias="_target_")
+    args: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _custom_has_a_class(self) -> Self:
+        if (self.name == "custom") != (self.target is not None):
+            raise ValueError("your own needs strategy=custom strategy._target_=module.Class")
+        return self
 
     @property
     def candidates(self) -> tuple[str, ...]:
@@ -131,7 +146,7 @@ class TrainingSettings(Frozen):
 
 
 class ReleaseSettings(Frozen):
-    name: ReleaseMode
+    name: str
     t: float = Field(gt=0, lt=1)
     k: int = Field(ge=1, le=10_000)
     sigma: NonNegativeFloat
@@ -139,6 +154,7 @@ class ReleaseSettings(Frozen):
     group_size: int = Field(10, ge=2)
     epsilon: float = Field(1.0, ge=0.01, le=100)
     delta: float = Field(1e-6, ge=1e-12, le=1e-2)
+    args: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda args: not args)
 
 
 class SelectorSettings(Frozen):
@@ -175,11 +191,12 @@ class Settings(Frozen):
     spend: PositiveFloat | None
     prices: dict[str, NonNegativeFloat] | None
     mixture: dict[str, NonNegativeFloat] | None
-    metric: Metric | None
+    metric: str | None
     pilot: PositiveInt | None
     trials: PositiveInt
     seed: int
     out: Path | None
+    typed: list[str] = Field(default_factory=list)  # the keys that the user set; see identity.py
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -187,23 +204,4 @@ class Settings(Frozen):
             raise ValueError("mixture needs a share above zero for at least one seller")
         if self.selector.name == "paper" and self.strategy.name == "auto":
             raise ValueError("strategy=auto needs selector=guarded")
-        if self.release.name == "dp" and self.data.scaling == "none":
-            raise ValueError("release=dp clips scaled rows, so it cannot use data.scaling=none")
         return self
-
-    def identity(self, command: Command) -> dict[str, Any]:
-        """What decides a study's answer. Where and how it runs are no part of that."""
-        apart: Any = {"runtime": True, "out": True, "market": {"path", "root"}}
-        if not self.data.dates:  # a stored study may lack this key, and must keep its id
-            apart["data"] = {"dates"}
-        return {"command": command, **self.model_dump(mode="json", exclude=apart)}
-
-    def folder(self, command: Command) -> Path:
-        """`out`, or a name that the same command on the same market will come to again."""
-        place = self.market.path or self.runtime.kit
-        where = hashlib.sha256(bytes(place.resolve())).hexdigest()[:4] if place else ""
-        return self.out or Path("studies", f"{command}-{self.study_id(command)}{where}")
-
-    def study_id(self, command: Command) -> str:
-        text = json.dumps(self.identity(command), sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:10]

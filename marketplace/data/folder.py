@@ -17,6 +17,7 @@ from marketplace.records import Frozen, Role, Task
 from marketplace.schema import fold
 
 BUYER = "buyer"
+FACTS = ("prices", "data.task", "data.labels", "data.bounds")  # the settings that files can give
 _log = logging.getLogger("fedmarket")
 _DOCUMENTS = (".md", ".txt", ".pdf", ".yaml", ".yml", ".json", "")
 

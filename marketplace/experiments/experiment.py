@@ -13,7 +13,6 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from marketplace.config.compose import configure
-from marketplace.config.settings import Settings
 from marketplace.errors import InputError
 from marketplace.files import write_whole
 from marketplace.records import Frozen
@@ -52,7 +51,7 @@ class Experiment(Frozen):
             if merged.get(key, override) != override and key != "market":
                 merged = {k: v for k, v in merged.items() if not k.startswith(f"{key}.")}
             merged[key] = override
-        configure(Settings, list(merged.values()))
+        configure(list(merged.values()))
         return list(merged.values())
 
     def only(self, known: Sequence[str]) -> list[str]:

@@ -1,182 +1,140 @@
 """Trains many models side by side: one message to each party for each round of them all."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message
 
-from marketplace.config.settings import Settings
 from marketplace.events import Event
 from marketplace.federation.dispatcher import Dispatcher
-from marketplace.federation.messages import Agreement, Arrays, Score, Source
-from marketplace.learning.network import Network
-from marketplace.seeds import derive
-from marketplace.study.store import Store
-from strategies import Course, FedAvg, FedNova, FedProx, MarketStrategy, Scaffold
+from marketplace.federation.messages import Arrays
+from marketplace.selection.trial import Trial
+from strategies import MarketStrategy
 
 _ROUND_BYTES = 512 << 20  # of all parties' messages in one round, which the platform holds at once
 
 
+class Checkpoints(Protocol):
+    """Where finished rounds are kept, so that a training can go on after a crash."""
+
+    def get(self, key: str) -> Any: ...
+    def arrays(self, key: str) -> Arrays: ...
+    def put(
+        self, key: str, body: Any, arrays: Arrays | None = None, exchanges: int = 0
+    ) -> None: ...
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+
+@dataclass
+class _Batch:
+    """The trials of one strategy, by their numbers in the wave, and their present weights."""
+
+    numbers: list[int]
+    strategy: MarketStrategy
+    weights: ArrayRecord
+
+
 @dataclass(frozen=True)
-class Entry:
-    """One model to train."""
-
-    course: Course
-    strategy: str
-
-
-@dataclass(frozen=True)
-class Finished:
-    """`loss` is None if the training diverged. Weights are kept only where they are not scored."""
-
-    loss: float | None
-    score: Score | None = None
-    weights: np.ndarray | None = None
-
-
 class BatchedTrainer:
-    def __init__(
-        self,
-        settings: Settings,
-        agreement: Agreement,
-        dispatcher: Dispatcher,
-        store: Store,
-        min_rows: np.ndarray,
-    ) -> None:
-        self.settings, self.agreement, self.dispatcher, self.store = (
-            settings,
-            agreement,
-            dispatcher,
-            store,
-        )
-        self._min_rows = min_rows
-        # All models start alike, which takes one source of noise out of their comparison.
-        self.network = Network(agreement.model, agreement.layout, derive(settings.seed, "start"))
-        self.start = self.network.weights()
+    dispatcher: Dispatcher
+    store: Checkpoints
+    strategy_for: Callable[[Sequence[Trial]], MarketStrategy]  # for trials that name the same one
+    start: np.ndarray  # (size,): all models start alike, which takes noise out of comparing them
+    rounds: int
+    message_bytes: float
+
+    def train(
+        self, key: str, title: str, trials: Sequence[Trial], scored: bool = True
+    ) -> list[Trial]:
+        """The trials with their losses, and with the buyer's scores or else with their weights.
+
+        Training goes on from the last round stored under `key`. A wave that is too large for one
+        message is trained in parts.
+        """
+        each = self.start.nbytes * (2 if any(t.strategy == "scaffold" for t in trials) else 1)
+        limit = min(self.message_bytes, _ROUND_BYTES / len(self.dispatcher.nodes))
+        pending = [n for n in range(len(trials)) if self.store.get(f"{key}/{n}") is None]
+        parts = math.ceil(len(pending) / max(limit // each, 1))
+        for number, part in enumerate(np.array_split(pending, parts) if parts else []):
+            label = title if parts == 1 else f"{title}, part {number + 1} of {parts}"
+            self._train_part(key, label, {int(n): trials[n] for n in part}, scored)
+        return [self._finished(f"{key}/{n}", trial) for n, trial in enumerate(trials)]
 
     def fresh(self, count: int) -> ArrayRecord:
         return ArrayRecord({"weights": Array(np.tile(self.start, (count, 1)))})
 
-    def course(
-        self,
-        rows: np.ndarray,
-        mixture: np.ndarray,
-        effort: float,
-        seed: int,
-        source: Source = "pilot",
-    ) -> Course:
-        """Share `effort` rows a round among the sellers, by the mixture."""
-        used = {name: n for n, name in enumerate(self.dispatcher.roster.sellers) if rows[n]}
-        steps = np.ceil(
-            np.maximum(effort * mixture, self._min_rows) / self.agreement.sgd.batch_size - 1e-9
-        )
-        return Course(
-            rows={name: int(rows[n]) for name, n in used.items()},
-            steps={name: int(steps[n]) for name, n in used.items()},
-            shares={name: float(mixture[n]) for name, n in used.items()},
-            seed=seed,
-            source=source,
-        )
-
-    def strategy(self, name: str, courses: Sequence[Course]) -> MarketStrategy:
-        dispatcher = self.dispatcher
-        shared = (
-            self.agreement,
-            courses,
-            dispatcher.nodes,
-            dispatcher.roster.buyer,
-            self.network.trainable,
-        )
-        if name == "fedprox":
-            return FedProx(*shared, mu=self.settings.strategy.mu)
-        kinds: dict[str, type[FedAvg | FedNova]]
-        kinds = {"fedavg": FedAvg, "scaffold": Scaffold, "fednova": FedNova}
-        return kinds[name](*shared)
-
-    def train(
-        self, key: str, stage: str, entries: Sequence[Entry], scored: bool = True
-    ) -> list[Finished]:
-        """Continue from the last stored round. A wave too large for a message goes in parts."""
-        each = self.start.nbytes * (2 if any(e.strategy == "scaffold" for e in entries) else 1)
-        limit = min(
-            self.settings.runtime.message_mb * 2**20, _ROUND_BYTES / len(self.dispatcher.nodes)
-        )
-        pending = [n for n in range(len(entries)) if self.store.get(f"{key}/{n}") is None]
-        parts = math.ceil(len(pending) / max(limit // each, 1))
-        for number, part in enumerate(np.array_split(pending, parts) if parts else []):
-            label = stage if parts == 1 else f"{stage}, part {number + 1} of {parts}"
-            self._run(key, label, {int(n): entries[n] for n in part}, scored)
-        return [self._finished(f"{key}/{n}") for n in range(len(entries))]
-
-    def _finished(self, key: str) -> Finished:
-        body = self.store.get(key)
-        score = body["score"] and Score.model_validate(body["score"])
-        return Finished(body["loss"], score, self.store.arrays(key).get("weights"))
-
-    def _run(self, key: str, stage: str, entries: dict[int, Entry], scored: bool) -> None:
-        members: dict[str, list[int]] = {}
-        for number, entry in entries.items():
-            members.setdefault(entry.strategy, []).append(number)
-        teams = {
-            n: self.strategy(n, [entries[m].course for m in own]) for n, own in members.items()
-        }
-        checkpoint = f"{key}/rounds/{min(entries)}-{max(entries)}"
-        done, saved = self.store.get(checkpoint) or 0, self.store.arrays(checkpoint)
-        models = {}
-        for name, team in teams.items():
-            own = {k.partition("/")[2]: v for k, v in saved.items() if k.startswith(f"{name}/")}
-            models[name] = (
-                ArrayRecord({"weights": Array(own.pop("weights"))})
-                if own
-                else self.fresh(len(team.courses))
-            )
-            team.state |= own
-        rounds = self.settings.training.rounds
-        for number in range(done + 1, rounds + 1):
-            self.dispatcher.watch(Event(text=stage, done=number - 1, total=rounds))
-            for name, replies in self._exchange(teams, models, number, "configure_train").items():
-                models[name] = teams[name].aggregate_train(number, replies)[0]
-            self.store.put(checkpoint, number, _snapshot(teams, models), exchanges=number)
+    def _train_part(self, key: str, title: str, trials: dict[int, Trial], scored: bool) -> None:
+        checkpoint, rounds = f"{key}/rounds/{min(trials)}-{max(trials)}", self.rounds
+        batches = self._restore(checkpoint, trials)
+        for done in range(self.store.get(checkpoint) or 0, rounds):
+            self.dispatcher.watch(Event(text=title, done=done, total=rounds))
+            for batch, replies in self._exchange(batches, "configure_train", done + 1):
+                batch.weights = batch.strategy.aggregate_train(done + 1, replies)[0]
+            self.store.put(checkpoint, done + 1, _snapshot(batches), exchanges=done + 1)
         if scored:
-            for name, replies in self._exchange(teams, models, 0, "configure_evaluate").items():
-                teams[name].aggregate_evaluate(rounds, replies)
+            for batch, replies in self._exchange(batches, "configure_evaluate", rounds):
+                batch.strategy.aggregate_evaluate(rounds, replies)
         with self.store.transaction():
             self.store.put(checkpoint, rounds, exchanges=rounds + scored)
-            for name, team in teams.items():
-                weights = models[name]["weights"].numpy()
-                for place, number in enumerate(members[name]):
-                    loss, score = team.state["losses"][place], scored and team.scores[place]
-                    body = {
-                        "loss": None if np.isnan(loss) else float(loss),
-                        "score": score.model_dump() if score else None,
-                    }
-                    kept = None if scored else {"weights": weights[place]}
-                    self.store.put(f"{key}/{number}", body, kept)
-        self.dispatcher.watch(Event(text=stage, done=rounds, total=rounds))
+            for batch in batches.values():
+                self._keep_results(key, batch, scored)
+        self.dispatcher.watch(Event(text=title, done=rounds, total=rounds))
+
+    def _restore(self, checkpoint: str, trials: dict[int, Trial]) -> dict[str, _Batch]:
+        saved, batches = self.store.arrays(checkpoint), {}
+        for name in dict.fromkeys(trial.strategy for trial in trials.values()):
+            numbers = [n for n, trial in trials.items() if trial.strategy == name]
+            own = {k.partition("/")[2]: v for k, v in saved.items() if k.startswith(f"{name}/")}
+            weights = (
+                ArrayRecord({"weights": Array(own.pop("weights"))})
+                if own
+                else self.fresh(len(numbers))
+            )
+            batches[name] = _Batch(
+                numbers, self.strategy_for([trials[n] for n in numbers]), weights
+            )
+            batches[name].strategy.state |= own
+        return batches
 
     def _exchange(
-        self,
-        teams: dict[str, MarketStrategy],
-        models: dict[str, ArrayRecord],
-        number: int,
-        configure: str,
-    ) -> dict[str, list[Message]]:
-        """All strategies' messages in one exchange, and the replies by strategy."""
-        asked = {
-            name: getattr(team, configure)(
-                number, models[name], ConfigRecord(), self.dispatcher.grid
-            )
-            for name, team in teams.items()
-        }
-        replies = iter(self.dispatcher.exchange(m for own in asked.values() for m in own))
-        return {name: [next(replies) for _ in own] for name, own in asked.items()}
+        self, batches: dict[str, _Batch], configure: str, server_round: int
+    ) -> list[tuple[_Batch, list[Message]]]:
+        """Send all strategies' messages in one exchange, and give each strategy its replies."""
+        shared = ConfigRecord(), self.dispatcher.grid
+        asked = [
+            (batch, list(getattr(batch.strategy, configure)(server_round, batch.weights, *shared)))
+            for batch in batches.values()
+        ]
+        replies = iter(self.dispatcher.exchange(m for _, own in asked for m in own))
+        return [(batch, [next(replies) for _ in own]) for batch, own in asked]
+
+    def _keep_results(self, key: str, batch: _Batch, scored: bool) -> None:
+        weights, losses = batch.weights["weights"].numpy(), batch.strategy.state["losses"]
+        for place, number in enumerate(batch.numbers):
+            score = batch.strategy.scores[place] if scored else None
+            body = {
+                "loss": None if np.isnan(losses[place]) else float(losses[place]),
+                "score": score.model_dump() if score else None,
+            }
+            self.store.put(f"{key}/{number}", body, None if scored else {"weights": weights[place]})
+
+    def _finished(self, key: str, trial: Trial) -> Trial:
+        body, weights = self.store.get(key), self.store.arrays(key).get("weights")
+        if score := body["score"]:
+            trial = replace(trial, score=score["value"], error=score["error"])
+        return replace(trial, loss=body["loss"], weights=weights)
 
 
-def _snapshot(teams: dict[str, MarketStrategy], models: dict[str, ArrayRecord]) -> Arrays:
+def _snapshot(batches: dict[str, _Batch]) -> Arrays:
     return {
         f"{name}/{part}": array
-        for name, team in teams.items()
-        for part, array in {**team.state, "weights": models[name]["weights"].numpy()}.items()
+        for name, batch in batches.items()
+        for part, array in {
+            **batch.strategy.state,
+            "weights": batch.weights["weights"].numpy(),
+        }.items()
     }

@@ -60,12 +60,12 @@ def _size(content: RecordDict) -> int:
 
 
 class Dispatcher:
-    """`exchanges` counts round trips, which set a study's duration on a real SuperLink."""
+    """`nodes` gives each party's node id, as `Roster.gather` finds them."""
 
-    def __init__(self, grid: Grid, roster: Roster, patience: float, watch: Watcher) -> None:
-        self.grid, self.roster, self.watch = grid, roster, watch
-        self.nodes = roster.gather(grid, patience, watch)
-        self.exchanges = 0
+    def __init__(
+        self, grid: Grid, roster: Roster, nodes: dict[str, int], patience: float, watch: Watcher
+    ) -> None:
+        self.grid, self.roster, self.nodes, self.watch = grid, roster, nodes, watch
         self._patience, self._slowest = patience, 0.0
         self._names = {node: name for name, node in self.nodes.items()}
 
@@ -104,7 +104,6 @@ class Dispatcher:
             if waiting and time.monotonic() - began > self._patience:
                 raise dropped_out(waiting, self._patience)
             time.sleep(_POLL if waiting else 0)
-        self.exchanges += bool(messages)
         return [next(answers[self._names[m.metadata.dst_node_id]]) for m in messages]
 
     def _send(self, pending: list[_Pending]) -> None:

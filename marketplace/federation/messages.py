@@ -7,10 +7,9 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from marketplace.config.settings import ModelSettings, ReleaseSettings
-from marketplace.records import Frozen, Metric, ReleaseMode, Role, Task
+from marketplace.records import Frozen, Role, Task
 from marketplace.schema import Kind, Schema
 
-DP_WIDTH = 36  # features in a differentially private release
 Arrays = dict[str, np.ndarray]
 Source = Literal["pilot", "stock", "best"]  # where a seller draws the rows of a training
 
@@ -51,7 +50,7 @@ class Agreement(Frozen):
     layout: Schema
     model: ModelSettings
     sgd: Sgd
-    metric: Metric
+    metric: str
 
 
 class Hello(Frozen):
@@ -108,7 +107,7 @@ class Profile(Frozen):
     target: Moments = Moments()
 
 
-class Release(Frozen):
+class ReleaseRequest(Frozen):
     """Answered with the arrays `points` and `mass`."""
 
     kind: Literal["release"] = "release"
@@ -149,7 +148,7 @@ class Evaluate(Frozen):
 
 
 class Score(Frozen):
-    value: NonNegativeFloat
+    value: float
     error: NonNegativeFloat  # the standard error from the buyer's finite sample
     rows: PositiveInt
 
@@ -169,7 +168,7 @@ class Appraise(Frozen):
     """Returns the `gradients` of a seller's own released points, for it to keep."""
 
     kind: Literal["appraise"] = "appraise"
-    release: Release
+    release: ReleaseRequest
 
 
 class Statement(Frozen):
@@ -190,16 +189,6 @@ class Done(Frozen):
 
 
 Request = Annotated[
-    Hello | Describe | Release | Train | Evaluate | Deliver | Appraise | Settle,
+    Hello | Describe | ReleaseRequest | Train | Evaluate | Deliver | Appraise | Settle,
     Field(discriminator="kind"),
 ]
-
-
-def release_width(mode: ReleaseMode, layout: Schema, labelled: bool) -> int:
-    """The number of coordinates of a released point."""
-    width = min(layout.feature_width, DP_WIDTH) if mode == "dp" else layout.feature_width
-    if not labelled:
-        return width
-    if layout.task == "regression":
-        return width + 1
-    return width * (2 if mode == "dp" else 3)

@@ -7,7 +7,7 @@ from flwr.serverapp import Grid
 
 from marketplace.errors import InputError, MarketError, quoted
 from marketplace.events import Event, Watcher
-from marketplace.study.request import Member
+from marketplace.records import Member
 
 
 def dropped_out(names: Iterable[str], patience: float) -> MarketError:

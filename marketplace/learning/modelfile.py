@@ -1,16 +1,16 @@
-"""model.safetensors: a state dict, with the preprocessing and the labels in its metadata."""
+"""model.safetensors: a model's weights, with the preprocessing and the labels in its metadata."""
 
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 
 from marketplace.config.settings import ModelSettings, ReadOptions
 from marketplace.errors import InputError
 from marketplace.files import write_whole
-from marketplace.learning.network import Network
+from marketplace.learning.learners import Learner, get_learner
 from marketplace.records import Frozen
 from marketplace.schema import Schema
 
@@ -24,25 +24,18 @@ class Card(Frozen):
     reading: ReadOptions
 
 
-def save_model(path: Path, network: Network, reading: ReadOptions) -> None:
-    card = Card(model=network.spec, layout=network.layout, reading=reading)
-    state = {k: v.cpu().contiguous().clone() for k, v in network.module.state_dict().items()}
-    write_whole(path, save(state, {"fedmarket": card.model_dump_json()}))
+def save_model(path: Path, learner: Learner, weights: np.ndarray, reading: ReadOptions) -> None:
+    card = Card(model=learner.spec, layout=learner.layout, reading=reading)
+    write_whole(path, learner.save(weights, {"fedmarket": card.model_dump_json()}))
 
 
-def load_model(path: Path) -> tuple[Network, Card]:
+def load_model(path: Path) -> tuple[Learner, np.ndarray, Card]:
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "np") as file:
             card = Card.model_validate_json(file.metadata()["fedmarket"])
-            names = file.keys()
-            state = {name: file.get_tensor(name) for name in names}
     except OSError:
         raise InputError(f"{path} cannot be read; did this study train a model?") from None
     except (SafetensorError, KeyError, TypeError, ValidationError):
         raise InputError(f"{path} is not a fedmarket model of format 1") from None
-    network = Network(card.model, card.layout)
-    try:
-        network.module.load_state_dict(state)
-    except RuntimeError:
-        raise InputError(f"{path} no longer fits the class {card.model.target}") from None
-    return network, card
+    learner = get_learner(card.model)(card.model, card.layout)
+    return learner, learner.load(path), card

@@ -1,7 +1,6 @@
 """The owner's records: what left the machine, the privacy spent, and what must be reused."""
 
 import hashlib
-import json
 import secrets
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -11,7 +10,8 @@ from typing import Any
 
 from marketplace.config.settings import ReleaseSettings
 from marketplace.database import connect, transaction
-from marketplace.party.policy import Policy, broken
+from marketplace.errors import broken
+from marketplace.party.policy import Policy
 
 LEDGER_FILE = "ledger.db"
 _TABLES = (
@@ -19,10 +19,6 @@ _TABLES = (
     "CREATE TABLE kept (key TEXT PRIMARY KEY, content BLOB)",
     "CREATE TABLE spent (time TEXT, study TEXT, epsilon REAL, delta REAL, unused TEXT)",
 )
-
-
-def key_of(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def _now() -> str:

@@ -3,19 +3,21 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
 from marketplace.config.settings import ModelSettings, ReadOptions, ReleaseSettings
-from marketplace.errors import RefusalError
+from marketplace.errors import broken
 from marketplace.files import read_model
-from marketplace.records import Frozen, ReleaseMode
+from marketplace.plugins import plugin_names
+from marketplace.privacy.releases import Release, get_release
+from marketplace.records import Frozen
 
 ANY = "*"
 
 
 class Policy(Frozen):
     format: Literal[1] = 1
-    releases: list[ReleaseMode] = ["groups", "dp"]
+    releases: list[str] = ["groups", "dp"]
     min_group: int = Field(10, ge=2)
     max_epsilon: NonNegativeFloat = 8.0
     max_delta: NonNegativeFloat = 1e-4
@@ -26,11 +28,17 @@ class Policy(Frozen):
     # The owner's, not the study's: whoever picks the label column learns its values.
     reading: ReadOptions | None = None
 
+    @field_validator("releases")
+    @classmethod
+    def _known(cls, releases: list[str]) -> list[str]:
+        if not set(releases) <= set(known := plugin_names(Release.__module__)):
+            raise ValueError(f"choose from {', '.join(known)}")
+        return releases
+
     def check_release(self, release: ReleaseSettings) -> None:
         if release.name not in self.releases:
             raise broken("releases", f"release={release.name} is not among {self.releases}")
-        if release.name == "groups" and release.group_size < self.min_group:
-            raise broken("min_group", f"set release.group_size to {self.min_group} or more")
+        get_release(release).check_policy(self)
 
     def check_model(self, model: ModelSettings) -> None:
         if not {model.target or model.name, ANY} & set(self.models):
@@ -47,14 +55,10 @@ class Policy(Frozen):
             raise broken("max_rows", f"at most {self.max_rows} rows are for sale, not {rows}")
 
 
-def broken(rule: str, detail: str) -> RefusalError:
-    return RefusalError(f"its policy's rule '{rule}' forbids this: {detail}")
-
-
 def local_policy(path: Path | None, reading: ReadOptions) -> Policy:
     """Where one user holds all the data, nothing is forbidden unless a policy file says so."""
     if path is None:
-        modes: list[ReleaseMode] = ["groups", "dp", "rows"]
+        modes = plugin_names(Release.__module__)
         return Policy(releases=modes, min_group=2, models=[ANY], encoders=[ANY], reading=reading)
     policy = read_model(path, Policy)
     own = policy.reading.model_dump(exclude_unset=True) if policy.reading else {}

@@ -4,7 +4,6 @@ import hmac
 import logging
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -21,17 +20,15 @@ from marketplace.federation.messages import (
     Header,
     Hello,
     Payload,
-    Release,
+    ReleaseRequest,
     Request,
     Terms,
 )
+from marketplace.learning.learners import Learner, get_learner
 from marketplace.party.ledger import Ledger
+from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
-from marketplace.party.releaser import Releaser
 from marketplace.records import Role
-
-if TYPE_CHECKING:
-    from marketplace.learning.network import Network
 
 log = logging.getLogger("fedmarket")
 _REQUESTS: TypeAdapter[Request] = TypeAdapter(Request)
@@ -46,8 +43,8 @@ class Worker(ABC):
         self.data = read(path, self.reading)
         self.offered = self.offer(self.data.order(name))
         self.ledger = Ledger(state)
-        self.releaser = Releaser(self.data, self.offered, policy, self.ledger)
-        self._network: Network | None = None
+        self.owner = Owner(self.data, self.offered, policy, self.ledger)
+        self._learner: Learner | None = None
         self._last: tuple[str, str, Envelope] | None = None
 
     @abstractmethod
@@ -104,15 +101,15 @@ class Worker(ABC):
                 return Payload.of(self.header(request))
             case Describe():
                 self.policy.check_release(request.terms.release)
-                return Payload.of(self.releaser.profile(request, self.pilot(request.terms)))
-            case Release():
+                return Payload.of(self.owner.profile(request, self.pilot(request.terms)))
+            case ReleaseRequest():
                 self.check(request)
-                measure = self.releaser.release(request, self.pilot(request.terms))
+                measure = self.owner.release(request, self.pilot(request.terms))
                 points = measure.points.astype(np.float32)
                 return Payload("{}", {"points": points, "mass": measure.mass})
         return self.serve(request, arrays)
 
-    def check(self, request: Release) -> None:
+    def check(self, request: ReleaseRequest) -> None:
         self.policy.check_release(request.terms.release)
         self.policy.check_encoder(request.layout.encoder)
 
@@ -140,15 +137,13 @@ class Worker(ABC):
             notes=data.notes,
         )
 
-    def network(self, agreement: Agreement) -> "Network":
-        from marketplace.learning.network import Network
-
+    def learner(self, agreement: Agreement) -> Learner:
         self.policy.check_model(agreement.model)
         self.policy.check_encoder(agreement.layout.encoder)
         wanted = agreement.model, agreement.layout
-        if self._network is None or (self._network.spec, self._network.layout) != wanted:
-            self._network = Network(*wanted)
-        return self._network
+        if self._learner is None or (self._learner.spec, self._learner.layout) != wanted:
+            self._learner = get_learner(agreement.model)(*wanted)
+        return self._learner
 
     def folder(self, terms: Terms) -> Path:
         """Where the owner finds what a study gave it."""

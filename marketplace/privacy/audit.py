@@ -15,15 +15,15 @@ from marketplace.data.folder import holdings, with_public_facts
 from marketplace.data.reader import read
 from marketplace.data.simulated import market_folder
 from marketplace.errors import InputError, RefusalError
-from marketplace.federation.messages import DP_WIDTH, Hello, Release, Terms
+from marketplace.federation.messages import Hello, ReleaseRequest, Terms
 from marketplace.files import file_name, write_whole
 from marketplace.ot.measure import Measure, shared_measure
 from marketplace.party.ledger import Ledger
+from marketplace.party.owner import Owner
 from marketplace.party.policy import local_policy
-from marketplace.party.releaser import Releaser
 from marketplace.party.worker import Worker
 from marketplace.privacy import attacks
-from marketplace.privacy.private import feature_map
+from marketplace.privacy.releases import get_release
 from marketplace.records import Frozen, Role
 from marketplace.report.canvas import canvas
 from marketplace.runtime.workers import WorkerSpec
@@ -52,6 +52,7 @@ class _Attempt:
 
 def run_audit(settings: Settings, data: Path | None, out: Path) -> dict[str, Audit]:
     """Audit one file, or every party of the market."""
+    get_release(settings.release).check_data(settings.data)
     if data is not None:
         found = {data.stem: _audit(settings, data.stem, None, data, out)}
     else:
@@ -86,30 +87,30 @@ class _Subject:
         labels = settings.data.labels or [*own, "(another party's)", "(yet another)"]
         public = settings.data.model_copy(update={"labels": labels})
         self.asked = schema.question(public, outline, self.terms, len(worker.offered))
-        profile = worker.releaser.profile(self.asked, worker.pilot(self.terms))
+        profile = worker.owner.profile(self.asked, worker.pilot(self.terms))
         self.layout = schema.complete(public, outline, self.asked, {"": profile})
 
     def inputs(self, rows: np.ndarray) -> np.ndarray:
         return distance_inputs(self.data, rows, self.layout)
 
     def attack(self, offered: np.ndarray) -> _Attempt:
-        """Release these rows as a study would, and undo the release."""
+        """ReleaseRequest these rows as a study would, and undo the release."""
         worker, layout, release = self.worker, self.layout, self.terms.release
+        mode = get_release(release)
         pilot = min(worker.pilot(self.terms), len(offered))
         with closing(Ledger(worker.state / str(len(offered)))) as ledger:
-            releaser = Releaser(self.data, offered, worker.policy, ledger)
-            request = Release(terms=self.terms, layout=layout, described=self.asked)
-            sent, covered = releaser.release(request, pilot), releaser.covered(self.terms, pilot)
+            owner = Owner(self.data, offered, worker.policy, ledger)
+            request = ReleaseRequest(terms=self.terms, layout=layout, described=self.asked)
+            sent, covered = owner.release(request, pilot), mode.covered(owner, pilot)
         sent = Measure(sent.points.astype(np.float32), sent.mass)
         shared = shared_measure(self.terms.seed, release.k, sent.points.shape[1], release.sigma)
-        informed, points = attacks.undo_with_shared(sent, shared, release.t), sent.points
-        if release.name == "dp":
-            informed, points = _lifted(informed, layout), _lifted(points, layout)
-        width = layout.feature_width
+        informed = mode.as_rows(attacks.undo_with_shared(sent, shared, release.t), layout)
         floor = -np.array(layout.centre) / layout.scale  # a feature's zero, once scaled
-        blind = attacks.undo_without_shared(points[:, :width], release.k, release.t, floor)
+        blind = attacks.undo_without_shared(
+            mode.as_rows(sent.points, layout), release.k, release.t, floor
+        )
         outsiders = self.data.order(worker.name)[len(covered) :]
-        return _Attempt(covered[:pilot], outsiders[:pilot], informed[:, :width], blind)
+        return _Attempt(covered[:pilot], outsiders[:pilot], informed, blind)
 
     def membership(self, attempt: _Attempt) -> float | None:
         half = self.data.order(self.worker.name)[: self.data.rows // 2]
@@ -149,15 +150,6 @@ def _audit(settings: Settings, name: str, role: Role | None, path: Path, out: Pa
         identified_without_shared=np.mean(blind < attacks.RECOVERED),
         membership_auc=auc,
     )
-
-
-def _lifted(points: np.ndarray, layout: Schema) -> np.ndarray:
-    """The shortest rows that the private feature map would send to these points."""
-    width = layout.feature_width
-    origin = feature_map(np.zeros((1, width)), layout)
-    axes = (np.eye(min(256, width - start), width, start) for start in range(0, width, 256))
-    matrix = np.vstack([feature_map(part, layout) for part in axes]) - origin
-    return (points[:, : min(width, DP_WIDTH)] - origin) @ np.linalg.pinv(matrix)
 
 
 def _draw(path: Path, rows: np.ndarray, guesses: np.ndarray, layout: Schema) -> None:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from marketplace.report.canvas import BLUE, GREY, ORANGE, canvas, legend_below
-from marketplace.report.words import METRICS, STRATEGIES
+from marketplace.report.words import Words, strategy_title
 from marketplace.study.result import Offer, Result
 
 _SIZE = (5.2, 3.8)
@@ -39,8 +39,9 @@ def _short(name: str) -> str:
 
 def _scores(result: Result, xlabel: str, ylabel: str = "") -> tuple[Figure, Axes]:
     figure, [axes] = canvas(size=_SIZE)
-    axes.set(xlabel=xlabel, ylabel=ylabel or METRICS[result.metric])
-    if result.metric != "mse":
+    metric = Words(result).metric
+    axes.set(xlabel=xlabel, ylabel=ylabel or metric.title)
+    if metric.percent:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     return figure, axes
 
@@ -82,7 +83,7 @@ def distance(result: Result) -> Figure | None:
     figure, axes = _scores(result, "distance from your data")
     for name in result.aggregators or {}:
         own = np.array([(t.distance, t.score) for t in trials if t.strategy == name]).reshape(-1, 2)
-        axes.scatter(own[:, 0], own[:, 1], s=22, alpha=0.75, label=f"{STRATEGIES[name]} trials")
+        axes.scatter(own[:, 0], own[:, 1], s=22, alpha=0.75, label=f"{strategy_title(name)} trials")
     return figure
 
 
@@ -90,10 +91,11 @@ def check(result: Result) -> Figure | None:
     pairs = [(t.score, t.held_out) for t in result.history if None not in (t.score, t.held_out)]
     if len(pairs) < 2:
         return None
-    figure, axes = _scores(result, f"{METRICS[result.metric]} in the trial", "predicted")
+    metric = Words(result).metric
+    figure, axes = _scores(result, f"{metric.title} in the trial", "predicted")
     actual, predicted = np.array(pairs).T
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(PercentFormatter(1) if result.metric != "mse" else "{x:g}")
+    axes.xaxis.set_major_formatter(PercentFormatter(1) if metric.percent else "{x:g}")
     axes.axline(
         (actual.mean(),) * 2, slope=1, color=GREY, linewidth=1, label="a perfect prediction"
     )

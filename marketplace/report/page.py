@@ -10,6 +10,7 @@ from marketplace.files import write_whole
 from marketplace.report import charts, words
 from marketplace.study.result import Result
 from marketplace.study.store import STORE_FILE, Store
+from marketplace.wording import money, number
 
 _CHARTS = (charts.budget, charts.frontier, charts.distance, charts.check, charts.path)
 
@@ -23,9 +24,9 @@ def render(result: Result) -> str:
         words=said,
         sellers=[(name, result.sellers[name]) for name in said.ranked_sellers()],
         charts={chart.__name__: charts.drawn(chart, result) for chart in _CHARTS},
-        number=words.number,
-        money=words.money,
-        strategies=words.STRATEGIES,
+        number=number,
+        money=money,
+        strategy_title=words.strategy_title,
     )
 
 

@@ -1,43 +1,35 @@
 """A result in plain words, for the terminal and the page alike."""
 
+from marketplace.learning.metrics import get_metric
+from marketplace.privacy.releases import release_class
 from marketplace.study.result import Interval, Result
+from marketplace.wording import money
 
-METRICS = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "mse": "mean squared error",
-    None: "score",
-}
-STRATEGIES = {
+_STRATEGIES = {
     "fedavg": "FedAvg",
     "fedprox": "FedProx",
     "scaffold": "SCAFFOLD",
     "fednova": "FedNova",
+    "custom": "Your own strategy",
 }
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-
-
-def money(value: float | None) -> str:
-    if value is None:
-        return ""
-    return f"{value:,.2f}" if value == 0 or value >= 0.1 else f"{value:.2g}"
+def strategy_title(name: str) -> str:
+    return _STRATEGIES.get(name, name)
 
 
 class Words:
     def __init__(self, result: Result) -> None:
-        self.result, self.metric = result, METRICS[result.metric]
-
-    def score(self, value: float) -> str:
-        return number(value) if self.result.metric == "mse" else f"{value:.1%}"
+        # A buyer without labels has no metric, and no score is then shown.
+        self.result, self.metric = result, get_metric(result.metric or "accuracy")
+        self.score = self.metric.show
 
     def gain(self, value: float | None, error: float | None = None) -> str:
         if value is None:
             return ""
-        show = number if self.result.metric == "mse" else lambda v: f"{100 * v:.1f}"
-        return show(value) + (f" ± {show(error)}" if error else "")
+        return self.metric.show_gain(value) + (
+            f" ± {self.metric.show_gain(error)}" if error else ""
+        )
 
     def interval(self, predicted: Interval) -> str:
         if predicted.low is None or predicted.high is None:
@@ -74,11 +66,11 @@ class Words:
             cost = "" if best.cost is None else f" for {money(best.cost)}"
             lines.append(
                 f"The most promising purchase is {best.budget:,} rows{cost}, with an expected "
-                f"{self.metric} of {self.interval(best.predicted)}. That is not enough to count "
-                "on the target."
+                f"{self.metric.title} of {self.interval(best.predicted)}. That is not enough to "
+                "count on the target."
             )
         if result.predicted is not None:
-            lines.append(f"Expected {self.metric}: {self.interval(result.predicted)}.")
+            lines.append(f"Expected {self.metric.title}: {self.interval(result.predicted)}.")
         if result.reachable and result.target is not None:
             least = "smallest" if result.cost is None else "cheapest"
             lines.append(
@@ -98,31 +90,18 @@ class Words:
             lines.append("The mixture was chosen by distance alone, without trial trainings.")
         if result.achieved is not None:
             lines.append(
-                f"Achieved {self.metric}: {self.score(result.achieved.score)}, on "
+                f"Achieved {self.metric.title}: {self.score(result.achieved.score)}, on "
                 f"{result.achieved.rows:,} of your rows that played no part in the choice."
             )
-            if result.metric == "mse":
-                lines.append(f"Its root is {number(result.achieved.score**0.5)}.")
-        if result.privacy.release == "dp" and not result.trials:
+            lines += filter(None, [self.metric.remark(result.achieved.score)])
+        if release_class(result.privacy.release).private and not result.trials:
             lines.append("The distances carry the release's noise; small gaps may be chance.")
         return lines
 
     def privacy(self) -> str:
         privacy = self.result.privacy
-        if privacy.release == "dp":
-            released = (
-                f"Each party released a noisy summary that is differentially private for each row "
-                f"(epsilon {privacy.epsilon:g}, delta {privacy.delta:g})."
-            )
-        elif privacy.release == "groups":
-            released = (
-                f"Each party released averages of groups of at least {privacy.group_size} similar "
-                "rows. That carries no formal guarantee."
-            )
-        else:
-            released = (
-                "Each party released single rows, shifted in a way that the platform can undo."
-            )
+        what = release_class(privacy.release).description.format(**privacy.model_dump())
+        released = f"Each party released {what}"
         if self.result.command == "value":
             return released
         return (

@@ -12,8 +12,8 @@ from flwr.proto.fab_pb2 import Fab
 from flwr.supercore.control import ControlHttpClient
 
 from marketplace.errors import MarketError
+from marketplace.records import Member
 from marketplace.runtime.kits import Kit
-from marketplace.study.request import Member
 
 # The bundle names installed modules and carries no code.
 _BUNDLE = """

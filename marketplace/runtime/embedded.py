@@ -12,8 +12,8 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from marketplace.party.relay import client_app
 from marketplace.party.worker import Worker
+from marketplace.records import Member
 from marketplace.runtime.workers import WorkerSpec
-from marketplace.study.request import Member
 
 _FIRST_NODE = 2  # the SuperLink is node 1
 

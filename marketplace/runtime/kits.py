@@ -12,11 +12,10 @@ from pydantic import Field
 from marketplace.errors import InputError
 from marketplace.files import file_name, read_model, write_model, write_whole
 from marketplace.party.policy import Policy
-from marketplace.records import Frozen, Role
+from marketplace.records import Frozen, Member, Role
 from marketplace.runtime import keys
 from marketplace.schema import fold
 from marketplace.seeds import derive
-from marketplace.study.request import Member
 
 PLATFORM = "platform"
 _ADDRESS = re.compile(r"([A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})")

@@ -1,101 +1,72 @@
 """Starts a study in its folder, on the runtime that its settings name."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from marketplace.config.settings import Command, ReadOptions, Settings
-from marketplace.data.folder import with_public_facts
-from marketplace.errors import InputError, quoted
-from marketplace.events import Watcher
+from marketplace.data.simulated import market_folder
+from marketplace.errors import InputError
+from marketplace.events import Watcher, ignore
+from marketplace.learning.metrics import get_metric
+from marketplace.privacy.releases import get_release
+from marketplace.runtime.folder import claimed, find_folder, resumed, settled
 from marketplace.runtime.workers import local_specs
 from marketplace.study.request import StudyRequest
-from marketplace.study.result import Result, load_result
-from marketplace.study.store import STORE_FILE, Store, differences
-
-_OUTPUTS = ("result.json", "report.html", "model.safetensors")
 
 
-def launch(
-    command: Command, settings: Settings, market: Path | None, out: Path, watch: Watcher
-) -> Result:
-    """`market` is a market folder. A remote study has none, unless for its prices."""
-    out = out.absolute()
-    if settings.runtime.name == "remote":
-        return _remote(command, settings, market, out, watch)
-    assert market is not None
-    specs = local_specs(settings, market, out)
-    settings = with_public_facts(settings, market)
-    with _claimed(out, command, settings):
-        if settings.runtime.name == "embedded":
-            from marketplace.runtime.embedded import embedded_grid
-            from marketplace.study.pipeline import conduct
-
-            with embedded_grid(specs) as grid:
-                order = StudyRequest(
-                    command=command, settings=settings, out=out, members=grid.members
-                )
-                return conduct(order, grid, watch)
-        from marketplace.runtime.processes import local_federation
-        from marketplace.runtime.remote import drive
-
-        with local_federation(specs, out / "logs") as local:
-            order = StudyRequest(command=command, settings=settings, out=out, members=local.members)
-            drive(order, local.kit, local.link, watch, local.supervisor.tend)
-    return load_result(out)
+def launch(command: Command, typed: Settings, watch: Watcher = ignore) -> Path:
+    """Run or resume the study, and return its folder."""
+    check_choices(typed)
+    folder = find_folder(command, typed)
+    out = folder.absolute()
+    began = resumed(out, command, typed)
+    with market_folder(began or typed) as market:
+        place = market or (typed.runtime.kit or Path()) / "config"  # of a remote study's prices
+        settings = settled(out, began, typed, place)
+        request = StudyRequest(command=command, settings=settings, out=out)
+        _RUNTIMES[settings.runtime.name](request, place, watch)
+    return folder
 
 
-def _remote(
-    command: Command, settings: Settings, market: Path | None, out: Path, watch: Watcher
-) -> Result:
-    from marketplace.runtime.kits import Kit
-    from marketplace.runtime.remote import drive
-    from marketplace.runtime.services import default_link
-
-    if settings.data.reading() != ReadOptions():
+def check_choices(settings: Settings) -> None:
+    """Find the mistakes that need no data."""
+    get_release(settings.release).check_data(settings.data)
+    if settings.metric is not None:
+        get_metric(settings.metric)
+    if settings.runtime.name == "remote" and settings.data.reading() != ReadOptions():
         raise InputError(
             "with runtime=remote each party decides how its file is read; "
             "set that under 'reading' in its policy.yaml, not under data"
         )
-    kit = Kit(settings.runtime.kit or Path())
+
+
+def _embedded(request: StudyRequest, market: Path, watch: Watcher) -> None:
+    from marketplace.runtime.embedded import embedded_grid
+    from marketplace.study.pipeline import conduct
+
+    specs = local_specs(request.settings, market, request.out)
+    with claimed(request), embedded_grid(specs) as grid:
+        conduct(request.among(grid.members), grid, watch)
+
+
+def _processes(request: StudyRequest, market: Path, watch: Watcher) -> None:
+    from marketplace.runtime.processes import local_federation
+    from marketplace.runtime.remote import drive
+
+    specs = local_specs(request.settings, market, request.out)
+    with claimed(request), local_federation(specs, request.out / "logs") as local:
+        drive(request.among(local.members), local.kit, local.link, watch, local.supervisor.tend)
+
+
+def _remote(request: StudyRequest, market: Path, watch: Watcher) -> None:
+    from marketplace.runtime.kits import Kit
+    from marketplace.runtime.remote import drive
+    from marketplace.runtime.services import default_link
+
+    runtime = request.settings.runtime
+    kit = Kit(runtime.kit or Path())
     link = default_link(kit)
-    settings = with_public_facts(settings, market or kit.config)
-    with _claimed(out, command, settings):
-        members = kit.roster().members
-        order = StudyRequest(command=command, settings=settings, out=out, members=members)
-        drive(order, kit, settings.runtime.link or link, watch)
-    return load_result(out)
+    with claimed(request):
+        drive(request.among(kit.roster().members), kit, runtime.link or link, watch)
 
 
-@contextmanager
-def _claimed(out: Path, command: Command, settings: Settings) -> Iterator[None]:
-    """Hold the folder for this study alone, if it is free or holds this very study."""
-    lock = FileLock(out / ".lock")
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"another study is writing to {out}; wait, or choose another out="
-        ) from None
-    except OSError as error:
-        raise InputError(f"out={out} cannot be written: {error.strerror}") from None
-    try:
-        stored = None
-        if (out / STORE_FILE).exists():
-            with closing(Store(out / STORE_FILE)) as store:
-                stored = store.get("intake")
-        if stored is None and (foreign := [name for name in _OUTPUTS if (out / name).exists()]):
-            raise InputError(f"{out / foreign[0]} would be overwritten; choose another out=")
-        if stored and (
-            changed := sorted(differences(stored["settings"], settings.identity(command)))
-        ):
-            raise InputError(
-                f"{out} holds a study with other values of {quoted(changed[:8])}; "
-                "repeat its settings to resume it, or choose another out="
-            )
-        yield
-    finally:
-        lock.release()
+_RUNTIMES = {"embedded": _embedded, "processes": _processes, "remote": _remote}

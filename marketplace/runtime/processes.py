@@ -9,12 +9,12 @@ from pathlib import Path
 
 from marketplace.errors import MarketError
 from marketplace.files import file_name
+from marketplace.records import Member
 from marketplace.runtime.control import Control, LinkDownError
 from marketplace.runtime.kits import PLATFORM, Kit, provision
 from marketplace.runtime.services import Services
 from marketplace.runtime.supervisor import Supervisor, free_ports
 from marketplace.runtime.workers import WorkerSpec
-from marketplace.study.request import Member
 
 _START = 600  # seconds
 

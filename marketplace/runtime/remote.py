@@ -21,7 +21,7 @@ _CHECK = 3.0  # seconds between questions to the SuperLink
 
 
 def drive(
-    commission: StudyRequest,
+    request: StudyRequest,
     kit: Kit,
     link: str,
     watch: Watcher,
@@ -38,18 +38,16 @@ def drive(
     control, fruitless = Control(kit, link), 0
     try:
         while fruitless < _FRUITLESS:
-            _await_link(control, commission.settings.runtime.patience, watch, tend)
-            before = _last_write(commission.out)
-            if (
-                outcome := _attempt(commission, kit, link, watch, tend, apps or Apps())
-            ) is not None:
+            _await_link(control, request.settings.runtime.patience, watch, tend)
+            before = _last_write(request.out)
+            if (outcome := _attempt(request, kit, link, watch, tend, apps or Apps())) is not None:
                 status, message = outcome
                 if status:
                     raise (InputError if status == InputError.status else MarketError)(message)
                 return
-            fruitless = fruitless + 1 if _last_write(commission.out) == before else 0
+            fruitless = fruitless + 1 if _last_write(request.out) == before else 0
             watch(Event(text="The run was interrupted; resuming from the store"))
-        raise MarketError(f"the ServerApp keeps failing; see {commission.out / 'logs'}")
+        raise MarketError(f"the ServerApp keeps failing; see {request.out / 'logs'}")
     finally:
         with contextlib.suppress(LinkDownError):
             control.stop_all()
@@ -80,7 +78,7 @@ def _await_link(
 
 
 def _attempt(
-    commission: StudyRequest,
+    request: StudyRequest,
     kit: Kit,
     link: str,
     watch: Watcher,
@@ -91,10 +89,8 @@ def _attempt(
     control = Control(kit, link)
     with tempfile.TemporaryDirectory(prefix="fedmarket-", ignore_cleanup_errors=True) as scratch:
         mailbox = Mailbox(Path(scratch))
-        mailbox.commission.write_text(commission.model_dump_json(), encoding="utf-8")
-        executor = Services(Path(scratch), commission.out / "logs").executor(
-            kit, link, Path(scratch)
-        )
+        mailbox.request.write_text(request.model_dump_json(), encoding="utf-8")
+        executor = Services(Path(scratch), request.out / "logs").executor(kit, link, Path(scratch))
         with Supervisor([executor]) as supervisor, contextlib.suppress(LinkDownError):
             run, checked, alive = control.start(apps), time.monotonic(), True
             while alive and mailbox.outcome() is None:

@@ -12,6 +12,7 @@ from marketplace.config.settings import Settings
 from marketplace.errors import InputError
 from marketplace.files import file_name, user_folder
 from marketplace.party.policy import Policy, local_policy
+from marketplace.privacy.releases import get_release
 from marketplace.records import Frozen, Role
 
 if TYPE_CHECKING:
@@ -39,7 +40,11 @@ def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]
     from marketplace.data.folder import holdings
 
     state = settings.runtime.state or out / "parties"
-    if not settings.runtime.state and settings.release.name == "dp" and settings.market.path:
+    if (
+        not settings.runtime.state
+        and settings.market.path
+        and get_release(settings.release).private
+    ):
         # Privacy is spent from the data, not from a study, so its ledger outlives `out`.
         digest = hashlib.sha256(os.fsencode(market.resolve())).hexdigest()[:12]
         state = user_folder("XDG_STATE_HOME", ".local/state") / f"market-{digest}"
@@ -64,7 +69,7 @@ def _serve(spec: str, socket: str) -> None:
         for note in worker.data.notes:  # the owner sees no study's report
             logging.getLogger("fedmarket").warning("%s: %s", worker.name, note)
         # torch takes seconds to load, and during a study every party would wait for it.
-        importlib.import_module("marketplace.learning.local")
+        importlib.import_module("marketplace.learning.learners.network")
         listen(Path(socket), worker.answer)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -1,82 +1,83 @@
-"""Which mixtures to consider, and which of them to spend trials on."""
+"""Builds the pool of candidate mixtures that the guarded selector chooses among."""
 
 import numpy as np
 
 from marketplace.selection.ascent import least_distance
-from marketplace.selection.market import Goal, Market, Trial
+from marketplace.selection.market import Goal, Market
 from marketplace.selection.mixtures import project
 
+# The numbers of candidates of each kind. More would cover the simplex better, but each one costs
+# a transport problem.
+_SUBSET_SIZES, _VARIATIONS, _RANDOM_MIXTURES = 10, 25, 40
+# The Dirichlet's total concentration is at most this. In a large market a random mixture then
+# rests on a few sellers, where a uniform draw would spread over nearly all of them.
+_MAX_CONCENTRATION = 10
+_SAME_DECIMALS = 4  # Mixtures that agree this far differ by about one row in 10,000.
 
-def rehearsal(market: Market, mixture: np.ndarray, budget: float, strategy: str) -> Trial:
-    """A purchase in miniature: the same weights, on as many of its rows as the pilots hold."""
-    floor = max(market.min_rows[mixture > 0.02].sum(), market.min_rows.max())
-    rows = market.purchase(mixture, int(min(max(budget + 1e-6, floor), market.stock.sum())))
-    return Trial(rows / rows.sum(), np.minimum(rows, market.pilot), strategy)
-
-
-def distinct(market: Market, goal: Goal, mixtures: list[np.ndarray]) -> np.ndarray:
-    """The mixtures, fitted to the goal, in their order and without repeats."""
-    fitted = np.array([goal.fit(market, mixture / mixture.sum()) for mixture in mixtures])
-    return fitted[np.sort(np.unique(fitted.round(4), axis=0, return_index=True)[1])]
-
-
-def nearby(centre: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Variations of a mixture, small and large. Some drop a seller; some bring one back."""
-    variations = []
-    for strength in np.geomspace(0.1, 0.7, count):
-        revived = rng.random(len(centre)) < 0.2
-        shares = centre + revived * strength * 0.5 / len(centre)
-        shares = shares * np.exp(strength * rng.standard_normal(len(centre)))
-        shares[(rng.random(len(centre)) < 0.3 * strength) & (shares < shares.max())] = 0
-        variations.append(shares)
-    return variations
+# A variation's strength is the standard deviation of the log of each share. This range runs from
+# a change of about 10% to one of about a factor of two.
+_STRENGTHS = (0.1, 0.7)
+# Multiplying cannot move a share to or from zero, so sellers are also added and dropped. Higher
+# values would try more sets of sellers, and leave fewer variations close to their centre.
+_ADD_CHANCE, _ADD_SHARE = 0.2, 0.5  # The share is in units of the strength times an even share.
+_DROP_CHANCE = 0.3  # This is multiplied by the strength.
 
 
 def candidates(market: Market, goal: Goal, rng: np.random.Generator) -> np.ndarray:
-    """A pool of mixtures. The even split is first, then those that the distance favours."""
-    even, sellers = goal.fit(market, market.even), len(market.stock)
+    """Return the first pool of mixtures, of shape (n, sellers).
+
+    It starts with the even split, the mixture of least distance, and their midpoint. Then come even
+    splits among the best few sellers, variations of the first two mixtures, and random mixtures.
+    """
+    even, sellers = goal.nearest_allowed(market, market.even), len(market.stock)
     closest = least_distance(market.landscape, goal.caps(market))[-1]
     pool = [even, closest, (even + closest) / 2]
-    rankings = [-closest, market.landscape.at(even).gradient]
+    criteria = [-closest, market.landscape.at(even).gradient]  # In each, lower is better.
     if market.prices is not None and not goal.exact:
-        rankings.append(market.prices)
-    for ranking in rankings:  # even splits among the best few
-        order = np.argsort(np.argsort(ranking, kind="stable"))
-        pool += [1.0 * (order < few) for few in np.unique(np.geomspace(1, sellers, 10).round())]
-    pool += nearby(closest, 25, rng) + nearby(even, 25, rng)
-    pool += list(rng.dirichlet(np.full(sellers, min(1.0, 10 / sellers)), 40))
-    if not goal.exact:  # a share of a small stock would hold the whole purchase down
+        criteria.append(market.prices)
+    subset_sizes = np.unique(np.geomspace(1, sellers, _SUBSET_SIZES).round())
+    for criterion in criteria:
+        ranks = np.argsort(np.argsort(criterion, kind="stable"))
+        pool += [1.0 * (ranks < size) for size in subset_sizes]
+    pool += nearby(closest, _VARIATIONS, rng) + nearby(even, _VARIATIONS, rng)
+    concentration = np.full(sellers, min(1.0, _MAX_CONCENTRATION / sellers))
+    pool += list(rng.dirichlet(concentration, _RANDOM_MIXTURES))
+    if not goal.exact:  # A large share of a small stock would hold the whole purchase down.
         pool += [project(p / p.sum(), market.stock / market.stock.max()) for p in pool]
     return distinct(market, goal, pool)
 
 
+def nearby(centre: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return `count` random variations of a mixture, from the weakest to the strongest.
+
+    Each has shape (sellers,) and is not normalised. Some drop a seller, and some bring one back.
+    """
+    variations, sellers = [], len(centre)
+    for strength in np.geomspace(*_STRENGTHS, count):
+        added = rng.random(sellers) < _ADD_CHANCE
+        shares = centre + added * strength * _ADD_SHARE / sellers
+        shares = shares * np.exp(strength * rng.standard_normal(sellers))
+        shares[(rng.random(sellers) < _DROP_CHANCE * strength) & (shares < shares.max())] = 0
+        variations.append(shares)
+    return variations
+
+
+def distinct(market: Market, goal: Goal, mixtures: list[np.ndarray]) -> np.ndarray:
+    """Normalise the mixtures, make them meet the goal's limits, and remove repeats.
+
+    The result keeps their order, and has shape (n, sellers).
+    """
+    allowed = np.array([goal.nearest_allowed(market, p / p.sum()) for p in mixtures])
+    return allowed[np.sort(np.unique(allowed.round(_SAME_DECIMALS), axis=0, return_index=True)[1])]
+
+
 def typical_size(market: Market, goal: Goal) -> float:
-    """The size of a sensible purchase, which one small or dear seller does not hold down."""
+    """Return the size of a sensible purchase, before any trial has shown which mixture is good.
+
+    It is the largest size of the even split, of shares in proportion to stock, and of the cheaper
+    half of the sellers. One small or dear seller therefore cannot hold it down.
+    """
     mixtures = [market.even, market.stock / market.stock.sum()]
     if market.prices is not None:
         mixtures.append(market.stock * (market.prices <= np.median(market.prices)))
-    return float(goal.sizes(market, distinct(market, goal, mixtures)).max())
-
-
-def spread_out(market: Market, pool: np.ndarray, count: int) -> np.ndarray:
-    """The pool's first three, then mixtures far from one another among those near the buyer."""
-    distances = market.landscape.values(pool)
-    near = distances <= max(np.quantile(distances, 0.6), distances[0])
-    places = np.sqrt(pool)
-    picked = list(range(min(3, len(pool), count)))
-    while len(picked) < count:
-        gaps = np.linalg.norm(places[:, None] - places[picked], axis=2).min(axis=1)
-        # Every fourth may be anywhere, so that a misleading distance is found out.
-        picked.append(int((gaps if len(picked) % 4 == 3 else gaps * near).argmax()))
-    return pool[picked]
-
-
-def most_promising(mean: np.ndarray, covariance: np.ndarray, noise: float, count: int) -> list[int]:
-    """A batch by upper confidence bound. Each pick lowers the doubt about its neighbours."""
-    picked, covariance = [], covariance.copy()
-    for _ in range(count):
-        best = int((mean + 1.5 * np.sqrt(np.maximum(np.diag(covariance), 0))).argmax())
-        picked.append(best)
-        column = covariance[:, best].copy()
-        covariance -= np.outer(column, column) / (column[best] + noise**2)
-    return picked
+    return float(goal.max_sizes(market, distinct(market, goal, mixtures)).max())

@@ -1,6 +1,16 @@
-"""The guarded estimator: a Gaussian process on a bounded scale, around a trend in CombineWad.
+"""The guarded selector's surrogate: a Gaussian process around a trend in the distance.
 
-utility = trend(W, p) + slope * growth(N) + smooth residual(sqrt p, W, log N) + noise
+With the mixture p, the distance W and the effective size N, the model of a trial is
+
+    utility = trend(W, p) + slope * growth(N) + offset(strategy) + residual(p, W, N) + noise
+
+The trend's coefficients, the slope and the offsets have normal priors, so together they make a
+linear kernel. The residual has a Matern 5/2 kernel. Inside the trend and the residual, W is
+standardised over the trials.
+
+Two scales are measured from the trials, and most priors are multiples of one of them. The utility
+scale is the standard deviation of the trials' utilities. The sampling error is the standard error
+that the buyer's finite sample gives to the utility of a good trial.
 """
 
 import copy
@@ -12,167 +22,259 @@ from scipy.spatial.distance import cdist
 from scipy.stats import truncnorm
 
 from marketplace.errors import MarketError
-from marketplace.selection.market import Market, Outcome
-from marketplace.selection.surrogate import Points, Scale, Surrogate
+from marketplace.selection.link import Link
+from marketplace.selection.market import Market
+from marketplace.selection.mixtures import EPSILON
+from marketplace.selection.surrogate import Points, Surrogate, trial_points
+from marketplace.selection.trial import Trial
 
+# The terms of each trend that cross-validation compares. The first has the form of eq. 26.
 TRENDS = ("W", "W, W^2", "W, p", "W, p, p^2")
-_EXPONENT = 0.3  # of the power law in N, which levels off where eq. 8 would not
-_SLOPE, _SLOPE_DOUBT = 0.15, 0.25  # prior utility gained from e times the rows
-_EXTRAPOLATION_DOUBT = 0.5  # share of any gain beyond the trials' sizes that may be wrong
-_MISFIT = 0.15  # extra noise for each unit below the best trial: fit matters most near the top
-_KINSHIP = 0.7  # correlation of two aggregators' residuals
-_CAUTION = 0.5  # standard deviations that the optimiser subtracts
+
+# The priors of the linear part, in utility scales. Wider ones follow a few trials more closely,
+# and their noise too. The mean says that nearer data is better, weakly enough to be overruled by
+# the coefficient of W, whose standard deviation is 1.
+_DISTANCE_PRIOR_MEAN = -0.5
+_INTERCEPT_STD = 2  # This is wide, so that the trials alone set the level.
+_CURVATURE_STD = 0.3  # This is narrow, because W^2 grows fast beyond the trials.
+_SHARE_STD = 2  # This is wide, because a share varies far less than the standardised W does.
+_STRATEGY_STD = 0.5  # Strategies are expected to differ less than mixtures do.
+
+# The learning curve is a power law, which levels off where eq. 8 would not. Trials span too few
+# sizes to fit its exponent. A larger one would level off sooner, and promise less from more rows.
+_EXPONENT = 0.3
+# The slope is the utility gained per unit of log N. Its prior expects a gain, yet allows for none.
+_SLOPE_MEAN, _SLOPE_STD = 0.15, 0.25
+# A corrected slope keeps this share of itself as its standard deviation, which is too little for
+# the second fit to turn it negative again.
+_PINNED_SLOPE_STD = 0.1
+
+# The residual's hyperparameters are searched on a grid, which is repeatable and cannot fail to
+# converge. A finer grid would cost more solves than a few dozen trials can justify.
+_LENGTH_SCALES = (0.25, 0.5, 1.0, 2.0)  # Two mixtures are at most 1.41 apart in sqrt(p).
+_AMPLITUDES = 2.0 ** np.arange(-3, 2)  # From 1/8 to 2 utility scales.
+_NOISE_STDS = 1.5 ** np.arange(-3, 6)  # From 0.3 to 7.6 sampling errors.
+# The medians of log-normal priors on those three, which keep a few trials from choosing extremes.
+_HYPERPRIOR_MEDIANS = np.array([0.7, 0.6, 0.7])
+# The weight of W and log N beside sqrt(p). It is small, since the linear part already models them.
+_SIDE_INPUT_WEIGHT = 0.1
+_SHARE_OFFSET = 0.002  # Keeps the slope of sqrt(p) finite at 0, where the ascent needs it.
+# At 1 the strategies would share one residual, and at 0 they would learn nothing from each other's.
+_STRATEGY_CORRELATION = 0.7
+# Extra noise for each unit of utility below the best trial. It gives up accuracy on poor mixtures
+# for accuracy near the top, where the purchase will be.
+_POOR_TRIAL_NOISE = 0.15
+
+# These floors keep the scales usable when all trials agree. They stop a difference that is within
+# noise or rounding from being stretched to look large.
+_MIN_SAMPLING_STD = 1e-3  # In utility.
+_MIN_UTILITY_SCALE = 2  # In sampling errors.
+_MIN_DISTANCE_SCALE = 0.02  # As a share of the mean distance.
+
+# The standard deviation of a gain projected beyond the trials' sizes, as a share of that gain. At
+# one half, no gain and twice the gain are both two standard deviations away.
+_EXTRAPOLATION_SHARE = 0.5
+# The standard deviations subtracted for the lower bound. More would hold the optimiser to tried
+# mixtures, and less would let it chase the fit's noise.
+_LOWER_BOUND_STDS = 0.5
+_SAMPLES = 200  # Enough to estimate a standard deviation to about 5%.
+_JITTER = 1e-8  # Lets the Cholesky factorisation succeed when points nearly coincide.
 
 
 class GaussianProcess(Surrogate):
-    """Fitted to the trials of all aggregators; `under` chooses the one that it speaks for."""
+    """A Gaussian process fitted to the finished trials of all strategies.
 
-    def __init__(
-        self, market: Market, outcomes: Sequence[Outcome], scale: Scale, trend: str
-    ) -> None:
-        scored = [outcome for outcome in outcomes if outcome.score is not None]
-        if not scored:
-            raise MarketError("every trial diverged; lower training.lr")
-        self.name, self.scale, self._trend, self._market = f"process({trend})", scale, trend, market
-        self._points = points_of(outcomes)
-        self._strategies = np.array([outcome.trial.strategy for outcome in outcomes])
+    It predicts for the first trial's strategy, and `for_strategy` gives a copy for another.
+
+    Attributes:
+        noise_std: The standard deviation of the utility between repeats of one training.
+        held_out: Each trial's score as predicted from the other trials, of shape (trials,).
+        loo_score: Twice the mean leave-one-out log density of the trials, up to a constant.
+    """
+
+    def __init__(self, market: Market, trials: Sequence[Trial], link: Link, trend: str) -> None:
+        self.name, self.link, self._trend, self._market = f"process({trend})", link, trend, market
+        self._points = trial_points(market, trials)
+        self._strategies = np.array([trial.strategy for trial in trials])
         self._strategy = str(self._strategies[0])
-
-        scores = np.array([outcome.score for outcome in scored])
-        utilities = scale.utility(scores)
-        errors = np.array([outcome.error for outcome in scored]) * scale.slope(scores)
-        self._sampling = max(float(np.median(errors[utilities >= np.median(utilities)])), 1e-3)
-        self._range = max(float(utilities.std()), 2 * self._sampling)
-        values = np.full(len(outcomes), utilities.min() - self._range)  # for those that diverged
-        values[[outcome.score is not None for outcome in outcomes]] = utilities
+        utilities, self._utility_scale, self._sampling_std = _observations(trials, link)
 
         distances = self._points.distances
-        self._middle = distances.mean(), max(distances.std(), 0.02 * distances.mean(), 1e-12)
-        self._size, self._level = float(np.median(self._points.sizes)), float(values.mean())
-        self._slope, self._slope_doubt = _SLOPE, _SLOPE_DOUBT
-        slope, doubt = self._fit(values)
-        if slope < doubt:  # noise may even have turned it negative, but more rows do no harm
-            slope = float(truncnorm.mean(-slope / doubt, np.inf, slope, doubt))
-            self._slope, self._slope_doubt = slope, 0.1 * slope
-            self._fit(values)
-        self._steepness = np.hypot(slope, doubt)
+        self._mean_distance, self._mean_utility = distances.mean(), float(utilities.mean())
+        self._distance_scale = max(distances.std(), _MIN_DISTANCE_SCALE * distances.mean(), EPSILON)
+        self._median_size = float(np.median(self._points.sizes))
 
-    def _fit(self, values: np.ndarray) -> tuple[float, float]:
-        """Choose the kernel by marginal likelihood, and score it by leaving each trial out.
+        self._slope_mean, self._slope_std = _SLOPE_MEAN, _SLOPE_STD
+        slope, slope_std = self._fit(utilities)
+        if slope < slope_std:
+            # The slope is not clearly positive, but more rows are taken to do no harm. Fit again,
+            # with the slope pinned to the mean of the positive part of its posterior.
+            slope = float(truncnorm.mean(-slope / slope_std, np.inf, slope, slope_std))
+            self._slope_mean, self._slope_std = slope, _PINNED_SLOPE_STD * slope
+            self._fit(utilities)
+        self._rms_slope = np.hypot(slope, slope_std)
 
-        Returns the mean and the standard deviation of the slope in N.
-        """
-        points, same = self._points, self._strategies[:, None] == self._strategies
-        residuals = values - self._prior(points)
-        gaps = values.max() - values
-        misfit = np.diag((_MISFIT * gaps) ** 2)
-        linear, best = self._linear(points, points, same), -np.inf
-        for length in (0.25, 0.5, 1.0, 2.0):
-            smooth = self._smooth(points, points, same, length)
-            for height, noise in itertools.product(
-                2.0 ** np.arange(-3, 2), 1.5 ** np.arange(-3, 6)
-            ):
-                kernel = linear + (height * self._range) ** 2 * smooth + misfit
-                kernel += (noise * self._sampling) ** 2 * np.eye(len(values))
-                evidence = -residuals @ np.linalg.solve(kernel, residuals)
-                evidence -= np.linalg.slogdet(kernel)[1]
-                evidence -= (np.log([length / 0.7, height / 0.6, noise / 0.7]) ** 2).sum()
-                if evidence > best:
-                    best, chosen = evidence, kernel
-                    self._length, self._height = length, height * self._range
-                    self.noise = noise * self._sampling
-        self._inverse = np.linalg.inv(chosen)
-        self._weights = self._inverse @ residuals
-        precision = np.diag(self._inverse)
-        missed = self._weights / precision
-        self.held_out = self.scale.score(values - missed)
-        self.validation = float(np.mean(np.log(precision) - missed**2 * precision))
-        growth = self._slope_doubt**2 * self._growth(points.sizes)
-        variance = max(self._slope_doubt**2 - growth @ self._inverse @ growth, 1e-12)
-        return float(self._slope + growth @ self._weights), float(np.sqrt(variance))
-
-    def under(self, strategy: str) -> "GaussianProcess":
+    def for_strategy(self, strategy: str) -> "GaussianProcess":
+        """Return a copy that shares this fit and predicts for `strategy`."""
         other = copy.copy(self)
         other._strategy = strategy
         return other
 
-    def _growth(self, sizes: np.ndarray) -> np.ndarray:
-        return (1 - (np.maximum(sizes, 1) / self._size) ** -_EXPONENT) / _EXPONENT
-
-    def _prior(self, points: Points) -> np.ndarray:
-        trend = -0.5 * self._range * self._standard(points)
-        return self._level + trend + self._slope * self._growth(points.sizes)
-
-    def _standard(self, points: Points) -> np.ndarray:
-        return (points.distances - self._middle[0]) / self._middle[1]
-
-    def _terms(self, points: Points) -> np.ndarray:
-        w, p = self._standard(points)[:, None], points.mixtures
-        terms = {"W": w, "W^2": 0.3 * w**2, "p": 2 * p, "p^2": 2 * p**2}
-        trend = np.hstack([2 + 0 * w, *(terms[name] for name in self._trend.split(", "))])
-        return np.column_stack(
-            [self._range * trend, self._slope_doubt * self._growth(points.sizes)]
-        )
-
-    def _linear(self, a: Points, b: Points, same: np.ndarray | bool) -> np.ndarray:
-        return self._terms(a) @ self._terms(b).T + (0.5 * self._range) ** 2 * same
-
-    def _smooth(self, a: Points, b: Points, same: np.ndarray | bool, length: float) -> np.ndarray:
-        def place(points: Points) -> np.ndarray:
-            rest = [0.1 * self._standard(points), 0.1 * np.log(np.maximum(points.sizes, 1))]
-            return np.column_stack([np.sqrt(np.maximum(points.mixtures, 0) + 0.002), *rest])
-
-        r = np.sqrt(5) * cdist(place(a), place(b)) / length
-        return (1 + r + r**2 / 3) * np.exp(-r) * np.where(same, 1, _KINSHIP)  # Matern 5/2
-
-    def _kernel(self, a: Points, b: Points, same: np.ndarray | bool) -> np.ndarray:
-        return self._linear(a, b, same) + self._height**2 * self._smooth(a, b, same, self._length)
-
-    def _cross(self, points: Points) -> np.ndarray:
-        return self._kernel(points, self._points, self._strategies == self._strategy)
-
     def mean(self, points: Points) -> np.ndarray:
-        return self._prior(points) + self._cross(points) @ self._weights
+        """Return the posterior mean (n,), m(x) + k(x, X) K^-1 (y - m(X)), given the trials X."""
+        return self._prior_mean(points) + self._kernel_to_trials(points) @ self._alpha
 
     def covariance(self, points: Points) -> np.ndarray:
-        cross = self._cross(points)
-        return self._kernel(points, points, True) - cross @ self._inverse @ cross.T
+        """Return the posterior covariance (n, n), k(x, x) - k(x, X) K^-1 k(X, x)."""
+        cross = self._kernel_to_trials(points)
+        return self._kernel(points, points, True) - cross @ self._precision @ cross.T
 
-    def deviation(self, points: Points) -> np.ndarray:
-        """The doubt about the expected utility."""
-        cross = self._cross(points)
-        prior = (self._terms(points) ** 2).sum(axis=1) + (0.5 * self._range) ** 2 + self._height**2
-        return np.sqrt(np.maximum(prior - ((cross @ self._inverse) * cross).sum(axis=1), 1e-12))
+    def posterior_std(self, points: Points) -> np.ndarray:
+        """Return the root of the covariance's diagonal (n,), without forming the matrix."""
+        cross = self._kernel_to_trials(points)
+        prior = (self._features(points) ** 2).sum(axis=1) + self._offset_variance
+        explained = ((cross @ self._precision) * cross).sum(axis=1)
+        return np.sqrt(np.maximum(prior + self._amplitude**2 - explained, EPSILON))
 
-    def leap(self, points: Points) -> np.ndarray:
-        """The doubt from projecting beyond the sizes at which each mixture can be tried."""
-        rehearsed = self._market.rehearsed_size(points.mixtures, points.sizes)
-        tried = np.clip(rehearsed, self._points.sizes.min(), self._points.sizes.max())
-        gain = self._steepness * (self._growth(points.sizes) - self._growth(tried))
-        return _EXTRAPOLATION_DOUBT * gain
+    def extrapolation_std(self, points: Points) -> np.ndarray:
+        """Return the uncertainty (n,) from projecting beyond the size at which a mixture is tried.
 
-    def merit(self, points: Points) -> np.ndarray:
-        return self.mean(points) - _CAUTION * np.hypot(self.deviation(points), self.leap(points))
+        The posterior takes the power law for granted, so this allows for its being the wrong law.
+        It is a share of the projected gain, and is negative below the smallest trial. The sign lets
+        it cancel between two purchases that are projected equally far.
+        """
+        largest = self._market.largest_trial_size(points.mixtures, points.sizes)
+        tried = np.clip(largest, self._points.sizes.min(), self._points.sizes.max())
+        gain = self._rms_slope * (self._growth(points.sizes) - self._growth(tried))
+        return _EXTRAPOLATION_SHARE * gain
 
-    def spread(self, points: Points) -> np.ndarray:
-        """Adds one training's noise, and both halves of the buyer's sample."""
-        doubt = self.deviation(points) ** 2 + self.leap(points) ** 2
-        return np.sqrt(doubt + self.noise**2 + 2 * self._sampling**2)
+    def lower_bound(self, points: Points) -> np.ndarray:
+        std = np.hypot(self.posterior_std(points), self.extrapolation_std(points))
+        return self.mean(points) - _LOWER_BOUND_STDS * std
 
-    def draws(self, points: Points, rng: np.random.Generator) -> np.ndarray:
-        covariance = self.covariance(points) + 1e-8 * np.eye(len(points.sizes))
-        return rng.multivariate_normal(self.mean(points), covariance, 200, method="cholesky")
+    def predictive_std(self, points: Points) -> np.ndarray:
+        """Return the standard deviation (n,) of the utility that the buyer will measure.
+
+        The variance adds those of the posterior, the extrapolation, one training's noise, and the
+        sampling error. The last counts twice, because the trials are scored on one half of the
+        buyer's rows and the formal training on the other.
+        """
+        model_variance = self.posterior_std(points) ** 2 + self.extrapolation_std(points) ** 2
+        return np.sqrt(model_variance + self.noise_std**2 + 2 * self._sampling_std**2)
+
+    def sample(self, points: Points, rng: np.random.Generator) -> np.ndarray:
+        covariance = self.covariance(points) + _JITTER * np.eye(len(points.sizes))
+        return rng.multivariate_normal(self.mean(points), covariance, _SAMPLES, method="cholesky")
+
+    def _fit(self, utilities: np.ndarray) -> tuple[float, float]:
+        """Condition on `utilities` (trials,), and return the slope's posterior mean and std."""
+        residuals = utilities - self._prior_mean(self._points)
+        self._precision = np.linalg.inv(self._choose_kernel(utilities, residuals))  # K^-1
+        self._alpha = self._precision @ residuals
+        # Left out, trial i is missed by alpha_i / [K^-1]_ii, with the variance 1 / [K^-1]_ii.
+        loo_precision = np.diag(self._precision)
+        loo_errors = self._alpha / loo_precision
+        self.held_out = self.link.score(utilities - loo_errors)
+        self.loo_score = float(np.mean(np.log(loo_precision) - loo_errors**2 * loo_precision))
+        # This is the prior covariance of the slope with each trial's utility.
+        cross = self._slope_std**2 * self._growth(self._points.sizes)
+        variance = max(self._slope_std**2 - cross @ self._precision @ cross, EPSILON)
+        return float(self._slope_mean + cross @ self._alpha), float(np.sqrt(variance))
+
+    def _choose_kernel(self, utilities: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """Set the most probable hyperparameters on the grid, and return their K (trials, trials).
+
+        The objective is twice the log of marginal likelihood times hyperprior, up to a constant.
+        """
+        points, same = self._points, self._strategies[:, None] == self._strategies
+        poor_trial_noise = np.diag((_POOR_TRIAL_NOISE * (utilities.max() - utilities)) ** 2)
+        linear, best = self._linear_kernel(points, points, same), -np.inf
+        for length in _LENGTH_SCALES:
+            matern = self._matern_kernel(points, points, same, length)
+            for amplitude, noise in itertools.product(_AMPLITUDES, _NOISE_STDS):
+                kernel = linear + (amplitude * self._utility_scale) ** 2 * matern + poor_trial_noise
+                kernel += (noise * self._sampling_std) ** 2 * np.eye(len(utilities))
+                objective = -residuals @ np.linalg.solve(kernel, residuals)
+                objective -= np.linalg.slogdet(kernel)[1]
+                objective -= (np.log([length, amplitude, noise] / _HYPERPRIOR_MEDIANS) ** 2).sum()
+                if objective > best:
+                    best, chosen = objective, kernel
+                    self._length_scale, self._amplitude = length, amplitude * self._utility_scale
+                    self.noise_std = noise * self._sampling_std
+        return chosen
+
+    def _growth(self, sizes: np.ndarray) -> np.ndarray:
+        """Return the learning curve (1 - (N / N_0)^-a) / a, with N_0 the trials' median size.
+
+        It is close to log(N / N_0) near N_0, and it never exceeds 1 / a.
+        """
+        return (1 - (np.maximum(sizes, 1) / self._median_size) ** -_EXPONENT) / _EXPONENT
+
+    def _standard_distances(self, points: Points) -> np.ndarray:
+        return (points.distances - self._mean_distance) / self._distance_scale
+
+    def _prior_mean(self, points: Points) -> np.ndarray:
+        trend = _DISTANCE_PRIOR_MEAN * self._utility_scale * self._standard_distances(points)
+        return self._mean_utility + trend + self._slope_mean * self._growth(points.sizes)
+
+    def _features(self, points: Points) -> np.ndarray:
+        """Return the linear terms (n, terms), each multiplied by its coefficient's prior std."""
+        w, p = self._standard_distances(points)[:, None], points.mixtures
+        terms = {"W": w, "W^2": _CURVATURE_STD * w**2}
+        terms |= {"p": _SHARE_STD * p, "p^2": _SHARE_STD * p**2}
+        chosen = [terms[name] for name in self._trend.split(", ")]
+        trend = self._utility_scale * np.hstack([_INTERCEPT_STD + 0 * w, *chosen])
+        return np.column_stack([trend, self._slope_std * self._growth(points.sizes)])
+
+    @property
+    def _offset_variance(self) -> float:
+        return (_STRATEGY_STD * self._utility_scale) ** 2
+
+    def _kernel(self, a: Points, b: Points, same: np.ndarray | bool) -> np.ndarray:
+        """Return the prior covariance (n_a, n_b). `same` marks the pairs that share a strategy."""
+        matern = self._matern_kernel(a, b, same, self._length_scale)
+        return self._linear_kernel(a, b, same) + self._amplitude**2 * matern
+
+    def _kernel_to_trials(self, points: Points) -> np.ndarray:
+        return self._kernel(points, self._points, self._strategies == self._strategy)
+
+    def _linear_kernel(self, a: Points, b: Points, same: np.ndarray | bool) -> np.ndarray:
+        return self._features(a) @ self._features(b).T + self._offset_variance * same
+
+    def _matern_kernel(
+        self, a: Points, b: Points, same: np.ndarray | bool, length_scale: float
+    ) -> np.ndarray:
+        """Return the Matern 5/2 correlation (n_a, n_b) over the inputs sqrt(p), W and log N."""
+
+        def inputs(points: Points) -> np.ndarray:
+            roots = np.sqrt(np.maximum(points.mixtures, 0) + _SHARE_OFFSET)
+            side = self._standard_distances(points), np.log(np.maximum(points.sizes, 1))
+            return np.column_stack([roots, *(_SIDE_INPUT_WEIGHT * column for column in side)])
+
+        r = np.sqrt(5) * cdist(inputs(a), inputs(b)) / length_scale
+        return (1 + r + r**2 / 3) * np.exp(-r) * np.where(same, 1, _STRATEGY_CORRELATION)
 
 
-def points_of(outcomes: Sequence[Outcome]) -> Points:
-    return Points(
-        np.array([outcome.trial.mixture for outcome in outcomes]),
-        np.array([outcome.distance for outcome in outcomes]),
-        np.array([outcome.trial.size for outcome in outcomes]),
-    )
+def _observations(trials: Sequence[Trial], link: Link) -> tuple[np.ndarray, float, float]:
+    """Return the utilities (trials,), the utility scale and the sampling error.
+
+    A trial that diverged is put one utility scale below the worst that did not. The sampling error
+    is the median over the better half of the trials, since the purchase will resemble those.
+    """
+    scored = [trial for trial in trials if trial.score is not None]
+    if not scored:
+        raise MarketError("every trial diverged; lower training.lr")
+    scores = np.array([trial.score for trial in scored])
+    known = link.utility(scores)
+    errors = np.array([trial.error for trial in scored]) * link.slope(scores)
+    sampling_std = max(float(np.median(errors[known >= np.median(known)])), _MIN_SAMPLING_STD)
+    scale = max(float(known.std()), _MIN_UTILITY_SCALE * sampling_std)
+    utilities = np.full(len(trials), known.min() - scale)
+    utilities[[trial.score is not None for trial in trials]] = known
+    return utilities, scale, sampling_std
 
 
-def cross_validated(market: Market, outcomes: Sequence[Outcome], scale: Scale) -> GaussianProcess:
-    """The trend whose process best predicts trials that it has not seen."""
-    candidates = [GaussianProcess(market, outcomes, scale, trend) for trend in TRENDS]
-    return max(candidates, key=lambda process: process.validation)
+def cross_validated(market: Market, trials: Sequence[Trial], link: Link) -> GaussianProcess:
+    """Fit a process with each trend, and return the one that best predicts a trial left out."""
+    processes = [GaussianProcess(market, trials, link, trend) for trend in TRENDS]
+    return max(processes, key=lambda process: process.loo_score)

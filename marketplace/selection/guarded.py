@@ -1,176 +1,270 @@
-"""The default selector: explore, refine, confirm, and leave the even split only on evidence."""
+"""The default selector, which leaves the even split only on evidence.
+
+It spends its trials in up to three waves:
+
+1. Explore: mixtures that cover the pool of candidates, under every strategy.
+2. Refine: the mixtures with the highest upper confidence bounds, under the two best strategies.
+3. Confirm: repeats of the finalists, which are the even split and the two best other mixtures.
+
+An optimiser seeks out the errors of its surrogate, so two guards stand before the purchase. The
+mixture must have been tried, and it must beat the even split with 95% probability.
+"""
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
 from marketplace.selection import design
+from marketplace.selection.acquisition import batch_ucb, first_dissimilar, space_filling
 from marketplace.selection.gaussian_process import GaussianProcess, cross_validated
-from marketplace.selection.market import Goal, Market, Outcome, RunWave, Trial
-from marketplace.selection.optimizer import Choice, Plan, PurchaseOptimizer, afford
-from marketplace.selection.surrogate import Scale
+from marketplace.selection.link import Link
+from marketplace.selection.market import Goal, Market
+from marketplace.selection.mixtures import EPSILON, ROW_TOLERANCE
+from marketplace.selection.optimizer import PurchaseOptimizer
+from marketplace.selection.purchase import Purchase, largest_purchase
+from marketplace.selection.selector import Recommendation, Selector
+from marketplace.selection.surrogate import Points
+from marketplace.selection.trial import Trial, pilot_trial
 
-_EVIDENCE = 1.645  # standard deviations by which a mixture must beat the even split (95%)
-_TESTED = 0.06  # summed difference in shares within which a trial speaks for a mixture
-_DISTINCT = 0.08  # distance in sqrt p below which two finalists are the same
+# The guards.
+_EVIDENCE_STDS = 1.645  # The normal distribution's 95% quantile.
+# A trial vouches for a mixture if their shares differ by less than this in sum, so that under 3% of
+# the rows change seller. That allows for rounding at another size, but not for another mixture.
+_TRIED_GAP = 0.06
+
+# The shares of the trials for the later waves, which trade breadth of search against certainty
+# about the finalists. Several strategies all repeat the first wave, so it then gets more.
+_REFINE_SHARE, _REFINE_SHARE_MANY_STRATEGIES, _CONFIRM_SHARE = 0.3, 0.2, 0.3
+# With fewer trials than these a wave is skipped, because the first would be too small to fit to.
+_MIN_TRIALS_TO_REFINE, _MIN_TRIALS_TO_CONFIRM = 10, 5
+
+# The first wave ends with the even split at these shares of its size. Steps of about three span a
+# decade, which shows the learning curve above the noise.
+_SMALL_SIZES = (0.3, 0.1)
+_TRIALS_PER_SMALL_SIZE = 6  # They try no new mixture, so at most one trial in this many is theirs.
+# With a target the size to be bought is unknown, so the first wave cycles through these shares.
+_TARGET_SIZES = (1, 0.3, 1, 0.3, 0.1)
+# One confirming trial in each cycle has another size. It is smaller, to show the slope, or with a
+# target it is larger, to bracket the size needed. A size farther off says less about the leader.
+_SMALLER_REPEAT, _LARGER_REPEAT = 0.4, 1.6
+
+# More of any of these would search more widely. The first two cost transport problems, and the last
+# two would leave fewer trials for each strategy and each finalist.
+_ASCENTS, _VARIATIONS = 3, 24
+_REFINED_STRATEGIES, _FINALISTS = 2, 3
+
+# Limits on the training steps, as budgets in multiples of all pilots together. Higher limits would
+# match large purchases better, and make every trial slower. The second holds with a target, where
+# the size is not known and may be far below the stock.
+_MAX_TRIAL_BUDGET, _MAX_TARGET_BUDGET = 4, 2
 
 
-@dataclass
-class GuardedSelector:
-    market: Market
-    goal: Goal
-    scale: Scale
-    strategies: Sequence[str]
-    run_wave: RunWave
-    rng: np.random.Generator
-    outcomes: list[Outcome] = field(default_factory=list)
+class GuardedSelector(Selector):
+    """Chooses a purchase and one of `strategies`, with `trials` trials in all.
 
-    def select(self, trials: int) -> Choice:
-        kinds = len(self.strategies)
-        last = min(round(0.3 * trials), trials - kinds) if trials >= 5 else 0
-        second = round((0.3 if kinds == 1 else 0.2) * trials) if trials >= 10 else 0
-        first = (trials - last - second) // kinds * kinds
-        last = last and trials - first - second
-        pool = design.candidates(self.market, self.goal, self.rng)
-        self.outcomes += self.run_wave(self._explore(pool, first // kinds))
-        if second:
-            pool = self._widen(pool)
-            self.outcomes += self.run_wave(self._refine(pool, second))
-        finalists = pool
-        if last:
-            pool = self._widen(pool)
-            finalists = self._finalists(pool)
-            self.outcomes += self.run_wave(self._confirm(finalists, last))
-        return self._decide(self._tried(finalists), pool)
+    `trials` must be at least the number of strategies. In every method, `pool`, `mixtures` and
+    `finalists` have shape (n, sellers), and their first row is the even split.
+    """
 
-    def _tried(self, mixtures: np.ndarray) -> np.ndarray:
-        """The even split, and those that a trial has tested. Nothing is bought on a guess."""
-        tested = [outcome.trial.mixture for outcome in self.outcomes if outcome.score is not None]
-        kept = []
-        for mixture, size in zip(mixtures, self.goal.sizes(self.market, mixtures), strict=True):
-            rounded = design.rehearsal(self.market, mixture, size, "").mixture
-            kept.append(any(np.abs(rounded - other).sum() < _TESTED for other in tested))
-        return _apart(mixtures[[True, *kept[1:]]], len(mixtures))
+    def __init__(
+        self,
+        market: Market,
+        goal: Goal,
+        link: Link,
+        strategies: Sequence[str],
+        trials: int,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__()
+        self.market, self.goal, self.link = market, goal, link
+        self.strategies, self.rng = strategies, rng
+        steps = (self._explore, self._refine, self._confirm)
+        counts = _wave_sizes(trials, len(strategies))
+        self._schedule = [(step, n) for step, n in zip(steps, counts, strict=True) if n]
+        # Without a confirming wave, every candidate remains a finalist.
+        self._pool = self._finalists = design.candidates(market, goal, rng)
+        self._trials: list[Trial] = []
+        size = design.typical_size(market, goal) + ROW_TOLERANCE
+        if goal.target is not None:
+            size = min(size, _MAX_TARGET_BUDGET * market.pilot.sum())
+        self._reference_budget = int(size)
 
-    def _explore(self, pool: np.ndarray, count: int) -> list[Trial]:
-        """Every aggregator tries the same mixtures. Two trials show what fewer rows would do."""
-        ladder = [0.3, 0.1][: count // 6]
-        mixtures = design.spread_out(self.market, pool, count - len(ladder))
-        mixtures = np.vstack([mixtures, pool[[0] * len(ladder)]])
-        sizes = self.goal.sizes(self.market, mixtures)
-        tried = self.market.rehearsed_size(mixtures, sizes)
-        shrink = np.ones(count)
-        if self.goal.target is not None:  # the size is not known yet
-            shrink[1:] = np.resize([1, 0.3, 1, 0.3, 0.1], count - 1)
-        shrink[count - len(ladder) :] = ladder
-        sizes = np.where(shrink < 1, tried * shrink, sizes)
+    def ask(self) -> list[Trial]:
+        if len(self.waves) == len(self._schedule):
+            return []
+        step, count = self._schedule[len(self.waves)]
+        return step(count)
+
+    def tell(self, trials: list[Trial]) -> None:
+        """Record a wave, and fit the surrogate to all trials so far."""
+        super().tell(trials)
+        self._trials += trials
+        self._process = cross_validated(self.market, self._trials, self.link)
+
+    def recommend(self) -> Recommendation:
+        """Choose among the finalists that were tried, and keep the even split unless it loses."""
+        finalists = self._only_tried(self._finalists)
+        strategy, process = self._rank_strategies(finalists)[0]
+        optimizer, even = PurchaseOptimizer(self.market, process), finalists[0]
+        purchase = optimizer.choose(self.goal, finalists)
+        if purchase.reaches is False:  # The finalists' stock may run out where another's would not.
+            purchase = optimizer.choose(self.goal, np.vstack([finalists, self._tried_mixtures()]))
+        even_split, beats = self._at_same_cost(purchase, even), None
+        if even_split is not None:
+            beats = _clearly_better(process, optimizer.points([purchase, even_split]))
+        if beats is False:
+            fallback = optimizer.choose(self.goal, even[None])
+            cost, even_cost = (self.market.cost(p.rows) or 0 for p in (purchase, fallback))
+            # A target is still reached if only the other mixture can, or if it costs less.
+            if fallback.reaches == purchase.reaches and not (purchase.reaches and even_cost > cost):
+                purchase = even_split = fallback
+        path = optimizer.ascend(optimizer.tighten(self.goal, finalists), even)
+        point = optimizer.points([purchase])
+        return Recommendation(
+            purchase=optimizer.with_prediction(purchase),
+            strategy=strategy,
+            optimizer=optimizer,
+            candidates=self._pool,
+            path=path,
+            even_split=even_split and optimizer.with_prediction(even_split),
+            beats_even_split=beats,
+            held_out=process.held_out,
+            by_strategy={s: process.for_strategy(s).predict(point)[0] for s in self.strategies},
+        )
+
+    def trial_budget(self, trial: Trial) -> float:
+        """Give every trial the steps of a typical purchase, so that only its rows differ."""
+        return min(self._reference_budget, _MAX_TRIAL_BUDGET * int(self.market.pilot.sum()))
+
+    def formal_budget(self, purchase: Purchase) -> int:
+        """Give formal training no fewer steps than the trials that predicted its score."""
+        return max(purchase.budget, self._reference_budget)
+
+    def _explore(self, count: int) -> list[Trial]:
+        """Give every strategy the same trials, of which some are small to show what rows add."""
+        each = count // len(self.strategies)
+        small = _SMALL_SIZES[: each // _TRIALS_PER_SMALL_SIZE]
+        mixtures = space_filling(self.market, self._pool, each - len(small))
+        mixtures = np.vstack([mixtures, self._pool[[0] * len(small)]])
+        shrink = np.ones(each)
+        if self.goal.target is not None:
+            shrink[1:] = np.resize(_TARGET_SIZES, each - 1)
+        shrink[each - len(small) :] = small
+        sizes = self.goal.max_sizes(self.market, mixtures)
+        shrunk = self.market.largest_trial_size(mixtures, sizes) * shrink
         return [
-            design.rehearsal(self.market, mixture, size, strategy)
-            for mixture, size in zip(mixtures, sizes, strict=True)
+            pilot_trial(self.market, mixture, size, strategy)
+            for mixture, size in zip(mixtures, np.where(shrink < 1, shrunk, sizes), strict=True)
             for strategy in self.strategies
         ]
 
-    def _fit(self, pool: np.ndarray) -> list[tuple[str, GaussianProcess]]:
-        """The aggregators that diverged least, each with its surrogate, best first."""
-        process = cross_validated(self.market, self.outcomes, self.scale)
-        points = PurchaseOptimizer(self.market, process).within(self.goal, pool)
-        lost = {
-            name: np.mean([o.score is None for o in self.outcomes if o.trial.strategy == name])
-            for name in self.strategies
-        }
-        sound = [(name, process.under(name)) for name in lost if lost[name] == min(lost.values())]
-        return sorted(sound, key=lambda pair: -pair[1].merit(points).max())
-
-    def _ranked(self, pool: np.ndarray) -> tuple[PurchaseOptimizer, Goal, np.ndarray]:
-        """The pool, best first, for what the goal comes to under the present fit."""
-        optimizer = PurchaseOptimizer(self.market, self._fit(pool)[0][1])
-        goal = optimizer.narrowed(self.goal, pool)
-        merit = optimizer.surrogate.merit(optimizer.within(goal, pool))
-        return optimizer, goal, pool[np.argsort(-merit, kind="stable")]
-
-    def _widen(self, pool: np.ndarray) -> np.ndarray:
-        """Add the summits that eq. 9 finds from the best mixtures, and their surroundings."""
-        optimizer, goal, ranked = self._ranked(pool)
-        summits = [optimizer.climb(goal, start)[-1] for start in _apart(ranked, 3)]
-        more = design.nearby(summits[0], 24, self.rng)
-        return design.distinct(self.market, self.goal, [*pool, *summits, *more])
-
-    def _refine(self, pool: np.ndarray, count: int) -> list[Trial]:
-        leaders = self._fit(pool)[:2]
-        trials = []
+    def _refine(self, count: int) -> list[Trial]:
+        """Share the trials among the best strategies, and pick by upper confidence bound."""
+        pool = self._pool = self._with_local_optima(self._pool)
+        leaders, trials = self._rank_strategies(pool)[:_REFINED_STRATEGIES], []
         for rank, (strategy, process) in enumerate(leaders):
             optimizer = PurchaseOptimizer(self.market, process)
-            points = optimizer.within(optimizer.narrowed(self.goal, pool), pool)
-            picks = design.most_promising(
-                process.mean(points),
-                process.covariance(points),
-                process.noise,
-                len(range(rank, count, len(leaders))),
+            points = optimizer.largest_points(optimizer.tighten(self.goal, pool), pool)
+            own = len(range(rank, count, len(leaders)))  # The leader gets any trial left over.
+            picks = batch_ucb(
+                process.mean(points), process.covariance(points), process.noise_std, own
             )
-            trials += [
-                design.rehearsal(self.market, pool[n], points.sizes[n], strategy) for n in picks
-            ]
+            trials += [pilot_trial(self.market, pool[n], points.sizes[n], strategy) for n in picks]
         return trials
 
-    def _finalists(self, pool: np.ndarray) -> np.ndarray:
-        """The even split, then the best two mixtures that differ from it and from each other."""
-        return _apart(np.vstack([pool[:1], self._ranked(pool)[2]]), 3)
-
-    def _confirm(self, finalists: np.ndarray, count: int) -> list[Trial]:
-        """Fresh repeats, since the finalists were picked partly for their luck."""
-        strategy = self._fit(finalists)[0][0]
-        _, goal, ranked = self._ranked(finalists)
-        sizes = goal.sizes(self.market, ranked)
+    def _confirm(self, count: int) -> list[Trial]:
+        """Pick the finalists and repeat them, since they were picked partly for their luck."""
+        pool = self._pool = self._with_local_optima(self._pool)
+        _, _, ranked = self._rank_mixtures(pool)
+        self._finalists = first_dissimilar(np.vstack([pool[:1], ranked]), _FINALISTS)
+        strategy, _ = self._rank_strategies(self._finalists)[0]
+        _, goal, ranked = self._rank_mixtures(self._finalists)
+        sizes = goal.max_sizes(self.market, ranked)
         repeats = [
-            design.rehearsal(self.market, mixture, size, strategy)
+            pilot_trial(self.market, mixture, size, strategy)
             for mixture, size in zip(ranked, sizes, strict=True)
         ]
-        # One repeat in seven has another size: fewer rows for the slope, more to bracket a target.
-        other = repeats[0].size * 0.4 if self.goal.target is None else sizes[0] * 1.6
-        cycle = [*repeats, *repeats, design.rehearsal(self.market, ranked[0], other, strategy)]
+        smaller, larger = repeats[0].size * _SMALLER_REPEAT, sizes[0] * _LARGER_REPEAT
+        other_size = smaller if self.goal.target is None else larger
+        cycle = [*repeats, *repeats, pilot_trial(self.market, ranked[0], other_size, strategy)]
         return list(itertools.islice(itertools.cycle(cycle), count))
 
-    def _decide(self, finalists: np.ndarray, pool: np.ndarray) -> Choice:
-        strategy, process = self._fit(finalists)[0]
-        optimizer, even = PurchaseOptimizer(self.market, process), finalists[0]
-        plan = optimizer.choose(self.goal, finalists)
-        if plan.reaches is False:  # the finalists' stock may run out where another's would not
-            tested = [o.trial.mixture for o in self.outcomes if o.score is not None]
-            plan = optimizer.choose(self.goal, np.vstack([finalists, tested]))
-        rival, beats = self._at_same_cost(plan, even), None
-        if rival is not None:
-            pair, gap = optimizer.points([plan, rival]), np.array([1.0, -1.0])
-            variance = gap @ process.covariance(pair) @ gap + (gap @ process.leap(pair)) ** 2
-            doubt = np.sqrt(max(variance, 1e-12))
-            beats = bool(gap @ process.mean(pair) > _EVIDENCE * doubt)
-        if beats is False:
-            fallback = optimizer.choose(self.goal, even[None])
-            cost, even_cost = (self.market.cost(p.rows) or 0 for p in (plan, fallback))
-            if fallback.reaches == plan.reaches and not (plan.reaches and even_cost > cost):
-                plan = rival = fallback
-        path = optimizer.climb(optimizer.narrowed(self.goal, finalists), even)
-        here = optimizer.points([plan])
-        by_strategy = {name: process.under(name).predict(here)[0] for name in self.strategies}
-        return Choice(
-            plan, strategy, optimizer, pool, path, rival, beats, process.held_out, by_strategy
-        )
+    def _rank_strategies(self, pool: np.ndarray) -> list[tuple[str, GaussianProcess]]:
+        """Return the strategies that diverged least often, each with its surrogate, best first."""
+        points = PurchaseOptimizer(self.market, self._process).largest_points(self.goal, pool)
+        diverged = {
+            name: np.mean([trial.score is None for trial in self._trials if trial.strategy == name])
+            for name in self.strategies
+        }
+        stable = [name for name, rate in diverged.items() if rate == min(diverged.values())]
+        pairs = [(name, self._process.for_strategy(name)) for name in stable]
+        return sorted(pairs, key=lambda pair: -pair[1].lower_bound(points).max())
 
-    def _at_same_cost(self, plan: Plan, even: np.ndarray) -> Plan | None:
+    def _rank_mixtures(self, pool: np.ndarray) -> tuple[PurchaseOptimizer, Goal, np.ndarray]:
+        """Return the best strategy's optimiser, the tightened goal, and the pool, best first."""
+        optimizer = PurchaseOptimizer(self.market, self._rank_strategies(pool)[0][1])
+        goal = optimizer.tighten(self.goal, pool)
+        bounds = optimizer.surrogate.lower_bound(optimizer.largest_points(goal, pool))
+        return optimizer, goal, pool[np.argsort(-bounds, kind="stable")]
+
+    def _with_local_optima(self, pool: np.ndarray) -> np.ndarray:
+        """Add the optima that eq. 9 finds from the best mixtures, and variations of the first."""
+        optimizer, goal, ranked = self._rank_mixtures(pool)
+        optima = [optimizer.ascend(goal, start)[-1] for start in first_dissimilar(ranked, _ASCENTS)]
+        variations = design.nearby(optima[0], _VARIATIONS, self.rng)
+        return design.distinct(self.market, self.goal, [*pool, *optima, *variations])
+
+    def _tried_mixtures(self) -> np.ndarray:
+        return np.array([trial.mixture for trial in self._trials if trial.score is not None])
+
+    def _only_tried(self, mixtures: np.ndarray) -> np.ndarray:
+        """Keep the even split, and the mixtures for which a trial that did not diverge vouches."""
+        tried, kept = self._tried_mixtures(), []
+        for mixture, size in zip(mixtures, self.goal.max_sizes(self.market, mixtures), strict=True):
+            rounded = pilot_trial(self.market, mixture, size, strategy="").mixture
+            kept.append(any(np.abs(rounded - other).sum() < _TRIED_GAP for other in tried))
+        return first_dissimilar(mixtures[[True, *kept[1:]]], len(mixtures))
+
+    def _at_same_cost(self, purchase: Purchase, mixture: np.ndarray) -> Purchase | None:
+        """Return the purchase of `mixture` (sellers,) that is a fair rival to `purchase`, if any.
+
+        A purchase that reaches a target may cost less than the goal allows, so its rival is held to
+        the same money, or without prices to the same rows. A free one has no rival.
+        """
         goal = self.goal
-        if plan.reaches:
-            if (cost := self.market.cost(plan.rows)) == 0:
+        if purchase.reaches:
+            if (cost := self.market.cost(purchase.rows)) == 0:
                 return None
-            goal = replace(goal, spend=cost) if cost else replace(goal, budget=plan.budget)
-        return afford(self.market, goal, even)
+            goal = replace(goal, spend=cost) if cost else replace(goal, budget=purchase.budget)
+        return largest_purchase(self.market, goal, mixture)
 
 
-def _apart(ranked: np.ndarray, count: int) -> np.ndarray:
-    """The first `count` mixtures that are not near an earlier one."""
-    kept = [ranked[0]]
-    for mixture in ranked:
-        gaps = np.linalg.norm(np.sqrt(kept) - np.sqrt(mixture), axis=1)
-        if len(kept) < count and gaps.min() > _DISTINCT:
-            kept.append(mixture)
-    return np.array(kept)
+def _wave_sizes(trials: int, strategies: int) -> tuple[int, int, int]:
+    """Return the numbers of trials that explore, refine and confirm.
+
+    The first is a multiple of the number of strategies, and the last takes what that leaves over.
+
+    >>> _wave_sizes(40, 1), _wave_sizes(40, 4), _wave_sizes(4, 1)
+    ((16, 12, 12), (20, 8, 12), (4, 0, 0))
+    """
+    refine = confirm = 0
+    if trials >= _MIN_TRIALS_TO_CONFIRM:
+        confirm = min(round(_CONFIRM_SHARE * trials), trials - strategies)
+    if trials >= _MIN_TRIALS_TO_REFINE:
+        share = _REFINE_SHARE if strategies == 1 else _REFINE_SHARE_MANY_STRATEGIES
+        refine = round(share * trials)
+    explore = (trials - confirm - refine) // strategies * strategies
+    return explore, refine, trials - explore - refine if confirm else 0
+
+
+def _clearly_better(process: GaussianProcess, pair: Points) -> bool:
+    """Return whether the first of two points has the greater expected utility, at 95% probability.
+
+    Their difference is judged under the joint posterior, so an error that they share cancels.
+    """
+    contrast = np.array([1.0, -1.0])
+    variance = contrast @ process.covariance(pair) @ contrast
+    variance += (contrast @ process.extrapolation_std(pair)) ** 2
+    return bool(contrast @ process.mean(pair) > _EVIDENCE_STDS * np.sqrt(max(variance, EPSILON)))

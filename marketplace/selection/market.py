@@ -1,17 +1,31 @@
-"""What a selector knows: the sellers' limits, the buyer's goal, and finished trials."""
+"""The problem that a selector is given: what the sellers offer, and what the buyer wants."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from marketplace.ot.distance import Landscape
-from marketplace.selection.mixtures import apportion, project
+from marketplace.selection.mixtures import EPSILON, apportion, project
+
+# A seller with this share or less is ignored when the smallest orders of a mixture are summed.
+# Counting it would let a seller that hardly matters raise the least size; ignoring it may drop it.
+MINOR_SHARE = 0.02
+_COST_DECIMALS = 10  # Removes the floating-point error from a cost such as 3 * 0.1.
+_TIE_BREAK = 1e-9  # Small enough to decide only between equal prices, where the lesser share goes.
+_MIN_PRICE = 1e-300  # Avoids a division by zero for free rows, whose quotient is not used.
 
 
 @dataclass(frozen=True)
 class Market:
-    """Arrays have one entry for each seller."""
+    """What the sellers offer. Every array has shape (sellers,).
+
+    Attributes:
+        landscape: Gives the distance of any mixture, and its gradient.
+        stock: The rows that each seller can sell.
+        pilot: The rows that each seller lends for trials.
+        min_rows: Each seller's smallest order.
+        prices: The price of one row from each seller, or None in a market without prices.
+    """
 
     landscape: Landscape
     stock: np.ndarray
@@ -21,27 +35,48 @@ class Market:
 
     @property
     def even(self) -> np.ndarray:
+        """The even split, of shape (sellers,)."""
         return np.full(len(self.stock), 1 / len(self.stock))
 
     def purchase(self, mixture: np.ndarray, budget: int) -> np.ndarray:
+        """Return the rows (sellers,) that total `budget` and follow `mixture` within the limits."""
         return apportion(mixture, budget, self.min_rows, self.stock)
 
     def cost(self, rows: np.ndarray) -> float | None:
-        return None if self.prices is None else round(float(rows @ self.prices), 10)
+        """Return the price of `rows` (sellers,), or None in a market without prices."""
+        return None if self.prices is None else round(float(rows @ self.prices), _COST_DECIMALS)
 
-    def rehearsed_size(self, mixtures: np.ndarray, budgets: np.ndarray) -> np.ndarray:
-        """The effective rows of the largest trial that the pilots allow for each purchase."""
+    def largest_trial_size(self, mixtures: np.ndarray, budgets: np.ndarray) -> np.ndarray:
+        """Return the effective size (n,) of each purchase when it is cut down to the pilots.
+
+        `mixtures` has shape (n, sellers) and `budgets` has shape (n,).
+        """
         return effective_size(mixtures, np.minimum(mixtures * budgets[:, None], self.pilot))
 
 
 def effective_size(mixtures: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Kish's effective sample size, 1 / sum(p_i^2 / n_i). It is N when n_i = p_i N."""
-    return 1 / (mixtures**2 / np.maximum(rows, 1e-12)).sum(axis=-1)
+    """Return Kish's effective sample size, 1 / sum(p_i^2 / n_i), over the last axis.
+
+    A mean of that many equally weighted rows has the same variance as a mean that gives the weight
+    p_i to the n_i rows of seller i. Both arguments have shape (..., sellers).
+
+    >>> effective_size(np.array([0.5, 0.5]), np.array([[200, 200], [300, 100]])).round()
+    array([400., 300.])
+    """
+    return 1 / (mixtures**2 / np.maximum(rows, EPSILON)).sum(axis=-1)
 
 
 @dataclass(frozen=True)
 class Goal:
-    """Buy exactly `budget` rows; or at most that many, for at most `spend`, to reach `target`."""
+    """What the buyer wants.
+
+    Attributes:
+        budget: The rows to buy if `exact` is set, and otherwise the most rows to buy.
+        spend: The most money to pay.
+        target: A score to reach as cheaply as possible. Without one, the best score is sought.
+        confidence: The probability with which the target must be reached.
+        exact: Whether the purchase must have exactly `budget` rows.
+    """
 
     budget: int
     spend: float | None = None
@@ -50,60 +85,39 @@ class Goal:
     exact: bool = True
 
     def caps(self, market: Market) -> np.ndarray:
-        """The largest share of each seller. Stock limits the size instead where that is free."""
+        """Return the largest share (sellers,) that each seller's stock can fill.
+
+        If the budget is not exact, any share is allowed and the stock limits the size instead.
+        """
         return market.stock / self.budget if self.exact else np.ones(len(market.stock))
 
-    def fit(self, market: Market, mixture: np.ndarray) -> np.ndarray:
-        """The nearest mixture that this goal allows."""
-        return self.affordable(market, project(mixture, self.caps(market)))
+    def nearest_allowed(self, market: Market, mixture: np.ndarray) -> np.ndarray:
+        """Project a mixture (sellers,) under the caps, and drop the sellers that cost too much."""
+        return self.drop_unaffordable(market, project(mixture, self.caps(market)))
 
-    def affordable(self, market: Market, mixture: np.ndarray) -> np.ndarray:
-        """Without the sellers whose smallest order the money would not cover, dearest first."""
+    def drop_unaffordable(self, market: Market, mixture: np.ndarray) -> np.ndarray:
+        """Return the mixture (sellers,) without the sellers whose order would round to zero.
+
+        That happens when the money buys less than half of a seller's smallest order. The dearest
+        such seller goes first, since that may free enough money for the others.
+        """
         while self.spend is not None and market.prices is not None and (mixture > 0).sum() > 1:
-            rows = mixture * self.sizes(market, mixture[None])[0]
+            rows = mixture * self.max_sizes(market, mixture[None])[0]
             short = (mixture > 0) & (rows < market.min_rows / 2)
             if not short.any():
                 break
-            dropped = np.where(short, market.prices - 1e-9 * mixture, -np.inf).argmax()
+            dropped = np.where(short, market.prices - _TIE_BREAK * mixture, -np.inf).argmax()
             mixture = np.where(np.arange(len(mixture)) == dropped, 0, mixture)
             mixture /= mixture.sum()
         return mixture
 
-    def sizes(self, market: Market, mixtures: np.ndarray) -> np.ndarray:
-        """The most rows of each mixture that this goal allows."""
+    def max_sizes(self, market: Market, mixtures: np.ndarray) -> np.ndarray:
+        """Return the most rows (n,) of each mixture (n, sellers) within budget, stock and spend."""
         sizes = np.full(len(mixtures), float(self.budget))
         if not self.exact:
-            sizes = np.minimum(sizes, (market.stock / np.maximum(mixtures, 1e-12)).min(axis=1))
+            sizes = np.minimum(sizes, (market.stock / np.maximum(mixtures, EPSILON)).min(axis=1))
         if self.spend is not None and market.prices is not None:
-            unit = mixtures @ market.prices
-            sizes = np.where(
-                unit > 0, np.minimum(sizes, self.spend / np.maximum(unit, 1e-300)), sizes
-            )
+            row_price = mixtures @ market.prices
+            paid_for = self.spend / np.maximum(row_price, _MIN_PRICE)
+            sizes = np.where(row_price > 0, np.minimum(sizes, paid_for), sizes)
         return sizes
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A training on `rows` pilot rows of each seller, whose updates are weighted by `mixture`."""
-
-    mixture: np.ndarray
-    rows: np.ndarray
-    strategy: str
-
-    @property
-    def size(self) -> float:
-        return float(effective_size(self.mixture, self.rows))
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A finished trial. One that diverged has no score."""
-
-    trial: Trial
-    distance: float
-    score: float | None
-    error: float | None = None
-    loss: float | None = None
-
-
-RunWave = Callable[[list[Trial]], list[Outcome]]

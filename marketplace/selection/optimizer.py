@@ -6,189 +6,186 @@ import numpy as np
 
 from marketplace.errors import InputError
 from marketplace.selection.ascent import ascend
-from marketplace.selection.market import Goal, Market
-from marketplace.selection.surrogate import Points, Prediction, Surrogate
+from marketplace.selection.market import MINOR_SHARE, Goal, Market
+from marketplace.selection.mixtures import ROW_TOLERANCE
+from marketplace.selection.purchase import Purchase, largest_purchase
+from marketplace.selection.surrogate import Points, Surrogate
 
-_NUDGE = 1e-5
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Rows to buy from each seller. `reaches` says whether they meet the goal's target."""
-
-    rows: np.ndarray
-    reaches: bool | None = None
-
-    @property
-    def budget(self) -> int:
-        return int(self.rows.sum())
-
-    @property
-    def mixture(self) -> np.ndarray:
-        return self.rows / self.budget
-
-
-def afford(market: Market, goal: Goal, mixture: np.ndarray) -> Plan | None:
-    """The largest purchase near `mixture` within the goal, if there is one."""
-    mixture = goal.affordable(market, mixture)
-    budget = int(goal.sizes(market, mixture[None])[0] + 1e-6)
-    while budget >= market.min_rows.min():
-        try:
-            rows = market.purchase(mixture, budget)
-        except InputError:
-            return None
-        if goal.spend is None or (market.cost(rows) or 0) <= goal.spend:
-            return Plan(rows)
-        budget -= 1 + budget // 1000  # rounding favoured a dear seller
-    return None
+# The step of the finite differences. A longer one would feel the surrogate's curvature, and a
+# shorter one its rounding error.
+_DIFFERENCE_STEP = 1e-5
+# The sizes scanned before bisecting for a target. Uncertainty grows with the size, so a target may
+# be reached only within a window of sizes. Fewer points would be quicker, and miss wider windows.
+_SCAN_POINTS = 24
+# The multiples of a size that are tried when its whole rows fall short of the target. Steps of 10%
+# overbuy by at most that much, and a mixture that needs about twice its size is given up.
+_TOP_UPS = 1.1 ** np.arange(8)
+# The curve and the frontier reach this factor below and above the purchase. That shows the shape,
+# and farther out a prediction would be mostly extrapolation.
+_SPAN = 10
+_CURVE_POINTS, _FRONTIER_POINTS = 14, 12  # Enough for a smooth chart, and few enough for a table.
 
 
 @dataclass(frozen=True)
 class PurchaseOptimizer:
+    """Searches a market for the purchases that a surrogate favours.
+
+    In every method, `mixtures` has shape (n, sellers).
+    """
+
     market: Market
     surrogate: Surrogate
 
-    def points(self, plans: list[Plan]) -> Points:
-        mixtures = np.array([plan.mixture for plan in plans])
-        sizes = np.array([plan.budget for plan in plans], dtype=np.float64)
+    def points(self, purchases: list[Purchase]) -> Points:
+        """Return the surrogate's input for each purchase."""
+        mixtures = np.array([purchase.mixture for purchase in purchases])
+        sizes = np.array([purchase.budget for purchase in purchases], dtype=np.float64)
         return Points(mixtures, self.market.landscape.values(mixtures), sizes)
 
-    def predict(self, plan: Plan) -> Prediction:
-        return self.surrogate.predict(self.points([plan]))[0]
-
-    def within(self, goal: Goal, mixtures: np.ndarray) -> Points:
-        """Each mixture at the largest size that the goal allows."""
+    def largest_points(self, goal: Goal, mixtures: np.ndarray) -> Points:
+        """Return the surrogate's input for each mixture, at the largest size within the goal."""
         distances = self.market.landscape.values(mixtures)
-        return Points(mixtures, distances, np.maximum(goal.sizes(self.market, mixtures), 1))
+        return Points(mixtures, distances, np.maximum(goal.max_sizes(self.market, mixtures), 1))
 
-    def climb(self, goal: Goal, start: np.ndarray) -> list[np.ndarray]:
-        """Eq. 9. The distance's share of the gradient comes from the potentials (eq. 5)."""
+    def with_prediction(self, purchase: Purchase) -> Purchase:
+        """Return the purchase with `predicted` set."""
+        return replace(purchase, predicted=self.surrogate.predict(self.points([purchase]))[0])
+
+    def ascend(self, goal: Goal, start: np.ndarray) -> list[np.ndarray]:
+        """Raise the surrogate's lower bound by eq. 9 from `start` (sellers,), and return the path.
+
+        The gradient is taken by finite differences towards each seller. The distance at those
+        neighbours comes from its own gradient (eq. 5), so a step solves one transport problem.
+        """
 
         def objective(mixture: np.ndarray) -> tuple[float, np.ndarray]:
             distance = self.market.landscape.at(mixture)
-            moves = np.vstack([0 * mixture, _NUDGE * (np.eye(len(mixture)) - mixture)])
-            near = mixture + moves
+            moves = np.vstack([0 * mixture, _DIFFERENCE_STEP * (np.eye(len(mixture)) - mixture)])
+            near = mixture + moves  # The mixture itself, and then one neighbour for each seller.
             distances = distance.value + moves @ distance.gradient
-            sizes = np.maximum(goal.sizes(self.market, near), 1)
-            merit = self.surrogate.merit(Points(near, distances, sizes))
-            return merit[0], (merit[1:] - merit[0]) / _NUDGE
+            sizes = np.maximum(goal.max_sizes(self.market, near), 1)
+            bounds = self.surrogate.lower_bound(Points(near, distances, sizes))
+            return bounds[0], (bounds[1:] - bounds[0]) / _DIFFERENCE_STEP
 
         return ascend(objective, start, goal.caps(self.market))
 
-    def narrowed(self, goal: Goal, mixtures: np.ndarray) -> Goal:
-        """The goal, with its limit lowered to the least cost at which a mixture hits the target.
+    def tighten(self, goal: Goal, mixtures: np.ndarray) -> Goal:
+        """Lower the goal's limit to the least cost at which one of the mixtures reaches its target.
 
-        Without prices the cost is the number of rows. An unreachable target changes nothing.
+        A mixture that scores higher within that limit is a cheaper way to the target, so the search
+        for a target becomes a search for the best score. Where rows have no price or are free, the
+        budget is lowered. A goal with no target, or with an unreachable one, is returned as it is.
         """
         if goal.target is None:
             return goal
-        largest = self.within(goal, mixtures)
-        sizes = self._enough(goal, largest)
-        unit = 1.0 if self.market.prices is None else mixtures @ self.market.prices
+        sizes = self._sizes_for_target(goal, mixtures)
         if not np.isfinite(sizes).any():
             return goal
-        costs = np.where(np.isfinite(sizes), np.nan_to_num(sizes) * unit, np.inf)
+        row_price = 1.0 if self.market.prices is None else mixtures @ self.market.prices
+        costs = np.where(np.isfinite(sizes), np.nan_to_num(sizes) * row_price, np.inf)
         if self.market.prices is None or costs.min() == 0:
             goal = replace(goal, budget=int(sizes[costs.argmin()]))
         return goal if self.market.prices is None else replace(goal, spend=float(costs.min()))
 
-    def _enough(self, goal: Goal, largest: Points) -> np.ndarray:
-        """For each mixture the fewest rows that reach the target, or NaN."""
+    def choose(self, goal: Goal, mixtures: np.ndarray) -> Purchase:
+        """Return the purchase of one of these mixtures that has the highest lower bound.
+
+        With a target, return the cheapest purchase that reaches it. If none does, return the one
+        that comes closest, with `reaches` set to False.
+        """
+        largest = [found for p in mixtures if (found := largest_purchase(self.market, goal, p))]
+        if not largest:
+            raise InputError("not even the smallest order can be bought; raise spend or budget")
+        if goal.target is None:
+            return largest[self.surrogate.lower_bound(self.points(largest)).argmax()]
+        reaching = [
+            found
+            for mixture, size in zip(mixtures, self._sizes_for_target(goal, mixtures), strict=True)
+            if np.isfinite(size) and (found := self._purchase_for_target(goal, mixture, int(size)))
+        ]
+        if reaching:
+            return min(reaching, key=lambda found: (self.market.cost(found.rows), found.budget))
+        closest = self.surrogate.lower_quantile(self.points(largest), goal.confidence).argmax()
+        return replace(largest[closest], reaches=False)
+
+    def curve(self, purchase: Purchase) -> list[Purchase]:
+        """Return the learning curve of a purchase's mixture, as predicted purchases of rising size.
+
+        It runs from a tenth of the budget to ten times the budget, within the sellers' limits.
+        """
+        market, budget, mixture = self.market, purchase.budget, purchase.mixture
+        unlimited = Goal(int(market.stock.sum()), exact=False)
+        top = min(unlimited.max_sizes(market, mixture[None])[0], _SPAN * budget)
+        bottom = min(max(budget / _SPAN, market.min_rows[purchase.rows > 0].sum()), budget)
+        sizes = np.unique(np.append(np.geomspace(bottom, top, _CURVE_POINTS).round(), budget))
+        points = replace(self.points([purchase])[np.zeros(len(sizes), dtype=int)], sizes=sizes)
+        means, predictions = self.surrogate.mean(points), self.surrogate.predict(points)
+        # More rows are taken to do no harm. Walk outwards from the purchase in both directions,
+        # and hold the curve flat wherever the fit slopes the wrong way.
+        own = sizes.searchsorted(budget)
+        for outwards, step in ((range(own - 1, -1, -1), -1), (range(own + 1, len(sizes)), 1)):
+            for n in outwards:
+                if step * (means[n] - means[n - step]) < 0:
+                    means[n], predictions[n] = means[n - step], predictions[n - step]
+        return [
+            replace(found, predicted=predicted)
+            for size, predicted in zip(sizes, predictions, strict=True)
+            if (found := largest_purchase(market, replace(unlimited, budget=int(size)), mixture))
+        ]
+
+    def frontier(self, purchase: Purchase, mixtures: np.ndarray) -> list[Purchase]:
+        """Return the Pareto frontier of cost and score, as predicted purchases of rising cost.
+
+        The candidates are `purchase`, and the best of the mixtures for each sum of money from a
+        tenth of its cost to ten times its cost. One is kept if it beats all cheaper ones.
+        """
+        stock_cost = self.market.cost(self.market.stock) or 0.0
+        cost = self.market.cost(purchase.rows) or stock_cost
+        purchases, low, high = [purchase], cost / _SPAN, min(stock_cost, _SPAN * cost)
+        for spend in np.geomspace(low, high, _FRONTIER_POINTS) if cost else []:
+            goal = Goal(int(self.market.stock.sum()), float(spend), exact=False)
+            best = self.surrogate.lower_bound(self.largest_points(goal, mixtures)).argmax()
+            if found := largest_purchase(self.market, goal, mixtures[best]):
+                purchases.append(found)
+        purchases.sort(key=lambda found: self.market.cost(found.rows) or 0.0)
+        points = self.points(purchases)
+        means = self.surrogate.mean(points)
+        better = means > np.maximum.accumulate(np.append(-np.inf, means[:-1]))
+        judged = zip(purchases, self.surrogate.predict(points), better, strict=True)
+        return [replace(found, predicted=predicted) for found, predicted, kept in judged if kept]
+
+    def _reaches(self, goal: Goal, points: Points) -> np.ndarray:
+        """Return whether each point (n,) reaches the goal's target with the goal's confidence."""
         assert goal.target is not None
-        needed = self.surrogate.scale.utility(goal.target)
+        needed = self.surrogate.link.utility(goal.target)
+        return self.surrogate.lower_quantile(points, goal.confidence) >= needed
 
-        def reached(sizes: np.ndarray) -> np.ndarray:
-            points = replace(largest, sizes=sizes)
-            return self.surrogate.assured(points, goal.confidence) >= needed
+    def _sizes_for_target(self, goal: Goal, mixtures: np.ndarray) -> np.ndarray:
+        """Return the fewest rows (n,) at which each mixture reaches the target, or NaN if none.
 
-        # Below this, a seller's smallest order would bend the mixture out of shape.
-        least = (self.market.min_rows * (largest.mixtures > 0.02)).sum(axis=1)
-        top = np.floor(largest.sizes + 1e-6)
-        grid = np.round(np.geomspace(np.clip(least, self.market.min_rows.min(), top), top, 24))
-        hits = np.array([reached(sizes) for sizes in grid])
+        A scan finds the first size that is enough, and bisection then finds the exact number.
+        """
+        points, min_rows = self.largest_points(goal, mixtures), self.market.min_rows
+        top = np.floor(points.sizes + ROW_TOLERANCE)
+        # Below this size, the sellers' smallest orders would bend the mixture out of shape.
+        bottom = np.clip((min_rows * (mixtures > MINOR_SHARE)).sum(axis=1), min_rows.min(), top)
+        grid = np.round(np.geomspace(bottom, top, _SCAN_POINTS))  # (scan points, n)
+        hits = np.array([self._reaches(goal, replace(points, sizes=sizes)) for sizes in grid])
         first, columns = hits.argmax(axis=0), np.arange(len(top))
         low, high = grid[np.maximum(first - 1, 0), columns], grid[first, columns]
         while (high - low > 1).any():
             middle = np.ceil((low + high) / 2)
-            good = reached(middle) | (middle == high)
-            low, high = np.where(good, low, middle), np.where(good, middle, high)
+            enough = self._reaches(goal, replace(points, sizes=middle)) | (middle == high)
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
         return np.where(hits.any(axis=0), high, np.nan)
 
-    def choose(self, goal: Goal, mixtures: np.ndarray) -> Plan:
-        """The best purchase of one of these mixtures; with a target, the cheapest that hits it."""
-        offers = [plan for p in mixtures if (plan := afford(self.market, goal, p))]
-        if not offers:
-            raise InputError("not even the smallest order can be bought; raise spend or budget")
-        if goal.target is None:
-            return offers[self.surrogate.merit(self.points(offers)).argmax()]
-        sizes = self._enough(goal, self.within(goal, mixtures))
-        enough = [
-            plan
-            for mixture, size in zip(mixtures, sizes, strict=True)
-            if np.isfinite(size) and (plan := self._reaching(goal, mixture, int(size)))
-        ]
-        if enough:
-            return min(enough, key=lambda plan: (self.market.cost(plan.rows), plan.budget))
-        best = self.surrogate.assured(self.points(offers), goal.confidence).argmax()
-        return Plan(offers[best].rows, reaches=False)
+    def _purchase_for_target(self, goal: Goal, mixture: np.ndarray, size: int) -> Purchase | None:
+        """Return a purchase of about `size` rows that reaches the target, if there is one.
 
-    def _reaching(self, goal: Goal, mixture: np.ndarray, size: int) -> Plan | None:
-        """Whole rows can fall short where the exact shares did not; then buy a few more."""
-        assert goal.target is not None
-        needed = self.surrogate.scale.utility(goal.target)
-        for budget in np.unique(np.minimum(size * 1.1 ** np.arange(8), goal.budget).astype(int)):
-            plan = afford(self.market, replace(goal, budget=int(budget)), mixture)
-            if plan and self.surrogate.assured(self.points([plan]), goal.confidence) >= needed:
-                return Plan(plan.rows, reaches=True)
+        Whole rows can fall short where the exact shares did not, and then a few more are bought.
+        """
+        for budget in np.unique(np.minimum(size * _TOP_UPS, goal.budget).astype(int)):
+            purchase = largest_purchase(self.market, replace(goal, budget=int(budget)), mixture)
+            if purchase and self._reaches(goal, self.points([purchase])):
+                return replace(purchase, reaches=True)
         return None
-
-    def curve(self, plan: Plan) -> list[tuple[Plan, Prediction]]:
-        """The score of this mixture against the budget, from a tenth of the plan to the stock."""
-        anything = Goal(int(self.market.stock.sum()), exact=False)
-        top = min(anything.sizes(self.market, plan.mixture[None])[0], 10 * plan.budget)
-        bottom = min(max(plan.budget / 10, self.market.min_rows[plan.rows > 0].sum()), plan.budget)
-        sizes = np.unique(np.append(np.geomspace(bottom, top, 14).round(), plan.budget))
-        here = self.points([plan])[np.zeros(len(sizes), dtype=int)]
-        predictions = self.surrogate.predict(replace(here, sizes=sizes))
-        means, own = (
-            self.surrogate.mean(replace(here, sizes=sizes)),
-            sizes.searchsorted(plan.budget),
-        )
-        for outward, sign in ((range(own - 1, -1, -1), -1), (range(own + 1, len(sizes)), 1)):
-            for n in outward:  # where the fit wobbles downhill, the curve is flat
-                if sign * (means[n] - means[n - sign]) < 0:
-                    means[n], predictions[n] = means[n - sign], predictions[n - sign]
-        plans = [afford(self.market, replace(anything, budget=int(n)), plan.mixture) for n in sizes]
-        return [(p, prediction) for p, prediction in zip(plans, predictions, strict=True) if p]
-
-    def frontier(self, plan: Plan, mixtures: np.ndarray) -> list[tuple[Plan, Prediction]]:
-        """For rising sums of money, each purchase that is better than all cheaper ones."""
-        everything = self.market.cost(self.market.stock) or 0.0
-        spent = self.market.cost(plan.rows) or everything
-        plans = [plan]
-        for spend in np.geomspace(spent / 10, min(everything, 10 * spent), 12) if spent else []:
-            goal = Goal(int(self.market.stock.sum()), float(spend), exact=False)
-            best = mixtures[self.surrogate.merit(self.within(goal, mixtures)).argmax()]
-            if found := afford(self.market, goal, best):
-                plans.append(found)
-        plans.sort(key=lambda p: self.market.cost(p.rows) or 0.0)
-        points = self.points(plans)
-        means = self.surrogate.mean(points)
-        better = means > np.maximum.accumulate(np.append(-np.inf, means[:-1]))
-        pairs = zip(plans, self.surrogate.predict(points), better, strict=True)
-        return [(p, prediction) for p, prediction, kept in pairs if kept]
-
-
-@dataclass(frozen=True)
-class Choice:
-    """A selector's answer."""
-
-    plan: Plan
-    strategy: str
-    optimizer: PurchaseOptimizer
-    candidates: np.ndarray  # the mixtures considered
-    path: list[np.ndarray]  # of eq. 9
-    even: Plan | None = None  # the even split at the same cost
-    beats_even: bool | None = None
-    held_out: np.ndarray | None = None  # each trial's score, predicted without it
-    by_strategy: dict[str, Prediction] | None = None

@@ -1,4 +1,4 @@
-"""Each seller's contribution to a purchase: Shapley values over the fitted estimator."""
+"""Each seller's contribution to a purchase, as its Shapley value under the surrogate."""
 
 import math
 from collections.abc import Callable
@@ -6,54 +6,71 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marketplace.selection.optimizer import Plan, PurchaseOptimizer
+from marketplace.selection.optimizer import PurchaseOptimizer
+from marketplace.selection.purchase import Purchase
 
-_COALITIONS = 512  # each costs one transport solve
+# Maps coalitions, as booleans of shape (n, players), to samples of their worth (samples, n).
+Worth = Callable[[np.ndarray], np.ndarray]
+
+# Each coalition costs a transport problem, so this trades precision for time. It is 2^9, which
+# makes the values exact for up to 9 players.
+_MAX_COALITIONS = 512
+_MIN_PAIRS = 2  # The sampling variance cannot be estimated from fewer pairs of orders.
 
 
 @dataclass(frozen=True)
 class Contributions:
-    values: np.ndarray
-    errors: np.ndarray  # standard errors, from the estimator's doubt and from sampling
+    """Shapley values and their standard errors, both of shape (players,).
 
-
-def shapley(
-    worth: Callable[[np.ndarray], np.ndarray], players: int, rng: np.random.Generator
-) -> Contributions:
-    """Exact for up to 9 players, and from random orders and their reverses beyond that.
-
-    `worth` maps coalitions (n, players) to plausible values (draws, n). The empty one is worth 0.
+    The errors combine the uncertainty about each coalition's worth with that of any sampling.
     """
-    if 2**players <= _COALITIONS:
-        members = (np.arange(1, 2**players)[:, None] >> np.arange(players) & 1).astype(bool)
-        sizes = members.sum(axis=1, keepdims=True)
-        share = np.array([1 / (players * math.comb(players - 1, k)) for k in range(players)] + [0])
-        draws = worth(members) @ np.where(members, share[sizes - 1], -share[sizes])
-        return Contributions(draws.mean(axis=0), draws.std(axis=0))
-    pairs = max(_COALITIONS // (2 * players), 2)
-    ranks = np.array([rng.permutation(players) for _ in range(pairs)])
-    ranks = np.concatenate([ranks, players - 1 - ranks])
-    members = (ranks[:, None] <= np.arange(players)[:, None]).reshape(-1, players)
-    gains = np.diff(worth(members).reshape(-1, len(ranks), players), axis=2, prepend=0)
-    gains = np.take_along_axis(gains, ranks[None], axis=2)
-    by_pair = (gains[:, :pairs] + gains[:, pairs:]) / 2
-    variance = by_pair.mean(axis=1).var(axis=0) + by_pair.mean(axis=0).var(axis=0, ddof=1) / pairs
-    return Contributions(by_pair.mean(axis=(0, 1)), np.sqrt(variance))
+
+    values: np.ndarray
+    errors: np.ndarray
 
 
 def contributions(
-    optimizer: PurchaseOptimizer, plan: Plan, chance: float, rng: np.random.Generator
+    optimizer: PurchaseOptimizer, purchase: Purchase, chance: float, rng: np.random.Generator
 ) -> Contributions:
-    """Shares of the score's gain over `chance`. A coalition is worth what its own rows score."""
-    selling, scale = np.flatnonzero(plan.rows), optimizer.surrogate.scale
+    """Share among the sellers the purchase's predicted gain over `chance`, the score of guessing.
+
+    A coalition is worth the gain predicted for its own rows of the purchase, and never less than
+    zero. A seller with no rows in the purchase contributes zero.
+    """
+    selling, link = np.flatnonzero(purchase.rows), optimizer.surrogate.link
 
     def worth(members: np.ndarray) -> np.ndarray:
-        rows = np.zeros((len(members), len(plan.rows)), dtype=np.int64)
-        rows[:, selling] = members * plan.rows[selling]
-        draws = optimizer.surrogate.draws(optimizer.points([Plan(part) for part in rows]), rng)
-        return np.maximum((scale.score(draws) - chance) * (-1 if scale.is_error else 1), 0)
+        rows = np.zeros((len(members), len(purchase.rows)), dtype=np.int64)
+        rows[:, selling] = members * purchase.rows[selling]
+        points = optimizer.points([Purchase(part) for part in rows])
+        scores = link.score(optimizer.surrogate.sample(points, rng))
+        return np.maximum((scores - chance) * (1 if link.greater_is_better else -1), 0)
 
     found = shapley(worth, len(selling), rng)
-    values, errors = np.zeros((2, len(plan.rows)))
+    values, errors = np.zeros((2, len(purchase.rows)))
     values[selling], errors[selling] = found.values, found.errors
     return Contributions(values, errors)
+
+
+def shapley(worth: Worth, players: int, rng: np.random.Generator) -> Contributions:
+    """Return what each player adds to those before it, averaged over the orders of the players.
+
+    The empty coalition is worth zero. With few players, the average is exact: a player that joins
+    k others has the weight 1 / (players * C(players - 1, k)). With more, it is taken over random
+    orders, each paired with its reverse to lower the variance.
+    """
+    if 2**players <= _MAX_COALITIONS:
+        members = (np.arange(1, 2**players)[:, None] >> np.arange(players) & 1).astype(bool)
+        sizes = members.sum(axis=1, keepdims=True)
+        weight = np.array([1 / (players * math.comb(players - 1, k)) for k in range(players)] + [0])
+        samples = worth(members) @ np.where(members, weight[sizes - 1], -weight[sizes])
+        return Contributions(samples.mean(axis=0), samples.std(axis=0))
+    pairs = max(_MAX_COALITIONS // (2 * players), _MIN_PAIRS)
+    ranks = np.array([rng.permutation(players) for _ in range(pairs)])
+    ranks = np.concatenate([ranks, players - 1 - ranks])  # (orders, players)
+    members = (ranks[:, None] <= np.arange(players)[:, None]).reshape(-1, players)
+    gains = np.diff(worth(members).reshape(-1, len(ranks), players), axis=2, prepend=0)
+    gains = np.take_along_axis(gains, ranks[None], axis=2)  # (samples, orders, players)
+    by_pair = (gains[:, :pairs] + gains[:, pairs:]) / 2
+    variance = by_pair.mean(axis=1).var(axis=0) + by_pair.mean(axis=0).var(axis=0, ddof=1) / pairs
+    return Contributions(by_pair.mean(axis=(0, 1)), np.sqrt(variance))

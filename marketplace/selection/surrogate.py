@@ -1,47 +1,28 @@
-"""The interface between a fitted estimator and the code that shops with it."""
+"""The interface between a model of the trials and the code that optimises it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
+from marketplace.selection.link import Link
+from marketplace.selection.market import Market
+from marketplace.selection.trial import Trial
 
-@dataclass(frozen=True)
-class Scale:
-    """Maps scores to utilities, of which more is always better.
-
-    A bounded scale uses the logit of an accuracy and minus the log of an error, so that no
-    utility stands for an impossible score.
-    """
-
-    is_error: bool
-    bounded: bool = True
-
-    def utility(self, score: np.ndarray | float) -> np.ndarray:
-        score = np.asarray(score, dtype=np.float64)
-        if not self.bounded:
-            return -score if self.is_error else score
-        if self.is_error:
-            return -np.log(np.maximum(score, 1e-300))
-        return logit(np.clip(score, 0.002, 0.998))
-
-    def score(self, utility: np.ndarray) -> np.ndarray:
-        if not self.bounded:
-            return -utility if self.is_error else utility
-        return np.exp(-utility) if self.is_error else expit(utility)
-
-    def slope(self, score: np.ndarray) -> np.ndarray:
-        """The size of d utility / d score."""
-        if self.is_error:
-            return 1 / np.maximum(score, 1e-300)
-        score = np.clip(score, 0.01, 0.99)
-        return 1 / (score * (1 - score))
+Z_90 = ndtri(0.95)  # A normal variable is within this many standard deviations 90% of the time.
 
 
 @dataclass(frozen=True)
 class Points:
-    """Purchases: their mixtures (n, sellers), distances (n,) and numbers of rows (n,)."""
+    """The inputs of a surrogate, for n purchases or trials.
+
+    Attributes:
+        mixtures: The mixtures p, of shape (n, sellers).
+        distances: Their distances W, of shape (n,).
+        sizes: The effective sizes N, of shape (n,).
+    """
 
     mixtures: np.ndarray
     distances: np.ndarray
@@ -51,42 +32,56 @@ class Points:
         return Points(self.mixtures[index], self.distances[index], self.sizes[index])
 
 
+def trial_points(market: Market, trials: Sequence[Trial]) -> Points:
+    """Return one point for each trial."""
+    mixtures = np.array([trial.mixture for trial in trials])
+    return Points(mixtures, market.landscape.values(mixtures), np.array([t.size for t in trials]))
+
+
 @dataclass(frozen=True)
 class Prediction:
+    """A predicted score, and the ends of its 90% interval if the surrogate gives one."""
+
     score: float
     low: float | None
     high: float | None
 
 
 class Surrogate(ABC):
+    """Predicts the utility at n points. Arrays that it returns have shape (n,) unless stated.
+
+    A subclass must give the mean. The other methods then treat the mean as certain, unless the
+    subclass overrides them with its uncertainty.
+    """
+
     name: str
-    scale: Scale
+    link: Link
 
     @abstractmethod
     def mean(self, points: Points) -> np.ndarray:
-        """The expected utility."""
+        """Return the expected utility."""
 
-    def merit(self, points: Points) -> np.ndarray:
-        """What the optimiser maximises."""
+    def lower_bound(self, points: Points) -> np.ndarray:
+        """Return the mean less a penalty for uncertainty. This is what the optimiser maximises."""
         return self.mean(points)
 
-    def spread(self, points: Points) -> np.ndarray:
-        """The standard deviation of the utility that the buyer will measure; 0 if unknown."""
+    def predictive_std(self, points: Points) -> np.ndarray:
+        """Return the standard deviation of the utility that the buyer will measure, or else 0."""
         return np.zeros(len(points.sizes))
 
-    def draws(self, points: Points, rng: np.random.Generator) -> np.ndarray:
-        """Plausible joint values (draws, n) of the expected utility."""
+    def sample(self, points: Points, rng: np.random.Generator) -> np.ndarray:
+        """Return joint posterior samples of the expected utility, of shape (samples, n)."""
         return self.mean(points)[None]
 
-    def assured(self, points: Points, confidence: float) -> np.ndarray:
-        """The utility that is reached with this probability."""
-        return self.mean(points) - ndtri(confidence) * self.spread(points)
+    def lower_quantile(self, points: Points, confidence: float) -> np.ndarray:
+        """Return the utility that the buyer's measurement exceeds with probability `confidence`."""
+        return self.mean(points) - ndtri(confidence) * self.predictive_std(points)
 
     def predict(self, points: Points) -> list[Prediction]:
-        """Scores with 90% intervals."""
-        mean, reach = self.mean(points), ndtri(0.95) * self.spread(points)
-        scores = self.scale.score(np.stack([mean, mean - reach, mean + reach], axis=1)).tolist()
+        """Return the scores with their 90% intervals, which are symmetric in utility."""
+        mean, margin = self.mean(points), Z_90 * self.predictive_std(points)
+        scores = self.link.score(np.stack([mean, mean - margin, mean + margin], axis=1)).tolist()
         return [
             Prediction(score, min(ends), max(ends)) if known else Prediction(score, None, None)
-            for (score, *ends), known in zip(scores, reach > 0, strict=True)
+            for (score, *ends), known in zip(scores, margin > 0, strict=True)
         ]

@@ -1,7 +1,7 @@
 """The ServerApp on a real SuperLink.
 
 Flower sends a run's config to every node, and settings are not the parties' business. So the
-command that starts this app leaves its commission in a folder, and reads the news from there.
+command that starts this app leaves its request in a folder, and reads the news from there.
 """
 
 import os
@@ -23,9 +23,9 @@ def server_app(work: Callable[[StudyRequest, Grid, Watcher], object]) -> ServerA
         mailbox = Mailbox(Path(os.environ[Mailbox.VARIABLE]))
         with FileLock(mailbox.alive):
             mailbox.post(Event(text="Platform started", done=1, total=1))
-            commission = StudyRequest.model_validate_json(mailbox.commission.read_bytes())
+            request = StudyRequest.model_validate_json(mailbox.request.read_bytes())
             try:
-                work(commission, grid, mailbox.post)
+                work(request, grid, mailbox.post)
             except MarketError as error:
                 mailbox.finish(error.status, str(error))
             else:

@@ -4,17 +4,21 @@ from collections.abc import Iterator
 
 from marketplace.config.settings import Settings
 from marketplace.errors import quoted
-from marketplace.federation.messages import Header, Profile, Release
+from marketplace.federation.messages import Header, Profile, ReleaseRequest
+from marketplace.privacy.releases import release_class
 from marketplace.schema import fold, label_key
 
 _NAMED = 10
 
 
-def remarks(
-    settings: Settings, headers: dict[str, Header], profiles: dict[str, Profile], release: Release
+def data_notes(
+    settings: Settings,
+    headers: dict[str, Header],
+    profiles: dict[str, Profile],
+    release: ReleaseRequest,
 ) -> list[str]:
     """The buyer comes first in `headers` and in `profiles`."""
-    noisy = settings.release.name == "dp"
+    noisy = release_class(settings.release.name).private
     return [
         *_from_readers(headers),
         *([] if noisy else _vocabularies(profiles)),
@@ -62,10 +66,12 @@ def _vocabularies(profiles: dict[str, Profile]) -> Iterator[str]:
             )
 
 
-def _guesses(settings: Settings, headers: dict[str, Header], release: Release) -> Iterator[str]:
+def _guesses(
+    settings: Settings, headers: dict[str, Header], release: ReleaseRequest
+) -> Iterator[str]:
     """What was settled for the user, and might have been meant otherwise."""
     layout, kinds = release.layout, {header.labels for header in headers.values()}
-    if release.described.labels and settings.release.name == "dp":
+    if release.described.labels and release_class(settings.release.name).private:
         yield "The labels were found under noise, which hides rare ones. List all in data.labels."
     if not (settings.data.task or settings.metric or kinds & {"text", "numbers"}):
         if layout.task == "regression":
@@ -73,17 +79,17 @@ def _guesses(settings: Settings, headers: dict[str, Header], release: Release) -
         elif len(layout.labels) > 20:
             yield "The labels were taken as classes. data.task=regression changes that."
     shared = release.described.moments == "shared" and settings.data.scaling != "shared"
-    if shared and settings.release.name == "dp" and len(layout.shape) == 1:
+    if shared and release_class(settings.release.name).private and len(layout.shape) == 1:
         yield "All features share one scale. If their units differ, give each in data.bounds."
 
 
-def _unused(settings: Settings, release: Release) -> Iterator[str]:
+def _unused(settings: Settings, release: ReleaseRequest) -> Iterator[str]:
     """Columns and settings that have no effect."""
     columns, market = release.layout.columns, settings.market
     if lost := [column.name for column in columns if column.categories == []]:
         why = (
             "stood out from the noise; data.labels and data.bounds leave more of epsilon for that"
-            if settings.release.name == "dp"
+            if release_class(settings.release.name).private
             else "is common enough to be named"
         )
         yield f"The model does not use {_some(lost)}, in which no value {why}."

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError
 from marketplace.config.settings import Command
 from marketplace.errors import InputError, explain
 from marketplace.federation.messages import Statement
-from marketplace.records import Frozen, Metric
+from marketplace.records import Frozen
 
 
 class Interval(Frozen):
@@ -76,7 +76,7 @@ class Privacy(Frozen):
 class Result(Frozen):
     format: Literal[1] = 1
     command: Command
-    metric: Metric | None = None
+    metric: str | None = None
     strategy: str | None = None
     selector: str | None = None
     sellers: dict[str, SellerResult]

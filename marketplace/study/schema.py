@@ -9,6 +9,8 @@ from marketplace.config.settings import DataSettings, Settings
 from marketplace.errors import InputError
 from marketplace.federation.messages import Describe, Header, Moments, Profile, Terms
 from marketplace.federation.replies import refuse
+from marketplace.learning.metrics import get_metric
+from marketplace.privacy.releases import release_class
 from marketplace.records import Task
 from marketplace.schema import Column, Schema, fold, label_key, label_order
 
@@ -104,8 +106,8 @@ def _shape(data: DataSettings, headers: list[Header], columns: int) -> tuple[int
 def _task(settings: Settings, headers: list[Header]) -> Task:
     labelled = [header for header in headers if header.labels != "none"]
     kinds = {header.labels for header in labelled}
-    by_metric: Task = "regression" if settings.metric == "mse" else "classification"
-    task = settings.data.task or (by_metric if settings.metric else None)
+    by_metric = get_metric(settings.metric).task if settings.metric else None
+    task = settings.data.task or by_metric
     doubtful = {"scattered", "classes"} <= kinds or (
         "unclear" in kinds and "scattered" not in kinds
     )
@@ -115,7 +117,7 @@ def _task(settings: Settings, headers: list[Header]) -> Task:
             "set data.task=classification or data.task=regression"
         )
     task = task or ("regression" if kinds & {"numbers", "scattered"} else "classification")
-    if settings.metric is not None and task != by_metric:
+    if by_metric not in (None, task):
         raise InputError(f"metric={settings.metric} does not apply to {task}")
     if task == "regression" and (odd := [h.name for h in labelled if h.labels == "text"]):
         raise InputError(f"regression needs numbers as labels, but those of '{odd[0]}' are text")
@@ -135,7 +137,7 @@ def question(data: DataSettings, layout: Schema, terms: Terms, rows: int) -> Des
 
     `rows` is the largest party's, which decides what can be found under noise.
     """
-    private = terms.release.name == "dp"
+    private = release_class(terms.release.name).private
     numeric = [column.name for column in layout.columns if column.categories is None]
     scaled = data.scaling != "none" and (numeric or not layout.columns)
     alike = len(layout.shape) > 1 or (layout.kind == "array" and layout.shape[0] >= _WIDE)
@@ -191,7 +193,7 @@ def _scaling(
     data: DataSettings, layout: Schema, asked: Describe, profiles: dict[str, Profile]
 ) -> list[tuple[float, float]]:
     """(centre, scale): one pair for all numeric features, or one for each."""
-    private = asked.terms.release.name == "dp"
+    private = release_class(asked.terms.release.name).private
     if data.scaling == "none":
         return [(0.0, 1.0)]
     if layout.kind == "images" and private:
@@ -213,7 +215,7 @@ def complete(
     data: DataSettings, layout: Schema, asked: Describe, profiles: dict[str, Profile]
 ) -> Schema:
     """Add one vocabulary and one scaling. The buyer's profile comes first, so its spelling wins."""
-    private = asked.terms.release.name == "dp"
+    private = release_class(asked.terms.release.name).private
     pairs = _scaling(data, layout, asked, profiles)
     update: dict[str, object] = {}
     if layout.columns:

@@ -1,7 +1,6 @@
 """study.db: each step is written as it ends, so that a study can resume after any of them."""
 
 import json
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,9 @@ from marketplace.database import connect, transaction
 from marketplace.federation.messages import Arrays
 
 STORE_FILE = "study.db"
+# The step that holds the settings, the handshake and the releases. Until all have come, nothing is
+# stored, so a corrected command can use the same folder. Format 2 adds the key "typed" to it.
+INTAKE = "intake"
 _TABLES = (
     "CREATE TABLE steps (key TEXT PRIMARY KEY, body TEXT, exchanges INTEGER)",
     "CREATE TABLE arrays (key TEXT, name TEXT, content BLOB, PRIMARY KEY (key, name))",
@@ -23,7 +25,7 @@ class Store:
     """A step has a JSON body, named arrays, and the number of exchanges that it took."""
 
     def __init__(self, path: Path) -> None:
-        self._db = connect(path, _TABLES, version=1)
+        self._db = connect(path, _TABLES, version=2)
 
     def close(self) -> None:
         self._db.close()
@@ -55,12 +57,3 @@ class Store:
 
     def compact(self) -> None:
         self._db.execute("VACUUM")
-
-
-def differences(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    """The dotted keys at which a stored record and a new one differ."""
-    for key in old.keys() | new.keys():
-        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
-            yield from differences(old[key], new[key], f"{prefix}{key}.")
-        elif old.get(key) != new.get(key):
-            yield prefix + key

@@ -1,70 +1,44 @@
-"""Runs the selector's waves of trials, each planned in the store before it starts."""
+"""Chooses the selector, and trains the waves of trials that it asks for."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from marketplace.federation.batched import BatchedTrainer, Entry
+from marketplace.learning.metrics import get_metric
 from marketplace.seeds import derive, generator
-from marketplace.selection.design import typical_size
 from marketplace.selection.guarded import GuardedSelector
-from marketplace.selection.market import Outcome, Trial
-from marketplace.selection.optimizer import Choice
-from marketplace.selection.surrogate import Scale
+from marketplace.selection.selector import Selector
+from marketplace.selection.trial import Trial
+from marketplace.study.distances import Distances
 from marketplace.study.handshake import Handshake
+from marketplace.study.stage import Federation
+from marketplace.study.training import make_trainer, samples_per_round, strategies_of
 
-_DEAREST = 4  # a trial works no harder than a purchase of this many times all pilots
+
+def make_selector(market: Handshake, distances: Distances) -> Selector:
+    settings, order = market.settings, market.order
+    question = distances.market, order.goal, get_metric(market.agreement.metric).link
+    strategies, rng = list(strategies_of(settings)), generator(settings.seed, "selector")
+    if settings.selector.name == "guarded":
+        return GuardedSelector(*question, strategies, settings.trials, rng)
+    from marketplace.selection.paper import PaperSelector  # It loads scikit-learn.
+
+    estimator = settings.selector.estimator
+    return PaperSelector(*question, strategies[0], settings.trials, rng, estimator, order.start)
 
 
-class Trials:
-    def __init__(self, intake: Handshake, lockstep: BatchedTrainer) -> None:
-        self.intake, self.lockstep = intake, lockstep
-        self.waves: list[list[Outcome]] = []
-        market, goal = intake.market, intake.brief.goal
-        self.rehearses = intake.brief.settings.selector.name == "guarded"
-        # Guarded trials take the formal training's steps, so only their number of rows differs.
-        size = typical_size(market, goal) + 1e-6
-        self.reference = int(size if goal.target is None else min(size, 2 * market.pilot.sum()))
-
-    def select(self) -> Choice:
-        market, brief = self.intake.market, self.intake.brief
-        settings, goal = brief.settings, brief.goal
-        scale = Scale(self.intake.agreement.metric == "mse", bounded=self.rehearses)
-        rng, strategies = generator(settings.seed, "selector"), settings.strategy.candidates
-        if self.rehearses:
-            selector = GuardedSelector(market, goal, scale, strategies, self.run_wave, rng)
-            return selector.select(settings.trials)
-        from marketplace.selection import paper
-
-        trials = paper.random_trials(market, settings.trials, strategies[0], rng)
-        starts = np.vstack([market.even, rng.dirichlet(np.ones(len(market.even)), 3)])
-        starts = starts if brief.start is None else brief.start[None]
-        estimator = settings.selector.estimator
-        return paper.select(market, goal, scale, trials, self.run_wave, estimator, starts)
-
-    def formal_effort(self, budget: int) -> float:
-        return self.intake.brief.effort(max(budget, self.reference) if self.rehearses else budget)
-
-    def run_wave(self, trials: list[Trial]) -> list[Outcome]:
-        store, brief, market = self.lockstep.store, self.intake.brief, self.intake.market
-        wave = len(self.waves) + 1
-        key = f"wave/{wave}"
-        if store.get(key) is None:
-            plan = [[t.mixture.tolist(), t.rows.tolist(), t.strategy] for t in trials]
-            store.put(key, plan)
-        trials = [Trial(np.array(p), np.array(rows), name) for p, rows, name in store.get(key)]
-        size, entries = min(self.reference, _DEAREST * market.pilot.sum()), []
-        for number, trial in enumerate(trials):
-            effort = brief.effort(size if self.rehearses else trial.rows.sum())
-            seed = derive(brief.settings.seed, "trial", wave, number)
-            course = self.lockstep.course(trial.rows, trial.mixture, effort, seed)
-            entries.append(Entry(course, trial.strategy))
-        finished = self.lockstep.train(key, f"Wave {wave}: {len(trials)} trials", entries)
-        outcomes = [
-            Outcome(
-                trial,
-                market.landscape.at(trial.mixture).value,
-                *((done.score.value, done.score.error, done.loss) if done.score else (None,)),
-            )
-            for trial, done in zip(trials, finished, strict=True)
-        ]
-        self.waves.append(outcomes)
-        return outcomes
+def run_trials(
+    federation: Federation, market: Handshake, selector: Selector, asked: list[Trial]
+) -> list[Trial]:
+    """A wave is stored before it starts. After a crash the stored wave goes on, not `asked`."""
+    store, settings, wave = federation.store, market.settings, len(selector.waves) + 1
+    key, trials = f"wave/{wave}", []
+    if store.get(key) is None:
+        store.put(key, [[t.mixture.tolist(), t.rows.tolist(), t.strategy] for t in asked])
+    for number, (mixture, rows, strategy) in enumerate(store.get(key)):
+        trial = Trial(np.array(mixture), np.array(rows), strategy)
+        samples = samples_per_round(settings, market.order, selector.trial_budget(trial))
+        seed = derive(settings.seed, "trial", wave, number)
+        trials.append(replace(trial, samples_per_round=samples, seed=seed))
+    trainer = make_trainer(federation, settings, market.order, market.agreement)
+    return trainer.train(key, f"Wave {wave}: {len(trials)} trials", trials)

@@ -91,6 +91,12 @@ def array(name, change):
         ("b", "hello", body(role="buyer"), "claims to be the buyer"),
         ("b", "hello", lambda p: Payload("{"), "JSON"),
         ("buyer", "evaluate", body(scores=[]), "0 scores"),
+        (
+            "buyer",
+            "deliver",
+            body(scores=[{"value": 1.5, "error": 0, "rows": 9}]),
+            "outside 0 to 1",
+        ),
     ],
 )
 def test_a_bad_reply_is_refused_with_its_senders_name(

@@ -18,6 +18,7 @@ from marketplace.errors import InputError
 from marketplace.experiments.harness import harness
 from marketplace.federation.envelope import Envelope
 from marketplace.federation.messages import Job, Payload, Train
+from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
 from seller_client import Seller
 from tests.helpers import QUICK, blobs, on, tamper, write_market
@@ -107,15 +108,15 @@ def test_a_request_against_policy_is_refused_by_its_rule(
 def test_the_worker_checks_every_request_not_just_the_first(market):
     set_policy(market, "a", "min_rows: 50\nmax_rows: 120")
     with harness([*on(market), "model=linear"]) as bench:
-        intake, weights = bench.study.intake, bench.study.lockstep.start[None]
+        agreed, weights = bench.handshake, bench.trainer.start[None]
 
         def train(rows, steps=2, **changes):
             job = Job(rows=rows, steps=steps, sample_seed=0, order_seed=0, source="stock")
-            agreement = intake.agreement.model_copy(update=changes)
+            agreement = agreed.agreement.model_copy(update=changes)
             return Payload.of(Train(agreement=agreement, jobs=[job]), weights=weights)
 
-        encoded = intake.release.layout.model_copy(update={"encoder": "some/encoder"})
-        narrowed = intake.release.layout.model_copy(update={"labels": ["7", "8", "9", "3"]})
+        encoded = agreed.release.layout.model_copy(update={"encoder": "some/encoder"})
+        narrowed = agreed.release.layout.model_copy(update={"labels": ["7", "8", "9", "3"]})
         indexed = json.loads(train(60).body)
         indexed["jobs"][0]["indices"] = [7]
         for says, request in {
@@ -125,8 +126,8 @@ def test_the_worker_checks_every_request_not_just_the_first(market):
             "max_rows": train(121),
             "models": train(60, model=ModelSettings(name="custom", target="os.system")),
             "encoders": train(60, layout=encoded),
-            "releases": Payload.of(with_terms(intake.release, {"name": "rows"})),
-            "min_group": Payload.of(with_terms(intake.release, {"group_size": 2})),
+            "releases": Payload.of(with_terms(agreed.release, {"name": "rows"})),
+            "min_group": Payload.of(with_terms(agreed.release, {"group_size": 2})),
             "not one that this version answers": Payload(json.dumps(indexed), {"weights": weights}),
         }.items():
             reply = bench.workers[0].answer(Envelope([request]))
@@ -148,7 +149,7 @@ def test_no_combination_of_releases_isolates_a_row(tmp_path):
     rows = np.eye(120), np.r_[rng.integers(0, 3, 117), 3, 4, 4]  # two classes are too small
     market = write_market(tmp_path / "m", {"a": rows}, rows)
     with harness([*on(market), "pilot=40", "data.scaling=none", "release.sigma=0"]) as bench:
-        asked, seen = bench.study.intake.release, []
+        asked, seen = bench.handshake.release, []
         for _ in range(40):
             scale = rng.uniform(0.1, 10, 120)
             layout = asked.layout.model_copy(update={"scale": scale.tolist()})
@@ -176,8 +177,8 @@ def test_errors_sent_to_the_platform_quote_no_data_and_no_paths(market, monkeypa
             def fail(*_, error=error):
                 raise error(f"{market}: secret cell")
 
-            monkeypatch.setattr(bench.workers[0].releaser, "release", fail)
-            reply = bench.workers[0].answer(Envelope([Payload.of(bench.study.intake.release)]))
+            monkeypatch.setattr(Owner, "release", fail)
+            reply = bench.workers[0].answer(Envelope([Payload.of(bench.handshake.release)]))
             assert reply.status != "ok"
             assert b"secret" not in reply.to_bytes() and bytes(market) not in reply.to_bytes()
     assert caplog.text.count("secret cell") >= 2
@@ -215,7 +216,7 @@ def test_a_dp_release_is_made_once_and_its_cost_adds_up(market, cli):
 
 def test_a_second_summary_under_another_schema_is_paid_for(market):
     with harness([*on(market), "release=dp", "release.epsilon=3"]) as bench:
-        asked, seller = bench.study.intake.release, bench.workers[0]
+        asked, seller = bench.handshake.release, bench.workers[0]
         other = asked.model_copy(
             update={"layout": asked.layout.model_copy(update={"centre": [1.0]})}
         )

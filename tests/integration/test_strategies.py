@@ -1,5 +1,7 @@
 """Each strategy against its published rule, written out plainly with autograd."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -13,12 +15,16 @@ from marketplace import api
 from marketplace.config.settings import STRATEGIES
 from marketplace.errors import MarketError
 from marketplace.experiments.harness import harness
-from marketplace.federation.batched import Entry
-from marketplace.learning.local import draw_batches
+from marketplace.learning.learners import draw_batches
+from marketplace.selection.trial import Trial
 from strategies import Course
 from tests.helpers import blobs, on, write_market
 
 ROUNDS, LR, MU = 4, 0.05, 0.3
+TRIALS = [  # In batches of 8, the sellers take 3, 7 and 2 steps in one, and 6 and 2 in the other.
+    Trial(np.array([4, 9, 2]) / 15, np.array([40, 90, 20]), "", 90, seed=1),
+    Trial(np.array([100, 0, 33]) / 133, np.array([100, 0, 33]), "", 60, seed=2),
+]
 COURSES = [
     Course({"a": 40, "b": 90, "c": 20}, {"a": 3, "b": 7, "c": 2}, {"a": 4, "b": 9, "c": 2}, 1),
     Course({"a": 100, "c": 33}, {"a": 6, "c": 2}, {"a": 100, "c": 33}, 2),
@@ -34,15 +40,18 @@ def opened(market, *overrides):
     return harness([*on(market), "strategy=auto", f"strategy.mu={MU}", *training, *overrides])
 
 
-def trained(bench, name, courses=COURSES):
-    entries = [Entry(course, name) for course in courses]
-    return [f.weights for f in bench.study.lockstep.train(name, "", entries, scored=False)]
+def under(name):
+    return [replace(trial, strategy=name) for trial in TRIALS]
+
+
+def trained(bench, name):
+    return [trial.weights for trial in bench.trainer.train(name, "", under(name), scored=False)]
 
 
 def reference(bench, name, course, momentum, decay=0.0):
-    agreement = bench.study.intake.agreement
+    agreement = bench.agreement
     model = nn.Sequential(nn.Linear(12, 5), nn.ReLU(), nn.Linear(5, agreement.layout.outputs))
-    x = torch.tensor(bench.study.lockstep.start, dtype=torch.float64)
+    x = torch.tensor(bench.trainer.start, dtype=torch.float64)
     p = {s: share / sum(course.shares.values()) for s, share in course.shares.items()}
     c, c_i = 0 * x, dict.fromkeys(p, 0 * x)
     for number in range(1, ROUNDS + 1):
@@ -106,7 +115,7 @@ def test_fedprox_is_fedavg_at_mu_0_and_stays_nearer_as_mu_grows(market):
     for mu in (0, 1, 5):
         with opened(market, f"strategy.mu={mu}", "training.rounds=1") as bench:
             weights = trained(bench, "fedprox")[0]
-            moved.append(np.linalg.norm(weights - bench.study.lockstep.start))
+            moved.append(np.linalg.norm(weights - bench.trainer.start))
             assert np.array_equal(weights, trained(bench, "fedavg")[0]) == (mu == 0)
     assert moved[0] > moved[1] > moved[2]
 
@@ -114,18 +123,18 @@ def test_fedprox_is_fedavg_at_mu_0_and_stays_nearer_as_mu_grows(market):
 @pytest.mark.parametrize("name", STRATEGIES)
 def test_flowers_own_start_drives_each_strategy_to_the_same_weights(market, name):
     with opened(market) as bench:
-        lockstep = bench.study.lockstep
-        strategy = lockstep.strategy(name, COURSES)
+        trainer = bench.trainer
+        strategy = trainer.strategy_for(under(name))
         assert isinstance(strategy, Strategy)
-        result = strategy.start(lockstep.dispatcher.grid, lockstep.fresh(2), ROUNDS)
+        result = strategy.start(trainer.dispatcher.grid, trainer.fresh(2), ROUNDS)
         assert np.array_equal(result.arrays["weights"].numpy(), trained(bench, name))
 
 
 def test_a_round_is_not_averaged_without_a_seller(market):
     with opened(market) as bench:
-        lockstep, grid = bench.study.lockstep, bench.study.dispatcher.grid
-        strategy = lockstep.strategy("fedavg", COURSES)
-        asked = strategy.configure_train(1, lockstep.fresh(2), ConfigRecord(), grid)
+        trainer, grid = bench.trainer, bench.federation.dispatcher.grid
+        strategy = trainer.strategy_for(under("fedavg"))
+        asked = strategy.configure_train(1, trainer.fresh(2), ConfigRecord(), grid)
         first, _, third = grid.send_and_receive(asked)
         with pytest.raises(MarketError, match="no reply from 'b'"):
             strategy.aggregate_train(1, [first, third])

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 from marketplace import api
-from marketplace.learning.metrics import score
 from marketplace.seeds import generator
 from seller_client.sampler import RowSampler
 from tests.helpers import QUICK, answer, blobs, on, result_in, write_market
@@ -112,13 +111,6 @@ def test_regression_predicts_in_the_buyers_units(tmp_path):
     assert result.metric == "mse" and result.mixture["good"] > 0.85
     assert 0 < result.predicted.low < result.predicted.high and result.achieved.score < 100
     assert api.predict("out", market / "buyer.npz") == pytest.approx(rows[2][1], abs=40)
-
-
-def test_balanced_accuracy_equals_scikit_learns():
-    rng = np.random.default_rng(0)
-    y, outputs = rng.choice(3, 200, p=[0.8, 0.15, 0.05]), rng.normal(size=(200, 3))
-    expected = balanced_accuracy_score(y, outputs.argmax(axis=1))
-    assert score("balanced_accuracy", outputs, y).value == pytest.approx(expected)
 
 
 def test_an_unlabelled_buyer_gets_the_nearest_mixture(tmp_path):

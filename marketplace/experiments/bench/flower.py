@@ -1,46 +1,43 @@
-"""A wave of 16 trials on a real SuperLink: in lockstep, and by `Strategy.start` for each."""
+"""A wave of 16 trials on a real SuperLink: as one batch, and by `Strategy.start` for each."""
 
 import json
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 from flwr.serverapp import Grid
 
 from marketplace.config.compose import configure
-from marketplace.config.settings import Settings
 from marketplace.data.simulated import market_folder
 from marketplace.events import Watcher, ignore
 from marketplace.experiments.bench.heavy_client import spec_file
 from marketplace.experiments.bench.speed import compared, timed
 from marketplace.experiments.experiment import Experiment, Findings
-from marketplace.experiments.harness import Harness, scores_of
+from marketplace.experiments.harness import begin, scores_of
 from marketplace.runtime.control import Apps
 from marketplace.runtime.processes import local_federation
 from marketplace.runtime.remote import drive
 from marketplace.runtime.workers import local_specs
 from marketplace.seeds import generator
 from marketplace.study.app import server_app
-from marketplace.study.pipeline import Study
 from marketplace.study.request import StudyRequest
-from marketplace.study.store import STORE_FILE, Store
+from marketplace.study.stage import connect
 
 _TRIALS = 16
 
 
-def _measure(commission: StudyRequest, grid: Grid, watch: Watcher) -> None:
+def _measure(request: StudyRequest, grid: Grid, watch: Watcher) -> None:
     """The first run times the wave. The second times its first trial alone."""
-    with closing(Store(commission.out / STORE_FILE)) as store:
-        bench, path = Harness(Study(commission, grid, watch, store)), commission.out / "times.json"
-        entries = bench.entries(generator("wave").dirichlet(np.full(3, 3.0), _TRIALS), 3000)
-        lockstep, rounds = bench.study.lockstep, commission.settings.training.rounds
+    with connect(request, grid, watch) as federation:
+        bench, path = begin(federation, request), request.out / "times.json"
+        trials = bench.trials(generator("wave").dirichlet(np.full(3, 3.0), _TRIALS), 3000)
+        trainer, rounds = bench.trainer, request.settings.training.rounds
         if not path.exists():
-            finished, seconds = timed(lambda: bench.train(entries))
+            finished, seconds = timed(lambda: bench.train(trials))
             path.write_text(json.dumps([seconds, scores_of(finished)[0]]))
             return
-        strategy = lockstep.strategy(entries[0].strategy, [entries[0].course])
-        result, seconds = timed(lambda: strategy.start(grid, lockstep.fresh(1), rounds))
+        strategy = trainer.strategy_for(trials[:1])
+        result, seconds = timed(lambda: strategy.start(grid, trainer.fresh(1), rounds))
         score = np.ravel(result.evaluate_metrics_clientapp[rounds]["score"])[0]
         path.write_text(json.dumps([*json.loads(path.read_bytes()), seconds, score]))
 
@@ -50,7 +47,7 @@ app = server_app(_measure)
 
 def flower(experiment: Experiment) -> Findings:
     own = ["market=skew", "market.dataset=fashion", "training.rounds=3"]
-    settings = configure(Settings, experiment.overrides(*own))
+    settings = configure(experiment.overrides(*own))
     with (
         tempfile.TemporaryDirectory(prefix="fedmarket-") as name,
         market_folder(settings) as market,
@@ -61,12 +58,10 @@ def flower(experiment: Experiment) -> Findings:
         with local_federation(specs, out / "logs") as local:
             for spec, socket in zip(specs, local.sockets, strict=True):
                 spec_file(socket).write_text(spec.model_dump_json())
-            commission = StudyRequest(
-                command="run", settings=settings, out=out, members=local.members
-            )
+            request = StudyRequest(command="run", settings=settings, out=out).among(local.members)
             for client in (Apps.client, "marketplace.experiments.bench.heavy_client:app"):
                 apps = Apps(f"{__name__}:app", client)
-                drive(commission, local.kit, local.link, ignore, local.supervisor.tend, apps)
+                drive(request, local.kit, local.link, ignore, local.supervisor.tend, apps)
         ours, score, one, same = json.loads((out / "times.json").read_bytes())
     work = f"{_TRIALS} trials of {settings.training.rounds} rounds (baseline: one, times {_TRIALS})"
     agreement = f"scores {score:.3f} and {same:.3f}"

@@ -5,21 +5,28 @@ from functools import partial
 from marketplace.experiments.bench.selection import MARKETS, budget_of, market
 from marketplace.experiments.bench.speed import timed
 from marketplace.experiments.experiment import Experiment, Findings
-from marketplace.experiments.harness import harness
+from marketplace.experiments.harness import Harness, harness
 from marketplace.experiments.paper import sweeps
 from marketplace.seeds import generator
-from marketplace.study.trials import Trials
+from marketplace.study.trials import make_selector, run_trials
 
 _TIMED = 16  # mixtures of the grid that are trained; the rest are taken to cost the same
+
+
+def _select(bench: Harness) -> None:
+    selector = make_selector(bench.handshake, bench.distances)
+    while trials := selector.ask():
+        selector.tell(run_trials(bench.federation, bench.handshake, selector, trials))
+    selector.recommend()
 
 
 def grid(experiment: Experiment) -> Findings:
     table = []
     for case in experiment.only(MARKETS):
         with harness(market(experiment, case, 0, f"budget={budget_of(case)}")) as bench:
-            budget = bench.study.brief.goal.budget
+            budget = bench.handshake.order.goal.budget
             mixtures = generator("grid").permutation(sweeps.grid(len(bench.market.stock)))
-            _, selecting = timed(Trials(bench.study.intake, bench.study.lockstep).select)
+            _, selecting = timed(partial(_select, bench))
             _, sample = timed(partial(bench.scores, mixtures[:_TIMED], budget))
         searching = sample * len(mixtures) / len(mixtures[:_TIMED])
         table.append(

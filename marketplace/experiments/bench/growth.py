@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 from marketplace.config.compose import configure
-from marketplace.config.settings import Settings
 from marketplace.data.simulated import simulate
 from marketplace.errors import MarketError
 from marketplace.experiments.experiment import Experiment, Findings
@@ -41,7 +40,7 @@ def metered(command: list[str]) -> tuple[float, float]:
 def _cost(overrides: list[str]) -> tuple[float, float]:
     """The market is written beforehand, and is no part of the cost."""
     print(*overrides, file=sys.stderr)
-    settings = configure(Settings, overrides)
+    settings = configure(overrides)
     own = [override for override in overrides if not override.startswith("market")]
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as name:
         simulate(settings.market, settings.seed, Path(name))

@@ -7,27 +7,27 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 from marketplace.experiments.harness import Harness
-from marketplace.learning.local import draw_batches
-from marketplace.learning.models import build
+from marketplace.learning.learners import draw_batches
+from marketplace.learning.learners.network.models import build
+from marketplace.selection.trial import Trial
 from seller_client import Seller
-from strategies import Course
 
 
-def plain_fedavg(bench: Harness, course: Course) -> np.ndarray:
+def plain_fedavg(bench: Harness, trial: Trial) -> np.ndarray:
     """The same rows in the same order as the product uses, so that the weights can be compared."""
-    study = bench.study
-    agreement, sgd = study.intake.agreement, study.intake.agreement.sgd
+    agreement, sgd = bench.agreement, bench.agreement.sgd
+    [course] = bench.trainer.strategy_for([trial]).courses
     model = build(agreement.model, agreement.layout.input_shape, agreement.layout.outputs)
-    torch.nn.utils.vector_to_parameters(torch.tensor(study.lockstep.start), model.parameters())
-    shelves = {}
+    torch.nn.utils.vector_to_parameters(torch.tensor(bench.trainer.start), model.parameters())
+    samples = {}
     for seller in bench.workers:
         if isinstance(seller, Seller) and seller.name in course.rows:
             pilot = seller.pilot(agreement.terms)
             x, y, [rows] = seller.sampler.take(agreement, [course.job(seller.name, 1)], pilot)
-            shelves[seller.name] = TensorDataset(torch.tensor(x), torch.tensor(y)), rows
-    for number in range(1, study.settings.training.rounds + 1):
+            samples[seller.name] = TensorDataset(torch.tensor(x), torch.tensor(y)), rows
+    for number in range(1, bench.settings.training.rounds + 1):
         average = {name: 0 * tensor for name, tensor in model.state_dict().items()}
-        for name, (dataset, rows) in shelves.items():
+        for name, (dataset, rows) in samples.items():
             job, local = course.job(name, number), copy.deepcopy(model)
             batches = draw_batches(rows, job.steps, sgd.batch_size, job.order_seed).tolist()
             optimiser = torch.optim.SGD(local.parameters(), lr=sgd.lr)

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 
 from marketplace.config.compose import configure
-from marketplace.config.settings import Settings
 from marketplace.experiments.bench.selection import (
     MARKETS,
     best_mixture,
@@ -30,12 +29,12 @@ def _leakage(release: list[str], table: bool) -> list[float]:
     """The worst party's share of recovered rows, and its membership AUC."""
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as name:
         folder, file = Path(name), None
-        settings = configure(Settings, ["market=skew", "market.dataset=fashion", *release])
+        settings = configure(["market=skew", "market.dataset=fashion", *release])
         if table:
             frame = load_breast_cancer(as_frame=True).frame.rename(columns={"target": "label"})
             frame.to_csv(file := folder / "table.csv", index=False)
             bounds = {column: (values.min(), values.max()) for column, values in frame.items()}
-            settings = configure(Settings, release, {"data.bounds": bounds})
+            settings = configure(release, {"data.bounds": bounds})
         audits = run_audit(settings, file, folder).values()
         return [max(a.identified for a in audits), max(a.membership_auc or 0 for a in audits)]
 

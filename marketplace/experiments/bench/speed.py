@@ -39,13 +39,13 @@ def _wave(experiment: Experiment, model: str) -> Row:
     rounds, budget = (5, 3000) if model == "mlp" else (2, 1000)
     own = [f"model={model}", f"training.rounds={rounds}", "training.epochs=2", "strategy=fedavg"]
     with harness(experiment.overrides("market=skew", "market.dataset=fashion", *own)) as bench:
-        entries = bench.entries(generator("wave").dirichlet(np.full(3, 3.0), 16), budget)
-        lockstep = bench.study.lockstep
-        lockstep.train("warm", "", entries[:1])  # neither side pays for torch's first call
-        plain_fedavg(bench, entries[0].course)
-        finished, ours = timed(lambda: lockstep.train("timed", "", entries, scored=False))
-        plain, baseline = timed(lambda: np.array([plain_fedavg(bench, e.course) for e in entries]))
-    moved = np.linalg.norm(plain - lockstep.start, axis=1)
+        trials = bench.trials(generator("wave").dirichlet(np.full(3, 3.0), 16), budget)
+        trainer = bench.trainer
+        trainer.train("warm", "", trials[:1])  # neither side pays for torch's first call
+        plain_fedavg(bench, trials[0])
+        finished, ours = timed(lambda: trainer.train("timed", "", trials, scored=False))
+        plain, baseline = timed(lambda: np.array([plain_fedavg(bench, t) for t in trials]))
+    moved = np.linalg.norm(plain - trainer.start, axis=1)
     gap = (np.linalg.norm(plain - np.array([f.weights for f in finished]), axis=1) / moved).max()
     return compared(
         f"16 {model.upper()} trials", ours, baseline, f"updates within {gap:.1%}", gap < 0.05

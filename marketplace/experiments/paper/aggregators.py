@@ -16,12 +16,9 @@ _OUTSIDE = {"fedavg": 88.09, "fedprox": 88.15, "scaffold": 88.44, "fednova": 88.
 def _accuracies(overrides: list[str]) -> list[float]:
     logging.getLogger("flwr").setLevel(logging.WARNING)
     with harness(overrides) as bench:
-        stock, lockstep, settings = bench.market.stock, bench.study.lockstep, bench.study.settings
-        [entry] = bench.entries([stock / stock.sum()], int(stock.sum()))
-        strategy = lockstep.strategy(entry.strategy, [entry.course])
-        result = strategy.start(
-            lockstep.dispatcher.grid, lockstep.fresh(1), settings.training.rounds
-        )
+        stock, trainer, settings = bench.market.stock, bench.trainer, bench.settings
+        strategy = trainer.strategy_for(bench.trials([stock / stock.sum()], int(stock.sum())))
+        result = strategy.start(trainer.dispatcher.grid, trainer.fresh(1), settings.training.rounds)
         return [100 * np.ravel(m["score"])[0] for m in result.evaluate_metrics_clientapp.values()]
 
 

@@ -43,10 +43,10 @@ def sweep(
 
     def measure() -> dict[str, np.ndarray]:
         with harness(overrides) as bench:
-            finished = bench.train(bench.entries(mixtures, budget))
+            finished = bench.train(bench.trials(mixtures, budget))
             return {
                 "distances": bench.points(mixtures, budget).distances,
-                "singles": bench.study.intake.landscape.singles,
+                "singles": bench.distances.landscape.singles,
                 "scores": np.nan_to_num(scores_of(finished)),  # a diverged model scores nothing
                 "losses": np.array([done.loss for done in finished], dtype=float),
             }

@@ -7,15 +7,13 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from marketplace.config.compose import configure
-from marketplace.config.settings import Settings
 from marketplace.data.public import load
-from marketplace.events import ignore
 from marketplace.experiments.experiment import Experiment, Findings, spread
 from marketplace.report.canvas import canvas, legend_below
 from marketplace.runtime.launch import launch
 from marketplace.seeds import generator
 from marketplace.selection.mixtures import apportion
-from marketplace.study.result import Result
+from marketplace.study.result import Result, load_result
 
 _BUDGETS = (20, 40, 80, 160)
 
@@ -53,8 +51,8 @@ class _Trade:
             for number, rows in enumerate(sellers):
                 np.savez(folder / "sellers" / f"{number}.npz", x=self.x[rows], y=self.y[rows])
             np.savez(folder / "buyer.npz", x=self.x[buyer])
-            settings = configure(Settings, [*self.overrides, "budget=80"])
-            result = launch("value", settings, folder, folder / "out", ignore)
+            place = {"market.path": folder, "out": folder / "out"}
+            result = load_result(launch("value", configure([*self.overrides, "budget=80"], place)))
             scores = next(folder.glob("out/parties/0/studies/*/row_scores.csv"))
             ranking = np.loadtxt(scores, delimiter=",", skiprows=1)[::-1, 0].astype(int)
             return result, sellers[0][ranking]

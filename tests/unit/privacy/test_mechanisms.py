@@ -8,7 +8,7 @@ from scipy.stats import norm
 
 from marketplace.privacy import mechanisms
 from marketplace.privacy.mechanisms import Budget, common_names, rough_moments
-from marketplace.privacy.private import private_summary
+from marketplace.privacy.releases.dp import noisy_summary
 from marketplace.schema import Schema
 
 EPSILON, DELTA, DRAWS = 1.0, 1e-3, 4000
@@ -33,7 +33,7 @@ def needed_by_the_summary():
     def observed(side):
         z, y = np.zeros((400, 2)), np.arange(400) % 2
         z[0, 0] = 30 * side
-        summaries = (private_summary(z, y, LAYOUT, Budget(EPSILON, DELTA))[0] for _ in range(DRAWS))
+        summaries = (noisy_summary(z, y, LAYOUT, Budget(EPSILON, DELTA))[0] for _ in range(DRAWS))
         return [summary.points[0, 0] * summary.mass[0] for summary in summaries]
 
     return least_delta(observed(1), observed(-1))

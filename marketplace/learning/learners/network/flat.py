@@ -6,7 +6,7 @@ from torch import nn
 
 from marketplace.config.settings import ModelSettings
 from marketplace.errors import InputError
-from marketplace.learning.models import build
+from marketplace.learning.learners.network.models import build
 from marketplace.schema import Schema
 
 _CHUNK = 256
@@ -67,6 +67,9 @@ class Network:
     def load(self, weights: np.ndarray) -> None:
         for tensor, part in zip(self._tensors, self.split(weights), strict=True):
             tensor.copy_(part if tensor.is_floating_point() else part.round())
+
+    def on_device(self, x: np.ndarray, y: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        return torch.as_tensor(x, device=self.device), torch.as_tensor(y, device=self.device)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.module(x.contiguous(memory_format=self._format))

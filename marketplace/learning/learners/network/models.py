@@ -2,12 +2,12 @@
 
 import itertools
 import math
-import pkgutil
 
 from torch import nn
 
 from marketplace.config.settings import ModelSettings
 from marketplace.errors import InputError
+from marketplace.plugins import load_class
 
 
 def build(spec: ModelSettings, shape: tuple[int, ...], outputs: int) -> nn.Module:
@@ -55,13 +55,7 @@ def _resnet18(channels: int, outputs: int) -> nn.Module:
 
 
 def _custom(target: str, spec: ModelSettings, shape: tuple[int, ...], outputs: int) -> nn.Module:
-    try:
-        found = pkgutil.resolve_name(target)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"model._target_={target} cannot be imported: {error}") from None
-    # Settings and model files name the target, so it may not be just any callable.
-    if not (isinstance(found, type) and issubclass(found, nn.Module)):
-        raise InputError(f"model._target_={target} is not a subclass of torch.nn.Module")
+    found = load_class(nn.Module, "model._target_", target)
     try:
         return found(shape=shape, outputs=outputs, **spec.args)
     except TypeError as error:

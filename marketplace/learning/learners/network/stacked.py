@@ -10,10 +10,25 @@ import numpy as np
 import torch
 
 from marketplace.federation.messages import Sgd
-from marketplace.learning.network import Network
-from marketplace.learning.work import Work
+from marketplace.learning.learners import LocalRound
+from marketplace.learning.learners.network.flat import Network
+from marketplace.learning.learners.network.local import fixed_pull
 
 Tensors = list[torch.Tensor]
+_STACK_BYTES = 2 << 20  # weights in one stack on a CPU; larger stacks fall out of the cache
+
+
+def train_in_stacks(
+    network: Network, x: torch.Tensor, y: torch.Tensor, jobs: Sequence[LocalRound]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The new weights (jobs, size) and each job's mean training loss."""
+    weights, losses = np.empty((len(jobs), network.size), dtype=np.float32), np.empty(len(jobs))
+    longest_first = np.argsort([-len(job.batches) for job in jobs], kind="stable")
+    stacks = -(-weights.nbytes // _STACK_BYTES) if network.device.type == "cpu" else 1
+    for stack in np.array_split(longest_first, min(stacks, len(jobs))):
+        own = [jobs[n] for n in stack]
+        weights[stack], losses[stack] = _train_stack(network, x.flatten(1), y, own)
+    return weights, losses
 
 
 def _unpack(network: Network, flat: np.ndarray) -> Tensors:
@@ -27,23 +42,24 @@ def _unpack(network: Network, flat: np.ndarray) -> Tensors:
 
 
 @torch.inference_mode()
-def train_stacked(
-    network: Network, x: torch.Tensor, y: torch.Tensor, works: Sequence[Work], sgd: Sgd, mu: float
+def _train_stack(
+    network: Network, x: torch.Tensor, y: torch.Tensor, jobs: Sequence[LocalRound]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`works` must come longest first, so that the models still training are always a prefix."""
-    steps = np.array([len(work.batches) for work in works])
-    schedule = np.zeros((steps[0], len(works), sgd.batch_size), dtype=np.int64)
-    for number, work in enumerate(works):
-        schedule[: steps[number], number] = work.batches
+    """`jobs` must come longest first, so that the models still training are always a prefix."""
+    sgd, mu = jobs[0].sgd, jobs[0].mu
+    steps = np.array([len(job.batches) for job in jobs])
+    schedule = np.zeros((steps[0], len(jobs), sgd.batch_size), dtype=np.int64)
+    for number, job in enumerate(jobs):
+        schedule[: steps[number], number] = job.batches
     batches = torch.as_tensor(schedule, device=network.device)
-    state = _unpack(network, np.stack([work.weights for work in works]))
-    fixed = [pull for work in works if (pull := work.pull(network.trainable, mu)) is not None]
+    state = _unpack(network, np.stack([job.weights for job in jobs]))
+    fixed = [pull for job in jobs if (pull := fixed_pull(job, network.trainable)) is not None]
     pulls = _unpack(network, np.stack(fixed)) if fixed else []
     velocity = [torch.zeros_like(tensor) for tensor in state] if sgd.momentum else []
-    inputs = x.new_empty(len(works) * sgd.batch_size, x.shape[1])
-    losses = x.new_zeros(len(works), 1, sgd.batch_size)
+    inputs = x.new_empty(len(jobs) * sgd.batch_size, x.shape[1])
+    losses = x.new_zeros(len(jobs), 1, sgd.batch_size)
     begun = 0
-    for active in range(len(works), 0, -1):
+    for active in range(len(jobs), 0, -1):
         views = [[tensor[:active] for tensor in group] for group in (state, pulls, velocity)]
         batch, loss = inputs[: active * sgd.batch_size], losses[:active]
         columns = batch.view(active, sgd.batch_size, -1).mT

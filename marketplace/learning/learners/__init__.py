@@ -1,0 +1,94 @@
+"""The kinds of model that a study can train. The file NAME.py here defines `model=NAME`.
+
+A model is one flat vector of float32, its weights, so that a wave of models can travel as one
+array. A learner says how such a vector starts, improves at a seller, predicts, and is saved.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import safetensors.numpy
+
+from marketplace.config.settings import ModelSettings
+from marketplace.federation.messages import Sgd
+from marketplace.plugins import load_plugin
+from marketplace.schema import Schema
+
+if TYPE_CHECKING:
+    from strategies import MarketStrategy
+
+
+@dataclass(frozen=True)
+class LocalRound:
+    """One model's round at one seller. Rows are given as positions in the seller's x and y."""
+
+    weights: np.ndarray  # (size,): the global model
+    rows: np.ndarray  # (n,): all rows that the model may learn from
+    batches: np.ndarray  # (steps, batch size): those rows in the order of SGD
+    sgd: Sgd
+    mu: float  # FedProx's proximal weight, or 0
+    correction: np.ndarray | None  # (trainable,): SCAFFOLD's c - c_i
+    seed: int
+
+
+class Learner(ABC):
+    # The rule that combines the sellers' results. With None, the study's `strategy=` does.
+    strategy: "type[MarketStrategy] | None" = None
+
+    def __init__(self, spec: ModelSettings, layout: Schema) -> None:
+        self.spec, self.layout = spec, layout
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The length of a model's vector."""
+
+    @property
+    def trainable(self) -> int:
+        """How many leading entries follow the strategy's rule. The others are averaged."""
+        return self.size
+
+    def start(self, seed: int) -> np.ndarray:
+        """The weights (size,) before any training."""
+        return np.zeros(self.size, dtype=np.float32)
+
+    @abstractmethod
+    def local_step(self, x: np.ndarray, y: np.ndarray, job: LocalRound) -> tuple[np.ndarray, float]:
+        """A seller's new weights (size,), and its training loss."""
+
+    def local_steps(
+        self, x: np.ndarray, y: np.ndarray, jobs: Sequence[LocalRound]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The weights (jobs, size) and losses (jobs,) of a wave, for a learner that can batch."""
+        weights, losses = zip(*(self.local_step(x, y, job) for job in jobs), strict=True)
+        return np.array(weights, dtype=np.float32), np.array(losses)
+
+    @abstractmethod
+    def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Logits (n, classes), or standardised targets (n, 1), for scaled rows x."""
+
+    def save(self, weights: np.ndarray, metadata: dict[str, str]) -> bytes:
+        """The content of model.safetensors."""
+        return safetensors.numpy.save({"weights": weights}, metadata)
+
+    def load(self, path: Path) -> np.ndarray:
+        """The weights that `save` wrote."""
+        return safetensors.numpy.load_file(path)["weights"]
+
+
+def get_learner(spec: ModelSettings) -> type[Learner]:
+    return load_plugin(Learner, "model", spec.learner)
+
+
+def draw_batches(rows: np.ndarray, steps: int, size: int, seed: int) -> np.ndarray:
+    """Shuffled passes over `rows`, cut into (steps, size).
+
+    A pass runs on into the next, so every batch is full and none has a single row.
+    """
+    passes = np.tile(rows, (-(-steps * size // len(rows)), 1))
+    shuffled = np.random.default_rng(seed).permuted(passes, axis=1)
+    return shuffled.ravel()[: steps * size].reshape(steps, size)

@@ -1,0 +1,48 @@
+"""One round of local SGD for one network, by autograd.
+
+Each step follows g = gradient + weight_decay * y + mu * (y - x) + correction, then
+v = momentum * v + g and y = y - lr * v, where x is the model at the start of the round.
+"""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from marketplace.learning.learners import LocalRound
+from marketplace.learning.learners.network.flat import Network
+
+
+def fixed_pull(job: LocalRound, trainable: int) -> np.ndarray | None:
+    """correction - mu * x: the part of each step's direction that is fixed for the round."""
+    if not job.mu:
+        return job.correction
+    anchor = -np.float32(job.mu) * job.weights[:trainable]
+    return anchor if job.correction is None else anchor + job.correction
+
+
+def train_one(network: Network, x: torch.Tensor, y: torch.Tensor, job: LocalRound) -> float:
+    """Leave the new weights in `network`, and return the mean training loss."""
+    network.load(job.weights)
+    network.module.train()
+    parameters: list[torch.Tensor] = list(network.parameters)
+    sgd, pull = job.sgd, fixed_pull(job, network.trainable)
+    pulls = None if pull is None else network.split(pull)
+    optimiser = torch.optim.SGD(
+        parameters, sgd.lr, sgd.momentum, weight_decay=sgd.weight_decay + job.mu, foreach=True
+    )
+    total = torch.zeros((), device=network.device)
+    with torch.random.fork_rng(devices=[] if network.device.type == "cpu" else None):
+        torch.manual_seed(job.seed)  # for dropout
+        for rows in torch.as_tensor(job.batches, device=network.device):
+            outputs = network.forward(x.index_select(0, rows))
+            if y.is_floating_point():
+                loss = 0.5 * functional.mse_loss(outputs[:, 0], y[rows])
+            else:
+                loss = functional.cross_entropy(outputs, y[rows])
+            gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+            for number, parameter in enumerate(parameters):
+                gradient = gradients[number]
+                parameter.grad = gradient if pulls is None else gradient + pulls[number]
+            optimiser.step()
+            total += loss.detach()
+    return float(total) / len(job.batches)

@@ -1,0 +1,107 @@
+"""How a model is scored on the buyer's rows. The file NAME.py here defines `metric=NAME`.
+
+A new metric subclasses `Proportion` or `Error`, and gives `title`, `task`, `measure` and `chance`.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from marketplace.plugins import load_plugin
+from marketplace.records import Task
+from marketplace.schema import Schema
+from marketplace.seeds import generator
+from marketplace.selection.link import Link, Logit, NegativeLog
+from marketplace.wording import number
+
+DEFAULT_METRICS: dict[Task, str] = {"classification": "accuracy", "regression": "mse"}
+_RESAMPLES = 200  # A bootstrap of this size knows its standard error to about 5%.
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A model's answers on n of the buyer's rows.
+
+    In a classification, `outputs` (n, classes) holds logits, and `y` (n,) holds class numbers,
+    with -1 for a label that the study does not know. In a regression, `outputs` (n, 1) and `y`
+    are both standardised; `residuals` and `targets` are in the label's own unit.
+    """
+
+    outputs: np.ndarray
+    y: np.ndarray
+    layout: Schema
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.outputs.argmax(axis=1)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return softmax(self.outputs.astype(np.float64), axis=1)
+
+    @property
+    def residuals(self) -> np.ndarray:
+        return (self.outputs[:, 0].astype(np.float64) - self.y) * self.layout.target_scale
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.y.astype(np.float64) * self.layout.target_scale + self.layout.target_centre
+
+
+class Metric(ABC):
+    title: str  # its name in a sentence
+    task: Task
+    bounds: tuple[float, float]  # the least and the greatest value that it can take
+    link: Link  # the scale on which the selector models it, which also gives its direction
+    percent = False  # whether it is shown as a percentage
+    gain_unit = "units of the score"
+
+    @abstractmethod
+    def measure(self, predictions: Predictions) -> float:
+        """The score of these predictions."""
+
+    @abstractmethod
+    def chance(self, layout: Schema) -> float:
+        """The score of a guess. Sellers' contributions are measured from it."""
+
+    def standard_error(self, predictions: Predictions) -> float:
+        """How much the score would vary with another sample of rows, by the bootstrap."""
+        rows = len(predictions.y)
+        samples = generator("bootstrap").integers(rows, size=(_RESAMPLES, rows))
+        resampled = (
+            replace(predictions, outputs=predictions.outputs[sample], y=predictions.y[sample])
+            for sample in samples
+        )
+        return float(np.nanstd([self.measure(each) for each in resampled]))
+
+    def show(self, score: float) -> str:
+        return f"{score:.1%}" if self.percent else number(score)
+
+    def show_gain(self, gain: float) -> str:
+        """A difference between two scores, in `gain_unit`."""
+        return f"{100 * gain:.1f}" if self.percent else number(gain)
+
+    def remark(self, score: float) -> str | None:
+        """A sentence that helps a reader to place the achieved score."""
+        return None
+
+
+class Proportion(Metric):
+    """A score between 0 and 1, of which more is better."""
+
+    bounds, link = (0.0, 1.0), Logit()
+    percent, gain_unit = True, "percentage points"
+
+
+class Error(Metric):
+    """A score of 0 or more, of which less is better."""
+
+    bounds, link = (0.0, math.inf), NegativeLog()
+    gain_unit = "units of the error"
+
+
+def get_metric(name: str) -> Metric:
+    return load_plugin(Metric, "metric", name)()

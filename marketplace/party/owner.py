@@ -1,0 +1,65 @@
+"""A party's rows, rules and records, as a release sees them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from marketplace.data.dataset import Dataset
+from marketplace.data.encoder import distance_inputs
+from marketplace.errors import RefusalError
+from marketplace.federation.messages import Describe, Profile, ReleaseRequest
+from marketplace.ot.measure import Measure, interpolate, shared_measure
+from marketplace.party.ledger import Ledger
+from marketplace.party.policy import Policy
+from marketplace.privacy.releases import get_release
+from marketplace.schema import Schema
+from marketplace.seeds import key_of
+
+
+@dataclass(frozen=True)
+class Owner:
+    """`offered` lists the rows that may be described, in the party's fixed order."""
+
+    data: Dataset
+    offered: np.ndarray
+    policy: Policy
+    ledger: Ledger
+
+    def profile(self, asked: Describe, pilot: int) -> Profile:
+        if not asked.parts:
+            return Profile()
+        release = get_release(asked.terms.release)
+        return release.profile(self, asked, release.covered(self, pilot))
+
+    def release(self, request: ReleaseRequest, pilot: int) -> Measure:
+        """The release's summary, moved towards the shared measure (eq. 6)."""
+        settings, release = request.terms.release, get_release(request.terms.release)
+        measure, _ = release.summary(self, request, release.covered(self, pilot))
+        width = measure.points.shape[1]
+        shared = shared_measure(request.terms.seed, settings.k, width, settings.sigma)
+        return interpolate(measure, shared, settings.t)
+
+    def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
+        """The scaled features (n, d) on which distances are measured."""
+        return distance_inputs(self.data, rows, layout)
+
+    def labels(self, rows: np.ndarray, request: ReleaseRequest) -> np.ndarray | None:
+        """Class numbers or standardised targets (n,), or None if the buyer has no labels."""
+        if self.data.labels is None or not request.terms.labelled:
+            return None
+        return self.data.labels.under(request.layout)[rows]
+
+    def class_names(self) -> list[str]:
+        if (labels := self.data.labels) is None:
+            return []
+        if labels.kind != "classes" and len(labels.names) > max(20, self.data.rows / 2):
+            raise RefusalError(
+                "most rows have a label of their own, so they are no classes; "
+                "check data.label and data.task"
+            )
+        return labels.names
+
+    def key(self, kind: str, *parts: Any) -> str:
+        """A key in the ledger for something that was made from this very data."""
+        return key_of(kind, self.data.fingerprint, *parts)

@@ -1,0 +1,101 @@
+"""What a party tells the platform about its rows. The file NAME.py here defines `release=NAME`.
+
+A release has two parts. The *profile* gives the names and scales from which the parties agree on
+one schema. The *summary* is a set of weighted points, from which the platform measures distances.
+
+Both sides load these files, so they import no reader: rows come in through `Owner`.
+"""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from marketplace.config.settings import DataSettings, ReleaseSettings
+from marketplace.federation.messages import Describe, Moments, Profile, ReleaseRequest
+from marketplace.ot.measure import Measure
+from marketplace.plugins import load_plugin
+from marketplace.schema import Schema
+
+if TYPE_CHECKING:
+    from marketplace.party.owner import Owner
+    from marketplace.party.policy import Policy
+
+
+class Release(ABC):
+    # What the report says that each party released. It is formatted with `parameters()`.
+    description: str
+    warning: str | None = None  # a note for the buyer
+    # Whether it spends epsilon. Its profile is then noisy, so the platform asks for as little of
+    # it as it can, and a local party's ledger is kept from one study to the next.
+    private = False
+
+    def __init__(self, settings: ReleaseSettings) -> None:
+        self.settings = settings
+
+    # These run at the party.
+
+    def check_policy(self, policy: "Policy") -> None:  # noqa: B027
+        """Raise `broken(rule, detail)` if the owner's policy forbids these settings."""
+
+    def covered(self, owner: "Owner", pilot: int) -> np.ndarray:
+        """The rows that the release describes."""
+        return owner.offered[:pilot]
+
+    @abstractmethod
+    def summary(
+        self, owner: "Owner", request: ReleaseRequest, rows: np.ndarray
+    ) -> tuple[Measure, np.ndarray]:
+        """The points to send, and for each of `rows` the point that stands for it, or -1."""
+
+    def profile(self, owner: "Owner", asked: Describe, rows: np.ndarray) -> Profile:
+        """Exact moments, and the categories that enough rows share."""
+        least = max(owner.policy.min_group, min(self.settings.group_size, len(rows)))
+        labels, categories, moments, target = owner.data.labels, {}, [], Moments()
+        for name in asked.categories:
+            names, counts = np.unique(owner.data.texts(name)[rows], return_counts=True)
+            categories[name] = [n for n in names[counts >= least].tolist() if n]
+        if asked.moments != "none":
+            x = owner.data.numbers(rows, asked.columns)
+            moments = [_moments(c, least) for c in (x.T if asked.moments == "columns" else [x])]
+        if asked.target and labels is not None and labels.numbers is not None:
+            target = _moments(labels.numbers[rows], least)
+        classes = owner.class_names() if asked.labels else []
+        return Profile(labels=classes, categories=categories, moments=moments, target=target)
+
+    # These run at the platform.
+
+    def check_data(self, data: DataSettings) -> None:  # noqa: B027
+        """Raise `InputError` if the release cannot work with these settings."""
+
+    def width(self, layout: Schema, labelled: bool) -> int:
+        """The number of coordinates of a point that `summarise` makes."""
+        if not labelled:
+            return layout.feature_width
+        return layout.feature_width + 1 if layout.task == "regression" else 3 * layout.feature_width
+
+    def most_points(self, layout: Schema, stock: int) -> int:
+        return stock
+
+    def parameters(self) -> dict[str, Any]:
+        """Its `group_size`, `epsilon` and `delta` in result.json, as far as they apply."""
+        return {}
+
+    def as_rows(self, points: np.ndarray, layout: Schema) -> np.ndarray:
+        """The rows (n, features) that the audit takes these points to stand for."""
+        return points[:, : layout.feature_width]
+
+
+def release_class(name: str) -> type[Release]:
+    return load_plugin(Release, "release", name)
+
+
+def get_release(settings: ReleaseSettings) -> Release:
+    return release_class(settings.name)(settings)
+
+
+def _moments(values: np.ndarray, least: int) -> Moments:
+    known = values[~np.isnan(values)]
+    if len(known) < least:
+        return Moments()
+    return Moments(count=len(known), mean=known.mean(), variance=known.var())

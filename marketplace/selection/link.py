@@ -1,0 +1,81 @@
+"""Link functions, which map a score to the utility that a surrogate models."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.special import expit, logit
+
+# The logit of 0 or 1 is infinite. This range holds utilities within about 6.2 of zero, so that one
+# perfect trial does not dominate a fit. In return, accuracies outside it all look alike.
+_ACCURACY_RANGE = (0.002, 0.998)
+# The slope grows faster than the logit does, so it is clipped sooner. It then stays near 100.
+_SLOPE_RANGE = (0.01, 0.99)
+_MIN_ERROR = 1e-300  # Near the least normal float. It keeps the log of a zero error finite.
+
+
+class Link(ABC):
+    """Maps scores to utilities and back, element by element.
+
+    `greater_is_better` describes the score. A greater utility is better under every link.
+    """
+
+    greater_is_better: bool
+
+    @abstractmethod
+    def utility(self, score: np.ndarray | float) -> np.ndarray:
+        """Return the utility of each score."""
+
+    @abstractmethod
+    def score(self, utility: np.ndarray) -> np.ndarray:
+        """Return the score of each utility."""
+
+    @abstractmethod
+    def slope(self, score: np.ndarray) -> np.ndarray:
+        """Return |d utility / d score|, which turns a score's standard error into a utility's."""
+
+
+class Logit(Link):
+    """The link log(s / (1 - s)) for an accuracy s. Every utility maps back into [0, 1]."""
+
+    greater_is_better = True
+
+    def utility(self, score: np.ndarray | float) -> np.ndarray:
+        return logit(np.clip(np.asarray(score, dtype=np.float64), *_ACCURACY_RANGE))
+
+    def score(self, utility: np.ndarray) -> np.ndarray:
+        return expit(utility)
+
+    def slope(self, score: np.ndarray) -> np.ndarray:
+        score = np.clip(score, *_SLOPE_RANGE)
+        return 1 / (score * (1 - score))
+
+
+class NegativeLog(Link):
+    """The link -log(s) for an error s. No utility maps back to a negative error."""
+
+    greater_is_better = False
+
+    def utility(self, score: np.ndarray | float) -> np.ndarray:
+        return -np.log(np.maximum(np.asarray(score, dtype=np.float64), _MIN_ERROR))
+
+    def score(self, utility: np.ndarray) -> np.ndarray:
+        return np.exp(-utility)
+
+    def slope(self, score: np.ndarray) -> np.ndarray:
+        return 1 / np.maximum(score, _MIN_ERROR)
+
+
+class Identity(Link):
+    """The score itself, negated if less is better. It sets no bounds on what is predicted."""
+
+    def __init__(self, greater_is_better: bool = True) -> None:
+        self.greater_is_better = greater_is_better
+
+    def utility(self, score: np.ndarray | float) -> np.ndarray:
+        return self.score(np.asarray(score, dtype=np.float64))  # This link is its own inverse.
+
+    def score(self, utility: np.ndarray) -> np.ndarray:
+        return utility if self.greater_is_better else -utility
+
+    def slope(self, score: np.ndarray) -> np.ndarray:
+        return np.ones(np.shape(score))

@@ -1,0 +1,58 @@
+"""A trial, from the selector's request to the buyer's score."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from marketplace.selection.market import MINOR_SHARE, Market, effective_size
+from marketplace.selection.mixtures import ROW_TOLERANCE
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One federated training.
+
+    A selector sets the first three fields, the study sets the next three, and training sets the
+    rest. The distance is not stored, because `market.landscape` gives it for any mixture.
+
+    Attributes:
+        mixture: The weight of each seller's update, of shape (sellers,).
+        rows: The number of rows on which each seller trains, of shape (sellers,).
+        strategy: The name of the aggregation rule.
+        samples_per_round: The rows that the sellers together pass through in one round.
+        seed: The seed of the training's random draws.
+        source: Whether the rows come from the pilot or the stock, or are the seller's best ones.
+        score: The buyer's score of the model. A finished trial without one diverged.
+        error: The standard error of the score, which comes from the buyer's finite sample.
+        loss: The training loss.
+        weights: The model's parameters, if they were kept.
+    """
+
+    mixture: np.ndarray
+    rows: np.ndarray
+    strategy: str
+    samples_per_round: float = 0.0
+    seed: int = 0
+    source: Literal["pilot", "stock", "best"] = "pilot"
+    score: float | None = None
+    error: float | None = None
+    loss: float | None = None
+    weights: np.ndarray | None = None
+
+    @property
+    def size(self) -> float:
+        """The effective size."""
+        return float(effective_size(self.mixture, self.rows))
+
+
+def pilot_trial(market: Market, mixture: np.ndarray, budget: float, strategy: str) -> Trial:
+    """Return the trial that stands in for buying `budget` rows of `mixture` (sellers,).
+
+    It weights the sellers as that purchase would, and trains on as many of the purchase's rows as
+    the pilots hold. A budget too small for the sellers' smallest orders is raised to cover them.
+    """
+    least = max(market.min_rows[mixture > MINOR_SHARE].sum(), market.min_rows.max())
+    total = int(min(max(budget + ROW_TOLERANCE, least), market.stock.sum()))
+    rows = market.purchase(mixture, total)
+    return Trial(rows / rows.sum(), np.minimum(rows, market.pilot), strategy)

@@ -1,0 +1,56 @@
+"""The third exchange: each party's release, and the distances that follow from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from marketplace.federation.messages import Arrays, Payload
+from marketplace.federation.replies import read_array, refuse
+from marketplace.ot.distance import Landscape
+from marketplace.ot.groups import coarsen
+from marketplace.ot.measure import Measure
+from marketplace.privacy.releases import get_release
+from marketplace.selection.market import Market
+from marketplace.study.handshake import TITLE, Handshake
+from marketplace.study.stage import Federation
+from marketplace.study.store import INTAKE
+
+# A selector solves about a thousand transport problems, so it merges releases to this size.
+_SELLER_POINTS, _BUYER_POINTS = 1_000, 200
+_FEWEST_POINTS = 15  # of one seller, however many sellers share the points
+
+
+@dataclass(frozen=True)
+class Distances:
+    landscape: Landscape  # of the releases as they came
+    market: Market  # what a selector sees; before trials, its landscape is a coarser one
+
+
+def collect_releases(federation: Federation, market: Handshake) -> Distances:
+    store, order, release = federation.store, market.order, market.settings.release
+    if store.get(INTAKE) is None:
+        federation.progress(TITLE, 2, 3)
+        store.put(INTAKE, market.record(), _ask(federation, market), exchanges=3)
+    federation.progress(TITLE, 3, 3)
+    arrays, everyone = store.arrays(INTAKE), federation.dispatcher.roster.everyone
+    *sellers, buyer = (Measure(arrays[f"points/{n}"], arrays[f"mass/{n}"]) for n in everyone)
+    searched = landscape = Landscape(sellers, buyer, release.t, release.power)
+    if order.tries:
+        coarse = [coarsen(s, max(_SELLER_POINTS // len(sellers), _FEWEST_POINTS)) for s in sellers]
+        searched = Landscape(coarse, coarsen(buyer, _BUYER_POINTS), release.t, release.power)
+    pilots = np.minimum(order.pilot, order.stock)
+    return Distances(landscape, Market(searched, order.stock, pilots, order.min_rows, order.prices))
+
+
+def _ask(federation: Federation, market: Handshake) -> Arrays:
+    release, layout, arrays = get_release(market.settings.release), market.agreement.layout, {}
+    width = release.width(layout, market.order.labelled)
+    replies = federation.dispatcher.ask(dict.fromkeys(market.headers, Payload.of(market.release)))
+    for name, payload in replies.items():
+        points = read_array(name, payload, "points", (None, width))
+        mass = read_array(name, payload, "mass", (len(points),))
+        most = release.most_points(layout, market.headers[name].stock)
+        if not 0 < len(points) <= most or (mass <= 0).any():
+            raise refuse(name, "its release has too many points, or points without mass")
+        arrays[f"points/{name}"], arrays[f"mass/{name}"] = points, mass
+    return arrays

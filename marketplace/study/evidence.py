@@ -1,0 +1,78 @@
+"""What the trials showed, in the fields of result.json."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from marketplace.config.settings import Settings
+from marketplace.selection.correlation import rank_correlation
+from marketplace.selection.market import Market
+from marketplace.selection.purchase import Purchase
+from marketplace.selection.selector import Recommendation, Selector
+from marketplace.selection.surrogate import Prediction
+from marketplace.study.order import Order
+from marketplace.study.result import AggregatorResult, Interval, TrialResult
+
+_FAR = 4  # times the trials' size, beyond which a prediction is flagged
+_FEW_TRIALS = 10
+
+
+def interval(prediction: Prediction | None) -> Interval:
+    return Interval(**vars(prediction))
+
+
+def history(
+    order: Order, market: Market, selector: Selector, held_out: np.ndarray | None
+) -> list[TrialResult]:
+    numbered = [(wave, trial) for wave, own in enumerate(selector.waves, 1) for trial in own]
+    return [
+        TrialResult(
+            wave=wave,
+            strategy=trial.strategy,
+            mixture=order.by_name(trial.mixture),
+            rows=order.by_name(trial.rows),
+            distance=market.landscape.at(trial.mixture).value,
+            score=trial.score,
+            loss=None if trial.score is None else trial.loss,
+            diverged=trial.score is None,
+            held_out=None if held_out is None else held_out[number],
+        )
+        for number, (wave, trial) in enumerate(numbered)
+    ]
+
+
+def warnings(
+    settings: Settings, market: Market, selector: Selector, purchase: Purchase
+) -> Iterator[str]:
+    trials = [trial for wave in selector.waves for trial in wave]
+    tried = market.largest_trial_size(purchase.mixture[None], np.array([purchase.budget]))[0]
+    tried = min(tried, max(trial.size for trial in trials))
+    if purchase.budget > _FAR * tried:
+        yield (
+            f"The prediction extrapolates far: the purchase is {purchase.budget / tried:.0f} times "
+            "as large as the trials. A larger pilot would make it firmer."
+        )
+    if diverged := sum(trial.score is None for trial in trials):
+        yield f"{diverged} of {len(trials)} trials diverged. A lower training.lr may help."
+    if settings.selector.name == "paper":
+        yield "selector=paper gives no interval, and can do worse than an even split."
+    elif len(trials) < _FEW_TRIALS:
+        yield f"With trials={len(trials)} the recommendation rests on little evidence."
+
+
+def aggregator(name: str, history: list[TrialResult], best: Recommendation) -> AggregatorResult:
+    """Figures come from the first wave if they can, where all tried the same mixtures."""
+    trials = [trial for trial in history if trial.strategy == name]
+    first = [trial for trial in trials if trial.wave == 1 and not trial.diverged]
+    ranked = first if len(first) >= 4 else [trial for trial in trials if not trial.diverged]
+    distances, scores = np.array([[t.distance, t.score] for t in ranked]).reshape(-1, 2).T
+    correlation, predicted = rank_correlation(distances, scores), (best.by_strategy or {}).get(name)
+    return AggregatorResult(
+        trials=len(trials),
+        diverged=sum(trial.diverged for trial in trials),
+        correlation=correlation.value,
+        low=correlation.low,
+        high=correlation.high,
+        loss=float(np.median([trial.loss or 0 for trial in first])) if first else None,
+        predicted=interval(predicted) if predicted and first else None,
+    )

@@ -1,0 +1,11 @@
+"""Numbers as people read them."""
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def money(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.2f}" if value == 0 or value >= 0.1 else f"{value:.2g}"

@@ -1,9 +1,12 @@
+import shutil
 import signal
 
 import numpy as np
 import pytest
+import yaml
 
 from marketplace.cli.main import main
+from marketplace.config import compose
 from tests.helpers import blobs, write_market
 
 # A shell starts background jobs with Ctrl-C ignored, and the tested commands would inherit that.
@@ -36,3 +39,24 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def later_release(tmp_path, monkeypatch):
+    """Calling it changes many defaults, as a later release might."""
+
+    def upgrade():
+        conf = shutil.copytree(compose.CONF, tmp_path / "later-conf")
+        config = yaml.safe_load((conf / "config.yaml").read_text())
+        config["defaults"] = [
+            {"strategy": "fednova"} if "strategy" in entry else entry
+            for entry in config["defaults"]
+        ]
+        config["training"] |= {"rounds": 2, "batch_size": 16}
+        (conf / "config.yaml").write_text(yaml.safe_dump(config | {"trials": 5}))
+        (conf / "model/mlp.yaml").write_text("{name: mlp, hidden: [9]}")
+        # A default that moves to another choice takes the settings of the old one along.
+        (conf / "strategy/fednova.yaml").write_text("{name: fednova, mu: 0}")
+        monkeypatch.setattr(compose, "CONF", conf)
+
+    return upgrade

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from marketplace.config.compose import choices
 from marketplace.data.public import _DEBIAN_FASHION, load
@@ -54,13 +55,26 @@ def test_the_benchmark_compares_equal_answers(cli):
     assert status == 0 and "updates within 0." in printed
 
 
-def test_the_strategies_are_set_against_outside_values(cli):
-    small = "market.dataset=digits", "market.buyer_rows=200", "training.rounds=2"
-    status, _, errors = cli("reproduce", "aggregators", *small, "cases=[scaffold]")
+def test_the_outside_values_are_set_against_a_training_as_good_as_scikit_learns(cli):
+    market = (
+        "market=dirichlet",
+        "market.dataset=digits",
+        "market.buyer_rows=400",
+        "market.sellers=4",
+    )
+    small = "model=linear", "training.rounds=12", "training.lr=0.03", "training.batch_size=16"
+    status, _, errors = cli("reproduce", "aggregators", *market, *small)
     assert status == 0, errors
     found = json.loads(Path("results/aggregators.json").read_text())
-    [row], [rounds] = found["table"], found["details"]["scaffold"]
-    assert len(rounds) == 2 and float(row["gap"]) == pytest.approx(max(rounds) - 88.44, abs=0.01)
+    parties = dealt(cli, *market)
+    buyer = parties.pop("buyer")
+    x, y = (np.concatenate([party[key] for party in parties.values()]) for key in "xy")
+    pooled = LogisticRegression(max_iter=500).fit(x.reshape(-1, 64) / 255, y)
+    expected = 100 * pooled.score(buyer["x"].reshape(-1, 64) / 255, buyer["y"])
+    assert len(found["table"]) == 4
+    for row in found["table"]:
+        assert float(row["ours"]) == pytest.approx(expected, abs=3), row
+        assert float(row["ours"]) - float(row["gap"]) == pytest.approx(row["outside"], abs=0.02)
 
 
 def test_the_grid_search_is_at_the_users_budget(cli):

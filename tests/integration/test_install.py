@@ -11,7 +11,7 @@ import pytest
 from tests.helpers import QUICK, ROOT, result_in, shell
 
 
-def test_the_wheel_runs_a_study_on_its_own(tmp_path):
+def test_the_wheel_runs_the_demo_on_its_own_and_loads_no_experiment(tmp_path):
     if not (uv := shutil.which("uv", path=Path(sys.executable).parent)):
         pytest.skip("needs uv, which Flower installs")
     shell(
@@ -32,7 +32,8 @@ def test_the_wheel_runs_a_study_on_its_own(tmp_path):
     )
     code = (
         "import sys; from marketplace import api; from marketplace.config import compose; "
-        "api.run(*sys.argv[1:], out='out'); print(compose.CONF)"
+        "api.run(*sys.argv[1:], out='out'); print(compose.CONF); "
+        "assert not [name for name in sys.modules if 'marketplace.experiments' in name]"
     )
     done = shell(sys.executable, "-c", code, *QUICK, env={**os.environ, "PYTHONPATH": str(site)})
     assert Path(done.stdout.strip()) == site / "marketplace/conf"

@@ -38,6 +38,8 @@ def refused(cli, market, monkeypatch):
         ("seed=1,2", ["--multirun"]),
         ("budget=5,000", ["write budget=5000"]),
         ("data.ignore=zip", ["data.ignore", "[a,b]"]),
+        ("metric=acuracy", ["metric=acuracy", "balanced_accuracy"]),
+        ("metric=os.system", ["metric=os.system", "unknown"]),
         ("strategy=sgd", ["strategy=sgd", "fednova"]),
         ("release.epsilon=1", ["release.epsilon", "choice of release="]),
         ("market.path=nowhere", ["nowhere", "does not exist"]),

@@ -1,0 +1,69 @@
+"""A stored study keeps its settings when a later release changes the defaults."""
+
+from pathlib import Path
+
+import pytest
+
+from marketplace import api
+from marketplace.errors import InputError, MarketError
+from tests.helpers import answer, on, tamper
+
+SHORT = "training.epochs=1", "training.rounds=2", "budget=120", "trials=8"
+
+
+def test_a_stopped_study_resumes_to_its_own_answer(market, monkeypatch, later_release):
+    expected = api.run(*on(market), *SHORT, out="whole")
+    with monkeypatch.context() as patch, pytest.raises(MarketError):
+        tamper(patch, lambda party, kind, r: r.declined("failed", "") if kind == "evaluate" else r)
+        api.run(*on(market), *SHORT)
+    later_release()
+    assert answer(api.run(*on(market), *SHORT).model_dump()) == answer(expected.model_dump())
+    assert len(list(Path("studies").iterdir())) == 1
+    assert api.run(*on(market), *SHORT, out="new").strategy != expected.strategy
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "named"),
+    [
+        (["trials=40"], [], "'trials'"),  # typed then, and no longer the default
+        ([], ["trials=5"], "'trials'"),  # typed now
+        (["seed=1"], [], "'seed'"),
+        ([], ["strategy=fedavg"], "'strategy.name'"),
+        ([], ["market=demo"], "'market.name'"),
+        ([], ["trials=40", "model=mlp", "seed=0"], None),  # typed now, as it was then
+        (["seed=0", "model=mlp"], [], None),  # typed then, as it is now
+    ],
+)
+def test_only_typed_settings_are_compared(market, later_release, then, now, named):
+    first = api.value(*on(market), *then, out="out")
+    later_release()
+    place = [] if "market=demo" in now else on(market)
+    if named is None:
+        assert api.value(*place, *now, out="out") == first
+    else:
+        with pytest.raises(InputError, match=f"other values of .*{named}"):
+            api.value(*place, *now, out="out")
+
+
+def test_two_commands_that_a_new_default_has_parted_get_a_folder_each(market, later_release):
+    later_release()
+    commands = [["training.rounds=15"], []]
+    bought = {"mixture": {"a": 1}, "budget": 20}
+    first = [api.train(*on(market), *typed, **bought).exchanges for typed in commands]
+    assert first[0] - first[1] == 15 - 2
+    assert [api.train(*on(market), *typed, **bought).exchanges for typed in commands] == first
+    assert len(list(Path("studies").iterdir())) == 2
+
+
+def test_a_changed_price_list_is_refused(market):
+    (market / "prices.yaml").write_text("{a: 1, b: 1, c: 1}")
+    api.value(*on(market), out="out")
+    (market / "prices.yaml").write_text("{a: 2, b: 1, c: 1}")
+    with pytest.raises(InputError, match="other values of 'prices'"):
+        api.value(*on(market), out="out")
+
+
+def test_a_mistyped_market_leaves_no_folder():
+    with pytest.raises(InputError, match="does not exist"):
+        api.value("market.path=nowhere")
+    assert not Path("studies").exists()

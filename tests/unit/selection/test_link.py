@@ -1,0 +1,21 @@
+"""The links between scores and utilities."""
+
+import numpy as np
+import pytest
+
+from marketplace.selection.link import Identity, Logit, NegativeLog
+
+
+@pytest.mark.parametrize("link", [Logit(), NegativeLog(), Identity(), Identity(False)])
+def test_a_link_has_the_inverse_the_direction_and_the_slope_that_it_states(link):
+    scores, step = np.array([0.05, 0.5, 0.9]), 1e-7
+    assert link.score(link.utility(scores)) == pytest.approx(scores)
+    derivative = (link.utility(scores + step) - link.utility(scores)) / step
+    sign = 1 if link.greater_is_better else -1
+    assert sign * derivative == pytest.approx(link.slope(scores), rel=1e-4)
+
+
+@pytest.mark.parametrize("link", [Logit(), NegativeLog()])
+def test_a_perfect_or_hopeless_score_stays_finite(link):
+    scores = np.array([0.0, 1.0])
+    assert np.isfinite([link.utility(scores), link.slope(scores)]).all()

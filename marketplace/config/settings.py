@@ -174,6 +174,7 @@ class RuntimeSettings(Frozen):
     link: str | None = None
     patience: PositiveFloat = 900.0
     message_mb: PositiveFloat = 64.0
+    exchange: Literal["stream", "messages"] = "stream"
 
 
 class Settings(Frozen):

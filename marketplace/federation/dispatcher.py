@@ -2,22 +2,22 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from flwr.app import Message, RecordDict
+from flwr.app import Message
 from flwr.serverapp import Grid
 
 from marketplace.events import Event, Watcher
 from marketplace.federation.envelope import Envelope
+from marketplace.federation.limits import TOO_LARGE, array_bytes, largest_reply, share_limits
 from marketplace.federation.messages import Payload
 from marketplace.federation.replies import UnavailableError, open_reply, refuse
 from marketplace.federation.roster import Roster, dropped_out
 
-_POLL = 0.1
+_POLL = 0.1  # seconds between questions to a grid that has no reply yet
 _RETRY = 2.0  # seconds before a request that failed is sent again
 _SILENCE = 60.0  # seconds before one that may have been lost is; doubled each time
-_REPLY_BYTES = 1 << 30
 
 
 @dataclass
@@ -37,15 +37,18 @@ class _Pending:
         bundle = Envelope([payload for part in self.parts for payload in part.payloads])
         self.nonce = self.parts[0].nonce if alone else bundle.nonce
         self.content = self.messages[0].content if alone else bundle.to_record()
+        if not alone:
+            share_limits([message.content for message in self.messages], self.content)
 
     def replies(self, reply: Message) -> list[Message]:
         """One reply to each message, from the party that was asked and not the one claimed."""
         alone, count = len(self.messages) == 1, sum(len(part.payloads) for part in self.parts)
+        oversize = refuse(self.party, "it is larger than any answer to the request can be")
+        if reply.has_error() and reply.error.code == TOO_LARGE:
+            raise oversize
         payloads = open_reply(self.party, reply, self.nonce, count, arrays=not alone)
-        # No reply to a request with weights is larger than the request, bar its few numbers.
-        sent = _size(self.content)
-        if _size(reply.content) > (sent + (1 << 20) if sent else _REPLY_BYTES):
-            raise refuse(self.party, "it is larger than any answer to the request can be")
+        if array_bytes(reply.content) > largest_reply(self.content):
+            raise oversize
         if alone:
             return [Message(reply.content, reply_to=self.messages[0])]
         stream = iter(payloads)
@@ -53,10 +56,6 @@ class _Pending:
             Message(Envelope([next(stream) for _ in p.payloads], p.nonce).to_record(), reply_to=m)
             for p, m in zip(self.parts, self.messages, strict=True)
         ]
-
-
-def _size(content: RecordDict) -> int:
-    return sum(len(a.data) for record in content.array_records.values() for a in record.values())
 
 
 class Dispatcher:
@@ -68,6 +67,7 @@ class Dispatcher:
         self.grid, self.roster, self.nodes, self.watch = grid, roster, nodes, watch
         self._patience, self._slowest = patience, 0.0
         self._names = {node: name for name, node in self.nodes.items()}
+        self._online, self._looked = nodes, time.monotonic()
 
     def ask(self, requests: Mapping[str, Payload]) -> dict[str, Payload]:
         envelopes = {party: Envelope([payload]) for party, payload in requests.items()}
@@ -85,37 +85,47 @@ class Dispatcher:
             by_party.setdefault(self._names[message.metadata.dst_node_id], []).append(message)
         silence = max(_SILENCE, min(3 * self._slowest, self._patience / 3))
         waiting = {party: _Pending(party, own, silence) for party, own in by_party.items()}
-        answers, began = {}, time.monotonic()
+        answers, began = dict[str, Iterator[Message]](), time.monotonic()
         while waiting:
             self._send([e for e in waiting.values() if e.due <= time.monotonic()])
-            owners = {sent: request for request in waiting.values() for sent in request.ids}
-            for reply in self.grid.pull_messages(list(owners)) if owners else ():
-                request = owners.get(reply.metadata.reply_to_message_id)
-                if request is None or request.party not in waiting:
-                    continue
-                took = time.monotonic() - request.ids.pop(reply.metadata.reply_to_message_id)
-                try:
-                    answers[request.party] = iter(request.replies(reply))
-                    del waiting[request.party]
-                    self._slowest = max(self._slowest, took)
-                except UnavailableError as error:
-                    request.due = time.monotonic() + _RETRY
-                    self._report(request, f"{error}; asking again")
+            asked, fresh = time.monotonic(), self._collect(waiting)
+            answers |= fresh
+            waiting = {party: request for party, request in waiting.items() if party not in fresh}
             if waiting and time.monotonic() - began > self._patience:
                 raise dropped_out(waiting, self._patience)
-            time.sleep(_POLL if waiting else 0)
+            if not fresh:  # A grid that waits for replies has used up the pause already.
+                time.sleep(max(asked + _POLL - time.monotonic(), 0))
         return [next(answers[self._names[m.metadata.dst_node_id]]) for m in messages]
 
+    def _collect(self, waiting: Mapping[str, _Pending]) -> dict[str, Iterator[Message]]:
+        """The replies of the parties that have answered since the last call."""
+        owners = {sent: request for request in waiting.values() for sent in request.ids}
+        answers: dict[str, Iterator[Message]] = {}
+        for reply in self.grid.pull_messages(list(owners)) if owners else ():
+            request = owners.get(reply.metadata.reply_to_message_id)
+            if request is None or request.party in answers:
+                continue
+            took = time.monotonic() - request.ids.pop(reply.metadata.reply_to_message_id)
+            try:
+                answers[request.party] = iter(request.replies(reply))
+                self._slowest = max(self._slowest, took)
+            except UnavailableError as error:
+                request.due = time.monotonic() + _RETRY
+                self._report(request, f"{error}; asking again")
+        return answers
+
     def _send(self, pending: list[_Pending]) -> None:
-        online = self.roster.online(self.grid) if pending else {}
+        # Asking the SuperLink who is online takes longer than a small exchange.
+        if pending and time.monotonic() - self._looked >= _RETRY:
+            self._online, self._looked = self.roster.online(self.grid), time.monotonic()
         for request in pending:
             request.due = time.monotonic() + _RETRY
-            if request.party not in online:
+            if request.party not in self._online:
                 self._report(request, f"Waiting for '{request.party}'")
                 continue
             kind = request.messages[0].metadata.message_type
             ttl = math.ceil(self._patience) + 3600
-            message = Message(request.content, online[request.party], kind, ttl=ttl)
+            message = Message(request.content, self._online[request.party], kind, ttl=ttl)
             if sent := next(iter(self.grid.push_messages([message])), None):
                 request.silence *= 2 if request.ids else 1
                 request.ids[sent] = time.monotonic()

@@ -57,7 +57,7 @@ def simulate(options: Namespace) -> None:
         raise InputError("market=folder is not simulated; choose another market=")
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty; choose another out=")
-    simulated.simulate(settings.market, settings.seed, out)
+    simulated.write_folder(settings, out)
     print(f"Wrote {out}. Use it with: market=folder market.path={out}")
 
 

@@ -26,7 +26,7 @@ CONF = next(p for p in (_PACKAGE.parent / "conf", _PACKAGE / "conf") if (p / "se
 GROUPS = ("market", "features", "model", "strategy", "release", "selector", "runtime")
 # Their values are taken as typed. Hydra's grammar would choke on spaces, brackets or accents.
 _TEXT = ("out", "market.path", "market.root", "runtime.state", "runtime.kit", "features.encoder",
-         "data.label", "data.sheet", "cifar10")  # fmt: skip
+         "market.by", "market.buyer", "data.label", "data.sheet", "cifar10")  # fmt: skip
 
 
 def choices(group: str) -> list[str]:
@@ -54,7 +54,7 @@ def _split(
     rest = [override for override in overrides if _literal(override) is None]
     keys = {override.partition("=")[0] for override in rest}
     if literals.get("market.path") and "market" not in keys and "runtime=remote" not in rest:
-        rest.insert(0, "market=folder")
+        rest.insert(0, "market=table" if "market.by" in literals else "market=folder")
     return rest, literals
 
 

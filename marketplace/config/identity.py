@@ -46,7 +46,7 @@ def restore(stored: dict[str, Any], typed: list[str] | None, place: Settings) ->
         usual = _format1(chosen, values)
         typed = [key for key, value in values.items() if value != usual.get(key)]
     market = {**stored["market"], "path": place.market.path, "root": place.market.root}
-    if market["name"] == "folder" and market["path"] is None:
+    if market["name"] in ("folder", "table") and market["path"] is None:
         market["path"] = Path()  # The rerun names another market, which `changes` will report.
     fields = {**stored, "market": market, "runtime": place.runtime, "out": place.out}
     del fields["command"]

@@ -49,11 +49,15 @@ class MarketSettings(Frozen):
     buyer_classes: list[NonNegativeInt] | None = None
     buyer_labelled: bool = True
     seed: int | None = None
+    by: str | None = None
+    buyer: str | None = None
 
     @model_validator(mode="after")
-    def _folder_has_a_path(self) -> Self:
+    def _has_a_path(self) -> Self:
         if self.name == "folder" and self.path is None:
             raise ValueError("market=folder needs market.path=DIR")
+        if self.name == "table" and self.path is None:
+            raise ValueError("market=table needs market.path=FILE")
         return self
 
 

@@ -121,14 +121,20 @@ class Dataset(ABC):
             digest.update(repr(self.labels.names).encode() + self.labels.codes.tobytes())
         return digest.hexdigest()
 
-    def inputs(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
-        """What a model reads: scaled float32, with missing cells at the common mean."""
+    def inputs(self, rows: np.ndarray, layout: Schema, missing: bool = False) -> np.ndarray:
+        """What a model reads: scaled float32. A missing cell is NaN if `missing`, else the mean."""
         x = self.features(rows, layout)
         wide = np.float64 if x.dtype.itemsize > 2 else np.float32
         x = (x - np.array(layout.centre, dtype=wide)) / np.array(layout.scale, dtype=wide)
-        if self.kind == "table":
+        if self.kind == "table" and not missing:
             x[np.isnan(x)] = 0
         return np.ascontiguousarray(x, dtype=np.float32)
+
+
+def table_suffix(path: Path) -> str:
+    """The ending that tells a file's form. A text table may be gzipped, as in rows.csv.gz."""
+    suffix, inner = path.suffix.lower(), Path(path.stem).suffix.lower()
+    return inner if suffix == ".gz" and inner in (".csv", ".tsv", ".txt") else suffix
 
 
 def check_size(path: Path) -> None:

@@ -2,9 +2,11 @@
 
 import codecs
 import csv
+import gzip
 import io
 import itertools
 import zipfile
+import zlib
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,8 +41,21 @@ def read_raw_table(path: Path, options: ReadOptions) -> RawTable:
     return RawTable(_under_header(path, lines, options, strict=True), delimiter)
 
 
+def _unzipped(path: Path) -> bytes:
+    try:
+        with gzip.open(path) as file:
+            content = bytearray()
+            while len(content) <= MAX_FILE_BYTES and (piece := file.read(1 << 24)):
+                content += piece
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a readable gzip file: {error}") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{path} unpacks to over {MAX_FILE_BYTES >> 30} GiB; use a sample")
+    return bytes(content)
+
+
 def _decode(path: Path) -> str:
-    raw = path.read_bytes()
+    raw = _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     if raw.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path} is not a text file; give it the ending of its real format")
     if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):

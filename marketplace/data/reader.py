@@ -1,5 +1,7 @@
 """The one way in for data."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from marketplace.config.settings import ReadOptions
 from marketplace.data.arrays import read_npz
-from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size
+from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size, table_suffix
 from marketplace.data.images import IMAGE_SUFFIXES, ImageData, read_images
 from marketplace.errors import InputError
 from marketplace.schema import Schema
@@ -15,13 +17,24 @@ from marketplace.schema import Schema
 FORMS = "npz, csv, tsv, xlsx, parquet, or a folder of images"
 
 
+@contextmanager
+def opening(path: Path) -> Iterator[None]:
+    """Turn the system's complaints about a file into the user's errors."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist") from None
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
 def read(path: Path, options: ReadOptions, expected: Schema | None = None) -> Dataset:
     """Read a party's data; with `expected`, rows for a trained model to predict."""
-    try:
+    with opening(path):
         if path.is_dir():
             return read_images(path, options, labelled=expected is None)
         check_size(path)
-        suffix = path.suffix.lower()
+        suffix = table_suffix(path)
         if suffix == ".npz":
             return read_npz(path)
         if suffix in TABLE_SUFFIXES:
@@ -30,10 +43,6 @@ def read(path: Path, options: ReadOptions, expected: Schema | None = None) -> Da
             return read_table(path, options, expected)
         if suffix in IMAGE_SUFFIXES:
             return ImageData(path.parent, [path.name], None)
-    except FileNotFoundError:
-        raise InputError(f"{path} does not exist") from None
-    except OSError as error:
-        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
     raise InputError(f"{path} is not in a form that can be read; use {FORMS}")
 
 

@@ -26,8 +26,20 @@ def market_folder(settings: Settings) -> Iterator[Path | None]:
         yield settings.market.path
         return
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as folder:
-        simulate(settings.market, settings.seed, Path(folder))
+        write_folder(settings, Path(folder))
         yield Path(folder)
+
+
+def write_folder(settings: Settings, folder: Path) -> None:
+    """Write the market that is dealt from the user's table, or from a public data set."""
+    market = settings.market
+    if market.name == "table" and market.path is not None:
+        from marketplace.data.dealt import read_sourced  # It loads pandas.
+
+        table = read_sourced(market.path, market.by, settings.data.reading())
+        table.deal(market, settings.seed, folder)
+    else:
+        simulate(market, settings.seed, folder)
 
 
 def simulate(market: MarketSettings, seed: int, folder: Path) -> None:

@@ -162,7 +162,12 @@ def _all_different(column: pd.Series) -> bool:
 
 def read_table(path: Path, options: ReadOptions, expected: Schema | None = None) -> TableData:
     """With `expected`, read just a trained model's columns, and keep every row."""
-    raw = read_raw_table(path, options)
+    return table_of(path, read_raw_table(path, options), options, expected)
+
+
+def table_of(
+    path: Path, raw: RawTable, options: ReadOptions, expected: Schema | None = None
+) -> TableData:
     cells = raw.cells
     by_key = {fold(name): name for name in cells.columns}
     label = by_key.get(fold(options.label or "label"))

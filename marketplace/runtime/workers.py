@@ -46,7 +46,7 @@ def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]
         and get_release(settings.release).private
     ):
         # Privacy is spent from the data, not from a study, so its ledger outlives `out`.
-        digest = hashlib.sha256(os.fsencode(market.resolve())).hexdigest()[:12]
+        digest = hashlib.sha256(os.fsencode(settings.market.path.resolve())).hexdigest()[:12]
         state = user_folder("XDG_STATE_HOME", ".local/state") / f"market-{digest}"
     return [
         WorkerSpec(

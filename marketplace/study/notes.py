@@ -96,5 +96,6 @@ def _unused(settings: Settings, release: ReleaseRequest) -> Iterator[str]:
     known = {"features", "label", *(fold(column.name) for column in columns)}
     if strays := [name for name in settings.data.bounds or {} if fold(name) not in known]:
         yield f"data.bounds names {_some(strays)}, which is no column in use."
-    if market.path and market.name != "folder" and settings.runtime.name != "remote":
+    own = market.name in ("folder", "table")
+    if market.path and not own and settings.runtime.name != "remote":
         yield f"market={market.name} is simulated, so market.path was not read; see market=folder."

@@ -50,7 +50,8 @@ class Buyer(Worker):
             return Payload.of(Scores(scores=[None] * len(models)))
         rows = (self._held_out if isinstance(request, Deliver) else self.offered)[:_SCORED]
         layout, metric = agreement.layout, get_metric(agreement.metric)
-        x, y = model_inputs(self.data, rows, layout), self.data.labels.under(layout)[rows]
+        x = model_inputs(self.data, rows, layout, learner.reads_missing)
+        y = self.data.labels.under(layout)[rows]
         predictions = (Predictions(learner.predict(weights, x), y, layout) for weights in models)
         return Payload.of(Scores(scores=[_score(metric, each) for each in predictions]))
 

@@ -76,7 +76,10 @@ def predict(study: str | Path, data: str | Path) -> list[str] | list[float]:
             _log.warning("%s: the model knows none of the values in column '%s'", data, column.name)
     chunks = np.array_split(np.arange(rows.rows), -(-rows.rows // 1024))
     outputs = np.concatenate(
-        [learner.predict(weights, model_inputs(rows, c, layout)) for c in chunks]
+        [
+            learner.predict(weights, model_inputs(rows, c, layout, learner.reads_missing))
+            for c in chunks
+        ]
     )
     if layout.task == "regression":
         return [float(v) * layout.target_scale + layout.target_centre for v in outputs[:, 0]]

@@ -1,11 +1,14 @@
 """Draws the rows of each training, and keeps in memory only the rows in use."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import model_inputs
 from marketplace.errors import RefusalError
-from marketplace.federation.messages import Agreement, Job
+from marketplace.federation.messages import Agreement, Sample
+from marketplace.learning.learners import get_learner
 from marketplace.party.ledger import Ledger
 from marketplace.schema import Schema
 from marketplace.seeds import key_of
@@ -20,25 +23,25 @@ def ranking_key(data: Dataset, study: str) -> str:
 class RowSampler:
     def __init__(self, data: Dataset, stock: np.ndarray, ledger: Ledger) -> None:
         self._data, self._stock, self._ledger = data, stock, ledger
-        self._layout: Schema | None = None
+        self._form: tuple[Schema, bool] | None = None
         self._rows = self._x = self._y = np.empty(0, dtype=np.int64)
 
     def take(
-        self, agreement: Agreement, jobs: list[Job], pilot: int
+        self, agreement: Agreement, jobs: Sequence[Sample], pilot: int
     ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """Inputs, targets, and each job's rows as positions in them."""
-        layout = agreement.layout
-        if layout != self._layout:
+        layout, missing = form = agreement.layout, get_learner(agreement.model).reads_missing
+        if form != self._form:
             assert self._data.labels is not None
-            self._layout, self._rows = layout, self._rows[:0]
+            self._form, self._rows = form, self._rows[:0]
             self._y = self._data.labels.under(layout)
         samples = [self._draw(job, agreement, pilot) for job in jobs]
         needed = np.unique(np.concatenate(samples))
         if not np.isin(needed, self._rows).all():
-            self._x, self._rows = model_inputs(self._data, needed, layout), needed
+            self._x, self._rows = model_inputs(self._data, needed, layout, missing), needed
         return self._x, self._y[self._rows], [np.searchsorted(self._rows, s) for s in samples]
 
-    def _draw(self, job: Job, agreement: Agreement, pilot: int) -> np.ndarray:
+    def _draw(self, job: Sample, agreement: Agreement, pilot: int) -> np.ndarray:
         if job.source == "best":
             ranking = self._ledger.recall(ranking_key(self._data, agreement.terms.study))
             rows = np.frombuffer(ranking or b"", dtype=np.int64)

@@ -10,17 +10,20 @@ from marketplace.federation.messages import (
     Payload,
     Request,
     Settle,
+    Sum,
     Terms,
     Train,
     Trained,
 )
 from marketplace.files import write_whole
 from marketplace.learning.learners import LocalRound, draw_batches
+from marketplace.learning.summing import SummingLearner
 from marketplace.party.policy import Policy
 from marketplace.party.worker import Worker, stacked
 from marketplace.privacy.releases import get_release
 from seller_client.sampler import RowSampler
 from seller_client.scores import keep_scores
+from seller_client.tallies import Tallies
 
 
 class Seller(Worker):
@@ -29,6 +32,7 @@ class Seller(Worker):
     def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
         super().__init__(name, path, policy, state)
         self.sampler = RowSampler(self.data, self.offered, self.ledger)
+        self.tallies = Tallies(self.sampler, policy)
 
     def offer(self, order: np.ndarray) -> np.ndarray:
         """Every study draws from the same `max_rows` rows, so the limit holds across studies."""
@@ -45,6 +49,10 @@ class Seller(Worker):
         match request:
             case Train():
                 return self._train(request, arrays)
+            case Sum(agreement=agreement):
+                if not isinstance(learner := self.learner(agreement), SummingLearner):
+                    raise RefusalError(f"model={agreement.model.name} is not trained from sums")
+                return self.tallies.answer(learner, request, arrays, self.pilot(agreement.terms))
             case Appraise(release=release):
                 self.check(release)
                 mode = get_release(release.terms.release)

@@ -124,5 +124,10 @@ def distance_inputs(data: Dataset, rows: np.ndarray, layout: Schema) -> np.ndarr
     return data.inputs(rows, layout).reshape(len(rows), -1)
 
 
-def model_inputs(data: Dataset, rows: np.ndarray, layout: Schema) -> np.ndarray:
-    return distance_inputs(data, rows, layout) if layout.head else data.inputs(rows, layout)
+def model_inputs(
+    data: Dataset, rows: np.ndarray, layout: Schema, missing: bool = False
+) -> np.ndarray:
+    """`missing` is the learner's `reads_missing`."""
+    if layout.head:
+        return distance_inputs(data, rows, layout)
+    return data.inputs(rows, layout, missing)

@@ -12,7 +12,9 @@ from marketplace.config.compose import configure
 from marketplace.config.settings import Command
 from marketplace.data.folder import with_public_facts
 from marketplace.data.simulated import market_folder
+from marketplace.errors import InputError
 from marketplace.events import ignore
+from marketplace.federation.batched import BatchedTrainer
 from marketplace.federation.messages import Deliver, Payload
 from marketplace.party.worker import Worker
 from marketplace.runtime.embedded import embedded_grid
@@ -44,7 +46,14 @@ class Harness:
         self.federation, self.handshake, self.distances = federation, handshake, distances
         self.settings, self.agreement = handshake.settings, handshake.agreement
         self.market, self.workers, self._waves = distances.market, workers, 0
-        self.trainer = make_trainer(federation, self.settings, handshake.order, self.agreement)
+        self.any_trainer = make_trainer(federation, self.settings, handshake.order, self.agreement)
+
+    @property
+    def trainer(self) -> BatchedTrainer:
+        """The trainer, for an experiment that looks into its strategies."""
+        if not isinstance(self.any_trainer, BatchedTrainer):
+            raise InputError(f"this experiment does not apply to model={self.settings.model.name}")
+        return self.any_trainer
 
     def points(self, mixtures: np.ndarray, budget: int) -> Points:
         distances = self.distances.landscape.values(mixtures)
@@ -65,7 +74,7 @@ class Harness:
 
     def train(self, trials: list[Trial]) -> list[Trial]:
         self._waves += 1
-        return self.trainer.train(f"scored/{self._waves}", "Experiment", trials)
+        return self.any_trainer.train(f"scored/{self._waves}", "Experiment", trials)
 
     def scores(
         self, mixtures: Sequence[np.ndarray] | np.ndarray, budget: int, repeats: int = 1
@@ -77,7 +86,8 @@ class Harness:
     def held_out(self, mixtures: Sequence[np.ndarray], budget: int, repeats: int) -> np.ndarray:
         """As `scores`, but on the half of the buyer's rows that no selector has seen."""
         trials = self.trials(np.repeat(mixtures, repeats, axis=0), budget)
-        finished = self.trainer.train(f"held/{self._waves}", "Experiment", trials, scored=False)
+        key = f"held/{self._waves}"
+        finished = self.any_trainer.train(key, "Experiment", trials, scored=False)
         weights = np.stack([trial.weights for trial in finished if trial.weights is not None])
         dispatcher, request = self.federation.dispatcher, Deliver(agreement=self.agreement)
         buyer = dispatcher.roster.buyer

@@ -11,7 +11,7 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, Message
 
 from marketplace.events import Event
 from marketplace.federation.dispatcher import Dispatcher
-from marketplace.federation.messages import Arrays
+from marketplace.federation.messages import Arrays, Score
 from marketplace.selection.trial import Trial
 from strategies import MarketStrategy
 
@@ -56,13 +56,11 @@ class BatchedTrainer:
         message is trained in parts.
         """
         each = self.start.nbytes * (2 if any(t.strategy == "scaffold" for t in trials) else 1)
-        limit = min(self.message_bytes, _ROUND_BYTES / len(self.dispatcher.nodes))
         pending = [n for n in range(len(trials)) if self.store.get(f"{key}/{n}") is None]
-        parts = math.ceil(len(pending) / max(limit // each, 1))
-        for number, part in enumerate(np.array_split(pending, parts) if parts else []):
-            label = title if parts == 1 else f"{title}, part {number + 1} of {parts}"
-            self._train_part(key, label, {int(n): trials[n] for n in part}, scored)
-        return [self._finished(f"{key}/{n}", trial) for n, trial in enumerate(trials)]
+        sizes = each, self.message_bytes, len(self.dispatcher.nodes)
+        for label, part in split_wave(title, pending, *sizes):
+            self._train_part(key, label, {n: trials[n] for n in part}, scored)
+        return [finished_trial(self.store, f"{key}/{n}", trial) for n, trial in enumerate(trials)]
 
     def fresh(self, count: int) -> ArrayRecord:
         return ArrayRecord({"weights": Array(np.tile(self.start, (count, 1)))})
@@ -116,17 +114,38 @@ class BatchedTrainer:
         weights, losses = batch.weights["weights"].numpy(), batch.strategy.state["losses"]
         for place, number in enumerate(batch.numbers):
             score = batch.strategy.scores[place] if scored else None
-            body = {
-                "loss": None if np.isnan(losses[place]) else float(losses[place]),
-                "score": score.model_dump() if score else None,
-            }
-            self.store.put(f"{key}/{number}", body, None if scored else {"weights": weights[place]})
+            kept = None if scored else weights[place]
+            keep_trial(self.store, f"{key}/{number}", losses[place], score, kept)
 
-    def _finished(self, key: str, trial: Trial) -> Trial:
-        body, weights = self.store.get(key), self.store.arrays(key).get("weights")
-        if score := body["score"]:
-            trial = replace(trial, score=score["value"], error=score["error"])
-        return replace(trial, loss=body["loss"], weights=weights)
+
+def split_wave(
+    title: str, pending: list[int], each: int, message_bytes: float, parties: int
+) -> list[tuple[str, list[int]]]:
+    """The title and the trials of each part of a wave, in which one trial takes `each` bytes."""
+    limit = min(message_bytes, _ROUND_BYTES / parties)
+    parts = math.ceil(len(pending) / max(limit // each, 1))
+    return [
+        (title if parts == 1 else f"{title}, part {number + 1} of {parts}", part.tolist())
+        for number, part in enumerate(np.array_split(pending, parts) if parts else [])
+    ]
+
+
+def keep_trial(
+    store: Checkpoints, key: str, loss: float, score: Score | None, weights: np.ndarray | None
+) -> None:
+    """Store what a training found. A loss of NaN means that it diverged."""
+    body = {
+        "loss": None if np.isnan(loss) else float(loss),
+        "score": score.model_dump() if score else None,
+    }
+    store.put(key, body, None if weights is None else {"weights": weights})
+
+
+def finished_trial(store: Checkpoints, key: str, trial: Trial) -> Trial:
+    body, weights = store.get(key), store.arrays(key).get("weights")
+    if score := body["score"]:
+        trial = replace(trial, score=score["value"], error=score["error"])
+    return replace(trial, loss=body["loss"], weights=weights)
 
 
 def _snapshot(batches: dict[str, _Batch]) -> Arrays:

@@ -1,5 +1,6 @@
 """The fixed set of requests that a party answers, and their replies."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -116,14 +117,19 @@ class ReleaseRequest(Frozen):
     described: Describe  # what the same study asked before; under dp they share one epsilon
 
 
-class Job(Frozen):
-    """One model's round at one seller. The seller draws the rows; no index is ever sent."""
+class Sample(Frozen):
+    """The rows of one model at one seller. The seller draws them; no index is ever sent."""
 
     rows: PositiveInt
-    steps: int = Field(ge=1, le=10_000_000)
     sample_seed: NonNegativeInt
-    order_seed: NonNegativeInt
     source: Source = "pilot"
+
+
+class Job(Sample):
+    """One model's round of local steps at one seller."""
+
+    steps: int = Field(ge=1, le=10_000_000)
+    order_seed: NonNegativeInt
 
 
 class Train(Frozen):
@@ -140,6 +146,33 @@ class Trained(Frozen):
 
     rows: list[PositiveInt]
     losses: list[NonNegativeFloat | None]
+
+
+class SumJob(Frozen):
+    """The further questions of one model. The seller follows them all, and answers the last."""
+
+    sample: Sample
+    after: str  # the digest of the questions before these, or "" if there were none
+    lengths: list[PositiveInt] = Field(min_length=1)  # of each question, in bytes
+
+
+class Sum(Frozen):
+    """Sent with `questions` (bytes,): the jobs' questions end to end, each as safetensors."""
+
+    kind: Literal["sums"] = "sums"
+    agreement: Agreement
+    jobs: list[SumJob] = Field(min_length=1)
+
+
+class Summed(Frozen):
+    """Sent with `sums`, the jobs' answers end to end, unless the earlier questions are `lost`."""
+
+    lost: bool = False
+
+
+def chained(digest: str, question: bytes) -> str:
+    """The digest of some questions and one more."""
+    return hashlib.sha256(digest.encode() + question).hexdigest()
 
 
 class Evaluate(Frozen):
@@ -189,6 +222,6 @@ class Done(Frozen):
 
 
 Request = Annotated[
-    Hello | Describe | ReleaseRequest | Train | Evaluate | Deliver | Appraise | Settle,
+    Hello | Describe | ReleaseRequest | Train | Sum | Evaluate | Deliver | Appraise | Settle,
     Field(discriminator="kind"),
 ]

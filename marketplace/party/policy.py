@@ -22,6 +22,7 @@ class Policy(Frozen):
     max_epsilon: NonNegativeFloat = 8.0
     max_delta: NonNegativeFloat = 1e-4
     min_rows: PositiveInt = 10
+    min_bin: PositiveInt = 5
     max_rows: PositiveInt | None = None
     models: list[str] = ["linear", "mlp", "cnn", "resnet18"]
     encoders: list[str] = []
@@ -59,7 +60,9 @@ def local_policy(path: Path | None, reading: ReadOptions) -> Policy:
     """Where one user holds all the data, nothing is forbidden unless a policy file says so."""
     if path is None:
         modes = plugin_names(Release.__module__)
-        return Policy(releases=modes, min_group=2, models=[ANY], encoders=[ANY], reading=reading)
+        return Policy(
+            releases=modes, min_group=2, min_bin=1, models=[ANY], encoders=[ANY], reading=reading
+        )
     policy = read_model(path, Policy)
     own = policy.reading.model_dump(exclude_unset=True) if policy.reading else {}
     return policy.model_copy(update={"reading": reading.model_copy(update=own)})

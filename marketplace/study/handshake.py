@@ -18,6 +18,7 @@ from marketplace.federation.messages import (
     Terms,
 )
 from marketplace.federation.replies import read_body, refuse
+from marketplace.learning.learners import get_learner
 from marketplace.learning.metrics import DEFAULT_METRICS, get_metric
 from marketplace.study import schema
 from marketplace.study.notes import data_notes
@@ -145,4 +146,6 @@ def _agree(
     agreement = Agreement(terms=terms, layout=layout, model=settings.model, sgd=sgd, metric=metric)
     release = ReleaseRequest(terms=terms, layout=layout, described=asked)
     notes = data_notes(settings, headers, profiles, release)
+    if hello.model is not None:
+        notes += get_learner(hello.model).notes(settings)
     return Handshake(request, headers, order, agreement, release, notes)

@@ -24,7 +24,7 @@ from marketplace.study.distances import Distances
 from marketplace.study.handshake import Handshake
 from marketplace.study.result import Offer, Privacy, Result, SellerResult
 from marketplace.study.stage import Federation, remembered
-from marketplace.study.training import samples_per_round, strategies_of
+from marketplace.study.training import samples_per_round, strategy_names
 
 
 class Quote(Frozen):
@@ -49,7 +49,7 @@ def quote_mixture(federation: Federation, market: Handshake, distances: Distance
     )
     sale = {
         "sellers": _with_statements(result, purchase),
-        "strategy": next(iter(strategies_of(market.settings))),
+        "strategy": strategy_names(market.settings)[0],
     }
     samples = samples_per_round(market.settings, market.order, purchase.budget)
     return Quote(result=result.model_copy(update=sale), samples_per_round=samples)
@@ -84,7 +84,7 @@ def quote_recommendation(
         "frontier": list(map(offer, frontier)) or None,
         "path": list(map(order.by_name, best.path)),
         "aggregators": {
-            name: evidence.aggregator(name, history, best) for name in strategies_of(settings)
+            name: evidence.aggregator(name, history, best) for name in strategy_names(settings)
         },
         "history": history,
         "trials": len(history),

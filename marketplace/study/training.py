@@ -11,7 +11,9 @@ from marketplace.config.settings import Settings
 from marketplace.errors import InputError
 from marketplace.federation.batched import BatchedTrainer
 from marketplace.federation.messages import Agreement, Sgd
+from marketplace.federation.summed import SummedTrainer
 from marketplace.learning.learners import get_learner
+from marketplace.learning.summing import SummingLearner
 from marketplace.plugins import load_class
 from marketplace.schema import Schema
 from marketplace.seeds import derive
@@ -41,9 +43,16 @@ def samples_per_round(settings: Settings, order: Order, budget: float) -> float:
     return max(2 * budget, min(10 * budget, max(6_000, 640 * len(order.sellers))))
 
 
+def strategy_names(settings: Settings) -> list[str]:
+    """The ways of training that the study compares. A summing learner is its own way."""
+    return list(strategies_of(settings)) or [settings.model.name]
+
+
 def strategies_of(settings: Settings) -> dict[str, Callable[..., MarketStrategy]]:
     """The strategies that the study compares, by name. Most studies have one."""
     chosen = settings.strategy
+    if issubclass(get_learner(settings.model), SummingLearner):
+        return {}
     if own := get_learner(settings.model).strategy:
         return {settings.model.name: own}
     if chosen.target is not None:
@@ -75,9 +84,14 @@ def check_training(settings: Settings, layout: Schema) -> None:
 
 def make_trainer(
     federation: Federation, settings: Settings, order: Order, agreement: Agreement
-) -> BatchedTrainer:
+) -> BatchedTrainer | SummedTrainer:
     dispatcher, strategies = federation.dispatcher, strategies_of(settings)
     learner = get_learner(agreement.model)(agreement.model, agreement.layout)
+    seed, message_bytes = derive(settings.seed, "start"), settings.runtime.message_mb * 2**20
+    if isinstance(learner, SummingLearner):
+        return SummedTrainer(
+            dispatcher, federation.store, learner, agreement, order.sellers, seed, message_bytes
+        )
 
     def strategy_for(trials: Sequence[Trial]) -> MarketStrategy:
         courses = [course_of(trial, order, agreement.sgd.batch_size) for trial in trials]
@@ -88,9 +102,9 @@ def make_trainer(
         dispatcher,
         federation.store,
         strategy_for,
-        learner.start(derive(settings.seed, "start")),
+        learner.start(seed),
         settings.training.rounds,
-        settings.runtime.message_mb * 2**20,
+        message_bytes,
     )
 
 

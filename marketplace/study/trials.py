@@ -12,13 +12,13 @@ from marketplace.selection.trial import Trial
 from marketplace.study.distances import Distances
 from marketplace.study.handshake import Handshake
 from marketplace.study.stage import Federation
-from marketplace.study.training import make_trainer, samples_per_round, strategies_of
+from marketplace.study.training import make_trainer, samples_per_round, strategy_names
 
 
 def make_selector(market: Handshake, distances: Distances) -> Selector:
     settings, order = market.settings, market.order
     question = distances.market, order.goal, get_metric(market.agreement.metric).link
-    strategies, rng = list(strategies_of(settings)), generator(settings.seed, "selector")
+    strategies, rng = strategy_names(settings), generator(settings.seed, "selector")
     if settings.selector.name == "guarded":
         return GuardedSelector(*question, strategies, settings.trials, rng)
     from marketplace.selection.paper import PaperSelector  # It loads scikit-learn.

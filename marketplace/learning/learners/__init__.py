@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import safetensors.numpy
 
-from marketplace.config.settings import ModelSettings
+from marketplace.config.settings import ModelSettings, Settings
 from marketplace.federation.messages import Sgd
 from marketplace.plugins import load_plugin
 from marketplace.schema import Schema
@@ -38,9 +38,16 @@ class LocalRound:
 class Learner(ABC):
     # The rule that combines the sellers' results. With None, the study's `strategy=` does.
     strategy: "type[MarketStrategy] | None" = None
+    # Whether a missing cell reaches it as NaN. Otherwise the cell holds the column's mean.
+    reads_missing = False
 
     def __init__(self, spec: ModelSettings, layout: Schema) -> None:
         self.spec, self.layout = spec, layout
+
+    @classmethod
+    def notes(cls, settings: Settings) -> list[str]:
+        """What the buyer should know about this kind of model under these settings."""
+        return []
 
     @property
     @abstractmethod

@@ -1,0 +1,53 @@
+"""Answers a summing learner's questions, and remembers how far each model has come."""
+
+import numpy as np
+from safetensors.numpy import load
+
+from marketplace.errors import RefusalError
+from marketplace.federation.messages import Arrays, Payload, Sample, Sum, Summed, chained
+from marketplace.learning.summing import SummingLearner, Tally
+from marketplace.party.policy import Policy
+from seller_client.sampler import RowSampler
+
+
+class Tallies:
+    """A cache of the last request's tallies. Without it, the platform sends all questions again."""
+
+    def __init__(self, sampler: RowSampler, policy: Policy) -> None:
+        self._sampler, self._policy = sampler, policy
+        self._owner: tuple[SummingLearner, str] | None = None
+        self._kept: dict[tuple[Sample, str], Tally] = {}
+
+    def answer(self, learner: SummingLearner, request: Sum, arrays: Arrays, pilot: int) -> Payload:
+        jobs, owner = request.jobs, (learner, request.agreement.terms.study)
+        for job in jobs:
+            self._policy.check_rows(job.sample.rows)
+        joined = arrays.get("questions", np.empty(0)).tobytes()
+        if len(joined) != sum(sum(job.lengths) for job in jobs):
+            raise RefusalError("the request's 'questions' do not fit its jobs")
+        kept = self._kept if owner == self._owner else {}
+        self._owner, self._kept = owner, {}  # A failure leaves no tally that is half moved on.
+        fresh = iter(self._new(learner, request, pilot))
+        moved, sums, start = {}, [], 0
+        for job in jobs:
+            tally = kept.pop((job.sample, job.after), None) if job.after else next(fresh)
+            if tally is None:
+                return Payload.of(Summed(lost=True))
+            digest = job.after
+            for length in job.lengths:
+                question, start = joined[start : start + length], start + length
+                tally.follow(load(question))
+                digest = chained(digest, question)
+            moved[job.sample, digest] = tally
+            sums.append(tally.sums(self._policy.min_bin).ravel())
+        self._kept = moved
+        return Payload.of(Summed(), sums=np.concatenate(sums, dtype=np.float32))
+
+    def _new(self, learner: SummingLearner, request: Sum, pilot: int) -> list[Tally]:
+        """A tally for each job that starts from its first question."""
+        if not (samples := [job.sample for job in request.jobs if not job.after]):
+            return []
+        x, y, drawn = self._sampler.take(request.agreement, samples, pilot)
+        for rows in drawn:
+            self._policy.check_rows(len(rows))
+        return [learner.new_tally(x[rows], y[rows]) for rows in drawn]

@@ -42,11 +42,6 @@ def interpolate(source: Measure, target: Measure, t: float) -> Measure:
     return Measure((1 - t) * source.points + t * barycentric_image(source, target), source.mass)
 
 
-def with_labels(x: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Append each row's class mean and class standard deviation: (n, d) becomes (n, 3d)."""
-    return np.hstack([x, class_statistics(x, classes)])
-
-
 def class_statistics(
     x: np.ndarray, classes: np.ndarray, rows: np.ndarray | None = None
 ) -> np.ndarray:

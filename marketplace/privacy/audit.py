@@ -94,7 +94,7 @@ class _Subject:
         return distance_inputs(self.data, rows, self.layout)
 
     def attack(self, offered: np.ndarray) -> _Attempt:
-        """ReleaseRequest these rows as a study would, and undo the release."""
+        """Release these rows as a study would, and undo the release."""
         worker, layout, release = self.worker, self.layout, self.terms.release
         mode = get_release(release)
         pilot = min(worker.pilot(self.terms), len(offered))

@@ -23,9 +23,7 @@ _MIN_FEASIBLE = 1e-4  # With less of the direction allowed than this, the ascent
 _OPTIMAL_RATIO = 0.999  # The cuts stop once the squared distance is within 0.1% of its least.
 
 
-def ascend(
-    objective: Objective, start: np.ndarray, caps: np.ndarray, evaluations: int = _MAX_EVALUATIONS
-) -> list[np.ndarray]:
+def ascend(objective: Objective, start: np.ndarray, caps: np.ndarray) -> list[np.ndarray]:
     """Maximise `objective` by eq. 9, p <- p + alpha * gradient, and return the mixtures visited.
 
     Eq. 9 alone would leave the simplex, so each step is projected onto the mixtures within `caps`.
@@ -35,7 +33,7 @@ def ascend(
     path = [project(start, caps)]
     value, gradient = objective(path[-1])
     length = _FIRST_STEP * float(np.linalg.norm(path[-1]))
-    for _ in range(evaluations):
+    for _ in range(_MAX_EVALUATIONS):
         here = path[-1]
         direction = gradient - gradient.mean()
         direction /= np.linalg.norm(direction) or 1.0

@@ -98,6 +98,7 @@ class GaussianProcess(Surrogate):
         self._strategies = np.array([trial.strategy for trial in trials])
         self._strategy = str(self._strategies[0])
         utilities, self._utility_scale, self._sampling_std = _observations(trials, link)
+        self._offset_variance = (_STRATEGY_STD * self._utility_scale) ** 2
 
         distances = self._points.distances
         self._mean_distance, self._mean_utility = distances.mean(), float(utilities.mean())
@@ -225,10 +226,6 @@ class GaussianProcess(Surrogate):
         chosen = [terms[name] for name in self._trend.split(", ")]
         trend = self._utility_scale * np.hstack([_INTERCEPT_STD + 0 * w, *chosen])
         return np.column_stack([trend, self._slope_std * self._growth(points.sizes)])
-
-    @property
-    def _offset_variance(self) -> float:
-        return (_STRATEGY_STD * self._utility_scale) ** 2
 
     def _kernel(self, a: Points, b: Points, same: np.ndarray | bool) -> np.ndarray:
         """Return the prior covariance (n_a, n_b). `same` marks the pairs that share a strategy."""

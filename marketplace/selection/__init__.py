@@ -31,7 +31,7 @@ Modules, in an order for reading:
     surrogate, gaussian_process, estimators: The surrogates' interface, and each selector's model.
     design, acquisition: The candidate mixtures, and the choice of those that get a trial.
     optimizer, ascent, mixtures: The way from a surrogate to a mixture, and on to whole rows.
-    shapley, correlation: Statistics that explain a recommendation.
+    shapley: Each seller's contribution to the purchase.
 
 Equation numbers are those of "Data Valuation and Selection in a Federated Model Marketplace". In
 array shapes, `sellers` is the number of sellers and `n` is the number of mixtures or points.

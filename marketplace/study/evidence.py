@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.stats import spearmanr
 
 from marketplace.config.settings import Settings
-from marketplace.selection.correlation import rank_correlation
 from marketplace.selection.market import Market
 from marketplace.selection.purchase import Purchase
 from marketplace.selection.selector import Recommendation, Selector
-from marketplace.selection.surrogate import Prediction
+from marketplace.selection.surrogate import Z_90, Prediction
 from marketplace.study.order import Order
 from marketplace.study.result import AggregatorResult, Interval, TrialResult
 
 _FAR = 4  # times the trials' size, beyond which a prediction is flagged
 _FEW_TRIALS = 10
+_MIN_PAIRS = 4  # The variance of a rank correlation divides by n - 3.
 
 
 def interval(prediction: Prediction | None) -> Interval:
@@ -61,18 +62,43 @@ def warnings(
 
 
 def aggregator(name: str, history: list[TrialResult], best: Recommendation) -> AggregatorResult:
-    """Figures come from the first wave if they can, where all tried the same mixtures."""
+    """Figures come from the first wave if they can, where all tried the same mixtures.
+
+    The correlation of distance and score is the paper's signal that the strategy suits the data
+    (section 5.1).
+    """
     trials = [trial for trial in history if trial.strategy == name]
     first = [trial for trial in trials if trial.wave == 1 and not trial.diverged]
-    ranked = first if len(first) >= 4 else [trial for trial in trials if not trial.diverged]
+    ranked = (
+        first if len(first) >= _MIN_PAIRS else [trial for trial in trials if not trial.diverged]
+    )
     distances, scores = np.array([[t.distance, t.score] for t in ranked]).reshape(-1, 2).T
-    correlation, predicted = rank_correlation(distances, scores), (best.by_strategy or {}).get(name)
+    correlation, low, high = rank_correlation(distances, scores)
+    predicted = (best.by_strategy or {}).get(name)
     return AggregatorResult(
         trials=len(trials),
         diverged=sum(trial.diverged for trial in trials),
-        correlation=correlation.value,
-        low=correlation.low,
-        high=correlation.high,
+        correlation=correlation,
+        low=low,
+        high=high,
         loss=float(np.median([trial.loss or 0 for trial in first])) if first else None,
         predicted=interval(predicted) if predicted and first else None,
     )
+
+
+def rank_correlation(a: np.ndarray, b: np.ndarray) -> tuple[float | None, ...]:
+    """Return Spearman's correlation r between two arrays (n,), and the ends of its 90% interval.
+
+    All three are None where r is undefined. The interval is Fisher's, which takes arctanh(r) to be
+    normal. Its variance is the one that Bonett and Wright give for ranks, (1 + r^2 / 2) / (n - 3).
+    """
+    if len(a) < _MIN_PAIRS or np.ptp(a) == 0 or np.ptp(b) == 0:
+        return None, None, None
+    value = float(spearmanr(a, b).statistic)
+    # arctanh(1) is infinite. Swapping two adjacent ranks lowers r by 12 / (n^3 - n), so this limit
+    # is half a swap short of perfect agreement.
+    limit = 1 - 6 / (len(a) ** 3 - len(a))
+    centre = np.arctanh(np.clip(value, -limit, limit))
+    margin = Z_90 * np.sqrt((1 + value**2 / 2) / (len(a) - 3))
+    low, high = np.tanh([centre - margin, centre + margin]).tolist()
+    return value, min(low, value), max(high, value)

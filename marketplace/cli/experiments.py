@@ -11,14 +11,14 @@ from marketplace.experiments.experiment import Experiment
 
 _OWN = ("preset", "out", "cifar10", "cases", "seeds", "mixtures", "scale")
 _EXPERIMENTS = {
-    "fig1": "scaling:persistence",
+    "fig1": "prediction:persistence",
     "fig3": "tracking:combined_against_aggregated",
     "fig4": "tracking:by_aggregator",
     "fig5": "prediction:estimators",
     "fig6": "paths:ascents",
     "fig7": "tracking:combined_against_aggregated",
     "fig8": "unlabelled:selection",
-    "fig9": "scaling:projection",
+    "fig9": "prediction:projection",
     "table2": "fedwad:comparison",
     "aggregators": "aggregators:outside_values",
 }

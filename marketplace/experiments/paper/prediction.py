@@ -5,7 +5,7 @@ from scipy.stats import pearsonr, spearmanr
 from sklearn.metrics import r2_score
 
 from marketplace.experiments.experiment import Experiment, Findings, spread
-from marketplace.experiments.paper.sweeps import Sweep, sweep
+from marketplace.experiments.paper.sweeps import Sweep, sweep, sweeps
 from marketplace.report.canvas import canvas, legend_below
 from marketplace.selection.estimators import ESTIMATORS, fit, project_scale
 
@@ -53,9 +53,7 @@ def estimators(experiment: Experiment) -> Findings:
     figure, panels = canvas(len(experiment.cases), len(_DRAWN), size=(3.2, 2.9))
     table, details = [], {}
     for row, dataset in enumerate(experiment.cases):
-        runs = [
-            sweep(experiment, "skew", dataset, s, experiment.rows(4000)) for s in experiment.seeds
-        ]
+        runs = sweeps(experiment, "skew", dataset)
         cut = round(0.7 * len(runs[0].scores))  # the mixtures are in random order
         parts = {"fitted": slice(cut), "held out": slice(cut, None)}
         for name in ESTIMATORS:

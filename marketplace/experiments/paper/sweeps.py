@@ -55,3 +55,9 @@ def sweep(
     found = {name: np.array(values) for name, values in noted.items()}
     sizes = np.full(len(mixtures), float(budget))
     return Sweep(Points(mixtures, found.pop("distances"), sizes), **found)
+
+
+def sweeps(experiment: Experiment, market: str, dataset: str, *more: str) -> list[Sweep]:
+    """One sweep for each seed, at the smallest of the paper's budgets."""
+    budget = experiment.rows(4_000)
+    return [sweep(experiment, market, dataset, seed, budget, *more) for seed in experiment.seeds]

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from scipy.stats import spearmanr
 
 from marketplace.experiments.experiment import Experiment, Findings, spread
-from marketplace.experiments.paper.sweeps import Sweep, sweep
+from marketplace.experiments.paper.sweeps import Sweep, sweeps
 from marketplace.report.canvas import canvas, legend_below
 
 _VARIANTS = {
@@ -32,9 +32,7 @@ def combined_against_aggregated(experiment: Experiment) -> Findings:
     figure, panels = canvas(len(experiment.cases), 2 * len(markets), size=(3.6, 2.9))
     axes, table, details = iter(panels), [], {}
     for dataset, market in itertools.product(experiment.cases, markets):
-        runs = [
-            sweep(experiment, market, dataset, s, experiment.rows(4000)) for s in experiment.seeds
-        ]
+        runs = sweeps(experiment, market, dataset)
         row = {"data": dataset, "market": market}
         for name in ("CombineWad", "AggWad"):
             distances = [
@@ -55,10 +53,7 @@ def by_aggregator(experiment: Experiment) -> Findings:
     for axes, (dataset, name) in zip(
         panels, itertools.product(experiment.cases, _VARIANTS), strict=True
     ):
-        runs = [
-            sweep(experiment, "skew", dataset, seed, experiment.rows(4000), *_VARIANTS[name])
-            for seed in experiment.seeds
-        ]
+        runs = sweeps(experiment, "skew", dataset, *_VARIANTS[name])
         found = {
             "Spearman": [spearmanr(run.points.distances, run.scores).statistic for run in runs],
             "best accuracy": [run.scores.max() for run in runs],

@@ -147,7 +147,9 @@ class PurchaseOptimizer:
             best = self.surrogate.lower_bound(self.largest_points(goal, mixtures)).argmax()
             if found := largest_purchase(self.market, goal, mixtures[best]):
                 purchases.append(found)
-        purchases.sort(key=lambda found: self.market.cost(found.rows) or 0.0)
+        # Several sums can buy the same rows, and rounding could let one copy beat another.
+        distinct = {tuple(found.rows): found for found in purchases}
+        purchases = sorted(distinct.values(), key=lambda found: self.market.cost(found.rows) or 0.0)
         points = self.points(purchases)
         means = self.surrogate.mean(points)
         better = means > np.maximum.accumulate(np.append(-np.inf, means[:-1]))

@@ -32,6 +32,7 @@ x-worker: &worker
 x-node: &node
   <<: *common
   command: seller /kit --part node --socket /socket/worker --port 9094
+  environment: {NO_PROXY: gateway}  # in case Docker gives its containers a proxy
   healthcheck:
     <<: *health
     test: [CMD, python, -c, "import socket as s; s.create_connection(('127.0.0.1', 9094))"]

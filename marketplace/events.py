@@ -32,6 +32,7 @@ class Mailbox:
 
     def __init__(self, folder: Path) -> None:
         self.request = folder / "request.json"
+        self.gateway = folder / "gateway.json"  # how the ServerApp reaches the gateway
         self.alive = folder / "alive.lock"  # held by the ServerApp for as long as it runs
         self._events, self._outcome = folder / "events.jsonl", folder / "outcome.json"
         self.read = 0

@@ -12,6 +12,8 @@ from marketplace.federation.messages import Payload
 from marketplace.records import Frozen
 
 B = TypeVar("B", bound=Frozen)
+# What reading an envelope raises, if its sender does not keep to the protocol.
+MALFORMED = (KeyError, IndexError, TypeError, ValueError, EOFError, MemoryError, RecursionError)
 
 
 class UnavailableError(MarketError):
@@ -22,6 +24,11 @@ def refuse(party: str, fault: str) -> MarketError:
     return MarketError(f"the reply from '{party}' was refused: {fault}")
 
 
+def printable(text: str) -> str:
+    """A party's words, made fit for a terminal."""
+    return "".join(filter(str.isprintable, text[:500]))
+
+
 def open_reply(
     party: str, message: Message, nonce: str, payloads: int, arrays: bool = True
 ) -> list[Payload]:
@@ -29,11 +36,11 @@ def open_reply(
         raise UnavailableError(f"'{party}' did not answer (Flower error {message.error.code})")
     try:
         reply = Envelope.from_record(message.content, arrays)
-    except (KeyError, IndexError, TypeError, ValueError, EOFError, MemoryError):
+    except MALFORMED:
         raise refuse(party, "it is not in this version's protocol") from None
     if reply.nonce != nonce:
         raise UnavailableError(f"a reply in the name of '{party}' lacked the request's nonce")
-    reason = "".join(filter(str.isprintable, reply.reason[:500]))
+    reason = printable(reply.reason)
     if reply.status == "unavailable":
         raise UnavailableError(f"'{party}' did not answer: {reason}")
     if reply.status == "refused":

@@ -1,16 +1,26 @@
-"""The ClientApp. Flower starts it afresh for each message, so it only passes the message on."""
+"""The ClientApp. Flower starts it afresh for each message, so it only passes requests on.
 
+A message holds either one request, or an invitation to fetch many over a stream.
+"""
+
+import contextlib
+import functools
 import gc
 import os
 from collections.abc import Callable
 
-from flwr.app import Context, Message
+from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp import ClientApp
-from safetensors import SafetensorError
 
 from marketplace.federation.envelope import Envelope
-from marketplace.party import SOCKET_VARIABLE
+from marketplace.federation.stream.wire import INVITATION
+from marketplace.party import ADDRESS_VARIABLE, AUTHORITY_VARIABLE, SOCKET_VARIABLE
 from marketplace.party.channel import call
+from marketplace.party.stream import dial, serve
+
+# This process ends with its message. Collecting Flower's modules on the way out would take a sixth
+# of the processor time of a short one.
+_freeze_once = functools.cache(gc.freeze)
 
 
 def client_app(forward: Callable[[Envelope], Envelope]) -> ClientApp:
@@ -24,14 +34,27 @@ def client_app(forward: Callable[[Envelope], Envelope]) -> ClientApp:
     return app
 
 
-def _to_worker(request: Envelope) -> Envelope:
-    # This process ends with the message. Collecting Flower's modules on the way out would take a
-    # sixth of its processor time.
-    gc.freeze()
-    try:
+def streaming_app(forward: Callable[[bytes], bytes]) -> ClientApp:
+    """It also accepts invitations. These name no address: a node dials only the one in its kit."""
+    app = client_app(lambda request: Envelope.from_bytes(forward(request.to_bytes())))
+
+    @app.query(INVITATION)
+    def stream(message: Message, context: Context) -> Message:
+        secret = str(message.content.config_records[INVITATION]["secret"])
+        with dial(os.environ[ADDRESS_VARIABLE], os.environ[AUTHORITY_VARIABLE]) as client:
+            obstacle = serve(client, context.node_id, secret, forward)
+        ending = RecordDict({INVITATION: ConfigRecord({"obstacle": obstacle})})
+        return Message(ending, reply_to=message)
+
+    return app
+
+
+def to_worker(request: bytes) -> bytes:
+    _freeze_once()
+    with contextlib.suppress(OSError):
         return call(os.environ[SOCKET_VARIABLE], request)
-    except (OSError, SafetensorError):
-        return request.declined("unavailable", "its worker is not running")
+    asked = Envelope.from_bytes(request)
+    return asked.declined("unavailable", "its worker is not running").to_bytes()
 
 
-app = client_app(_to_worker)
+app = streaming_app(to_worker)

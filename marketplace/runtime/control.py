@@ -13,7 +13,8 @@ from flwr.supercore.control import ControlHttpClient
 
 from marketplace.errors import MarketError
 from marketplace.records import Member
-from marketplace.runtime.kits import Kit
+from marketplace.runtime.kits import Kit, split_address
+from marketplace.runtime.proxies import bypassing
 
 # The bundle names installed modules and carries no code.
 _BUNDLE = """
@@ -48,7 +49,8 @@ class Control:
 
     @contextmanager
     def _client(self) -> Iterator[ControlHttpClient]:
-        client = ControlHttpClient.from_server_address(self._link, False, self._trust, [])
+        with bypassing(split_address(self._link)[0]):
+            client = ControlHttpClient.from_server_address(self._link, False, self._trust, [])
         try:
             yield client
         except httpx.HTTPError as error:

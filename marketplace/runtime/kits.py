@@ -1,5 +1,6 @@
 """A kit is one machine's folder: its identity in config/, its records in state/."""
 
+import ipaddress
 import re
 import secrets
 from collections.abc import Mapping, Sequence
@@ -63,9 +64,27 @@ class Kit:
 
 def split_address(address: str) -> tuple[str, int]:
     found = _ADDRESS.fullmatch(address)
-    if not found or not 0 < int(found[2]) < 65536:
-        raise InputError(f"'{address}' is not an address of the form HOST:PORT")
-    return found[1].strip("[]"), int(found[2])
+    host = found[1].strip("[]") if found else ""
+    if not found or not 0 < int(found[2]) < 65536 or (host != found[1] and not is_ipv6(host)):
+        raise InputError(f"'{address}' is not an address of the form HOST:PORT or [IPV6]:PORT")
+    return host, int(found[2])
+
+
+def is_ipv6(host: str) -> bool:
+    return isinstance(_ip(host), ipaddress.IPv6Address)
+
+
+def loopback_hosts(address: str) -> list[str]:
+    """The address's host if that is this machine's loopback, and otherwise nothing."""
+    host, _ = split_address(address)
+    return [host] if host == "localhost" or getattr(_ip(host), "is_loopback", False) else []
+
+
+def _ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
 
 
 def provision(
@@ -151,6 +170,7 @@ def _lay_out(kit: Kit, identity: Identity, host: str) -> None:
     fields = {
         "@PROJECT@": f"fedmarket-{identity.role}-{derive(identity.name, identity.address) % 10**6}",
         "@ROLE@": identity.role,
+        "@BIND@": "[::]" if is_ipv6(host) else "0.0.0.0",
         "@PORT@": str(split_address(identity.address)[1]),
     }
     text = re.sub("@[A-Z]+@", lambda found: fields[found[0]], template.read_text())

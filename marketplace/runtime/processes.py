@@ -1,4 +1,4 @@
-"""A whole federation on this machine: a SuperLink, and a SuperNode and a worker for each party."""
+"""A whole federation on this machine: the platform, and a SuperNode and a worker for each party."""
 
 import contextlib
 import tempfile
@@ -35,18 +35,19 @@ def local_federation(specs: Sequence[WorkerSpec], logs: Path) -> Iterator[Federa
         tempfile.TemporaryDirectory(prefix="fedmarket-", ignore_cleanup_errors=True) as name,
         Supervisor(restart=False) as supervisor,
     ):
-        scratch, (port, *ports) = Path(name), free_ports(len(specs) + 1)
-        link, services = f"127.0.0.1:{port}", Services(scratch, logs)
+        scratch, (public, private, *ports) = Path(name), free_ports(len(specs) + 2)
+        link, services = f"127.0.0.1:{private}", Services(scratch, logs)
         # Kits are numbered, because a market folder allows names that a federation reserves.
         labels = [f"{number}-{file_name(spec.name)[:16]}" for number, spec in enumerate(specs)]
         parties = {label: (spec.role, None) for label, spec in zip(labels, specs, strict=True)}
-        roster = provision(scratch / "kits", link, parties).members
+        roster = provision(scratch / "kits", f"127.0.0.1:{public}", parties).members
         members = [
             m.model_copy(update={"name": s.name}) for m, s in zip(roster, specs, strict=True)
         ]
         kit = Kit(scratch / "kits" / PLATFORM)
         sockets = [scratch / f"{number}.sock" for number in range(len(specs))]
-        supervisor.add([services.link(kit, link), *map(services.worker, specs, sockets)])
+        supervisor.add([services.link(kit, link), services.gateway(kit, link, "127.0.0.1")])
+        supervisor.add(list(map(services.worker, specs, sockets)))
         deadline = time.monotonic() + _START
         while not (all(map(Path.exists, sockets)) and _admitted(Control(kit, link), members)):
             if time.monotonic() > deadline:

@@ -10,10 +10,12 @@ from filelock import FileLock, Timeout
 
 from marketplace.errors import InputError, MarketError
 from marketplace.events import Event, Mailbox, Watcher
+from marketplace.federation.stream.platform import GatewayAccess
 from marketplace.runtime.control import Apps, Control, LinkDownError
-from marketplace.runtime.kits import Kit
+from marketplace.runtime.kits import Kit, loopback_hosts, split_address
 from marketplace.runtime.services import Services
 from marketplace.runtime.supervisor import Supervisor
+from marketplace.runtime.switchboard import platform_key
 from marketplace.study.request import StudyRequest
 
 _FRUITLESS = 3  # attempts in a row that get no further before the study gives up
@@ -54,6 +56,23 @@ def drive(
         lock.release()
 
 
+def gateway_access(kit: Kit, link: str) -> GatewayAccess:
+    """The gateway runs beside the SuperLink, and the public address may not lead there from inside.
+
+    In the compose files the two are the services `superlink` and `gateway`.
+    """
+    address = kit.identity("platform").address
+    host, port = link.rpartition(":")[0], split_address(address)[1]
+    if host == "superlink":
+        nearby = [f"gateway:{port}"]
+    elif loopback_hosts(address):
+        nearby = [address]
+    else:
+        nearby = [f"{host}:{port}", *(f"[::1]:{port}" for _ in loopback_hosts(link))]
+    authority, key = kit.config / "ca.crt", platform_key(kit.config)
+    return GatewayAccess(nearby=tuple(nearby), address=address, authority=authority, key=key)
+
+
 def _last_write(out: Path) -> int:
     return max((path.stat().st_mtime_ns for path in out.glob("*.db")), default=0)
 
@@ -90,6 +109,7 @@ def _attempt(
     with tempfile.TemporaryDirectory(prefix="fedmarket-", ignore_cleanup_errors=True) as scratch:
         mailbox = Mailbox(Path(scratch))
         mailbox.request.write_text(request.model_dump_json(), encoding="utf-8")
+        mailbox.gateway.write_text(gateway_access(kit, link).model_dump_json(), encoding="utf-8")
         executor = Services(Path(scratch), request.out / "logs").executor(kit, link, Path(scratch))
         with Supervisor([executor]) as supervisor, contextlib.suppress(LinkDownError):
             run, checked, alive = control.start(apps), time.monotonic(), True

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from marketplace.errors import InputError
 from marketplace.events import Mailbox
-from marketplace.party import SOCKET_VARIABLE
+from marketplace.party import ADDRESS_VARIABLE, AUTHORITY_VARIABLE, SOCKET_VARIABLE
 from marketplace.runtime.keys import NODE_KEY
-from marketplace.runtime.kits import Kit, split_address
+from marketplace.runtime.kits import Kit, loopback_hosts, split_address
+from marketplace.runtime.proxies import bypass
 from marketplace.runtime.supervisor import Service
 from marketplace.runtime.workers import WorkerSpec
 
@@ -26,7 +27,9 @@ class Services:
     scratch: Path
     logs: Path | None = None
 
-    def _flower(self, name: str, label: str, command: list[str | Path], **extra: Path) -> Service:
+    def _flower(
+        self, name: str, label: str, command: list[str | Path], **extra: str | Path
+    ) -> Service:
         environment: dict[str, str | Path] = {
             "FLWR_HOME": self.scratch / label,
             "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.2",
@@ -37,9 +40,12 @@ class Services:
             # Each message starts a process, which would compile all of Flower anew.
             environment["PYTHONDONTWRITEBYTECODE"] = ""
             environment["PYTHONPYCACHEPREFIX"] = self.scratch / "bytecode"
+        return Service(name, command, environment, self._log(label))
+
+    def _log(self, label: str) -> Path | None:
         if self.logs is not None:
             self.logs.mkdir(parents=True, exist_ok=True)
-        return Service(name, command, environment, self.logs and self.logs / f"{label}.log")
+        return self.logs and self.logs / f"{label}.log"
 
     def link(self, kit: Kit, link: str) -> Service:
         """It keeps no database: the roster and the store hold all that must outlive it."""
@@ -53,7 +59,7 @@ class Services:
             *("--isolation", "process"),
             *("--superexec-auth-secret-file", kit.config / "superexec.secret"),
         ]
-        return self._flower("the SuperLink", "superlink", command)
+        return self._flower("the SuperLink", "superlink", command, **bypass(host))
 
     def executor(self, kit: Kit, link: str, mailbox: Path) -> Service:
         command: list[str | Path] = [
@@ -61,7 +67,8 @@ class Services:
             *("--root-certificates", kit.config / "ca.crt"),
             *("--superexec-auth-secret-file", kit.config / "superexec.secret"),
         ]
-        return self._flower("the ServerApp", "serverapp", command, **{Mailbox.VARIABLE: mailbox})
+        variables = {Mailbox.VARIABLE: str(mailbox), **bypass(split_address(link)[0])}
+        return self._flower("the ServerApp", "serverapp", command, **variables)
 
     def node(self, kit: Kit, role: str, port: int, socket: Path) -> Service:
         identity = kit.identity(role)
@@ -73,14 +80,19 @@ class Services:
             *("--auth-supernode-private-key", kit.config / NODE_KEY),
         ]
         name, label = f"the SuperNode of '{identity.name}'", f"node-{kit.folder.name}"
-        return self._flower(name, label, command, **{SOCKET_VARIABLE: socket})
+        variables = {
+            SOCKET_VARIABLE: str(socket),
+            ADDRESS_VARIABLE: identity.address,
+            AUTHORITY_VARIABLE: str(kit.config / "ca.crt"),
+            **bypass(*loopback_hosts(identity.address)),
+        }
+        return self._flower(name, label, command, **variables)
 
     def gateway(self, kit: Kit, link: str, bind: str) -> Service:
         module = "marketplace.runtime.gateway"
         port = str(split_address(kit.identity("platform").address)[1])
-        return Service(
-            "the gateway", [sys.executable, "-P", "-m", module, kit.config, link, bind, port]
-        )
+        command: list[str | Path] = [sys.executable, "-P", "-m", module, kit.config]
+        return Service("the gateway", [*command, link, bind, port], log=self._log("gateway"))
 
     def worker(self, spec: WorkerSpec, socket: Path) -> Service:
         module = "marketplace.runtime.workers"

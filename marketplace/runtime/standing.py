@@ -5,11 +5,12 @@ import logging
 import socket as sockets
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from marketplace.errors import InputError
 from marketplace.records import Role
-from marketplace.runtime.kits import Kit, split_address
+from marketplace.runtime.kits import Kit, is_ipv6, loopback_hosts, split_address
 from marketplace.runtime.services import Services, default_link
 from marketplace.runtime.supervisor import Supervisor, free_ports
 from marketplace.runtime.workers import WorkerSpec
@@ -25,13 +26,22 @@ def _check_free(host: str, port: int) -> None:
         raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
 
 
+def _default_bind(address: str) -> str:
+    """Loopback for an address on loopback, and otherwise every interface of its family."""
+    host, _ = split_address(address)
+    if loopback_hosts(address):
+        return "127.0.0.1" if host == "localhost" else host
+    return "::" if is_ipv6(host) else "0.0.0.0"
+
+
 def run_platform(kit: Kit, part: str, link: str | None, bind: str | None) -> None:
     """Changes to the roster take effect within seconds, without a restart."""
     from marketplace.runtime.control import Control, LinkDownError
 
-    host, port = split_address(kit.identity("platform").address)
+    address = kit.identity("platform").address
+    port = split_address(address)[1]
     link = link or default_link(kit)
-    bind = bind or ("127.0.0.1" if host in ("localhost", "127.0.0.1") else "0.0.0.0")
+    bind = bind.strip("[]") if bind else _default_bind(address)
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch, Supervisor() as supervisor:
         services, control = Services(Path(scratch)), Control(kit, link)
         if part != "gateway":
@@ -71,7 +81,10 @@ def run_party(
             spec = WorkerSpec(name=name, role=role, data=data, policy=kit.policy(), state=state)
             supervisor.add([services.worker(spec, socket)])
         if part != "worker":
-            supervisor.add([services.node(kit, role, port or free_ports(1)[0], socket)])
+            from marketplace.runtime.clock import ClockCheck
+
+            node = services.node(kit, role, port or free_ports(1)[0], socket)
+            supervisor.add([replace(node, ready=ClockCheck(kit, role))])
         while True:
             supervisor.tend()
             time.sleep(0.5)

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -21,12 +21,16 @@ _PR_SET_PDEATHSIG = 1
 
 @dataclass(frozen=True)
 class Service:
-    """Without a `log` it writes to this process's streams. Exit status 2 is never restarted."""
+    """Without a `log` it writes to this process's streams. Exit status 2 is never restarted.
+
+    While `ready` says no, it is not started.
+    """
 
     name: str
     command: Sequence[str | Path]
     environment: Mapping[str, str | Path] = field(default_factory=dict)
     log: Path | None = None
+    ready: Callable[[], bool] = lambda: True
 
 
 def free_ports(count: int) -> list[int]:
@@ -52,7 +56,10 @@ class Supervisor:
         for service in self._services:
             process = self._running.get(service.name)
             if process is None and time.monotonic() >= self._due.get(service.name, 0):
-                self._running[service.name] = _start(service)
+                if service.ready():
+                    self._running[service.name] = _start(service)
+                else:
+                    self._due[service.name] = time.monotonic() + _PAUSE
             elif process is not None and (status := process.poll()) is not None:
                 _signal(self._running.pop(service.name), signal.SIGKILL)  # its children
                 if status == InputError.status and service.log is None:

@@ -75,7 +75,7 @@ def test_the_gateway_passes_on_the_fleet_api_alone():
         lambda r: seen.append(r.url.path) or httpx.Response(200, text="ok")
     )
     client = TestClient(
-        gateway(httpx.AsyncClient(transport=transport, base_url="https://link.test"))
+        gateway(httpx.AsyncClient(transport=transport, base_url="https://link.test"), "key")
     )
     assert client.post("/v1/fleet/pull-messages").text == "ok"
     for path in ("control/start-run", "fleet/register-node", "fleet/..%2Fcontrol%2Fstart-run"):

@@ -1,4 +1,7 @@
-"""A wave of 16 trials on a real SuperLink: as one batch, and by `Strategy.start` for each."""
+"""A wave of 16 trials on a real SuperLink: as one batch, and by `Strategy.start` for each.
+
+The batch travels as `runtime.exchange` says. The baseline always uses Flower's messages.
+"""
 
 import json
 import tempfile
@@ -24,6 +27,13 @@ from marketplace.study.request import StudyRequest
 from marketplace.study.stage import connect
 
 _TRIALS = 16
+
+
+def exchanging(request: StudyRequest, exchange: str) -> StudyRequest:
+    """The same request with another `runtime.exchange`."""
+    runtime = request.settings.runtime.model_copy(update={"exchange": exchange})
+    settings = request.settings.model_copy(update={"runtime": runtime})
+    return request.model_copy(update={"settings": settings})
 
 
 def _measure(request: StudyRequest, grid: Grid, watch: Watcher) -> None:
@@ -59,10 +69,14 @@ def flower(experiment: Experiment) -> Findings:
             for spec, socket in zip(specs, local.sockets, strict=True):
                 spec_file(socket).write_text(spec.model_dump_json())
             request = StudyRequest(command="run", settings=settings, out=out).among(local.members)
-            for client in (Apps.client, "marketplace.experiments.bench.heavy_client:app"):
+            heavy = "marketplace.experiments.bench.heavy_client:app"
+            for asked, client in ((request, Apps.client), (exchanging(request, "messages"), heavy)):
                 apps = Apps(f"{__name__}:app", client)
-                drive(request, local.kit, local.link, ignore, local.supervisor.tend, apps)
+                drive(asked, local.kit, local.link, ignore, local.supervisor.tend, apps)
         ours, score, one, same = json.loads((out / "times.json").read_bytes())
-    work = f"{_TRIALS} trials of {settings.training.rounds} rounds (baseline: one, times {_TRIALS})"
+    work = (
+        f"{_TRIALS} trials of {settings.training.rounds} rounds by {settings.runtime.exchange} "
+        f"(baseline: one by messages, times {_TRIALS})"
+    )
     agreement = f"scores {score:.3f} and {same:.3f}"
     return Findings([compared(work, ours, _TRIALS * one, agreement, abs(score - same) < 0.005)])

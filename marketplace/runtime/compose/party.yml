@@ -30,6 +30,7 @@ services:
   node:
     <<: *common
     command: @ROLE@ /kit --part node --socket /socket/worker --port 9094
+    environment: [HTTPS_PROXY, NO_PROXY]
     volumes:
       - ./config:/kit/config:ro
       - socket:/socket:ro

@@ -26,7 +26,7 @@ services:
     command: platform /kit --part gateway --link superlink:9093 --bind 0.0.0.0
     networks: [control, default]
     sysctls: {net.ipv4.ip_forward: 0}
-    ports: ["${FEDMARKET_BIND:-0.0.0.0}:@PORT@:@PORT@"]
+    ports: ["${FEDMARKET_BIND:-@BIND@}:@PORT@:@PORT@"]
     healthcheck:
       test: [CMD, python, -c, "import socket as s; s.create_connection(('127.0.0.1', @PORT@))"]
       interval: 10s

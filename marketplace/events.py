@@ -16,6 +16,7 @@ class Event(Frozen):
     text: str
     done: int = 0
     total: int = 0
+    slow: str = ""  # who holds the stage up, in words
 
 
 Watcher = Callable[[Event], None]
@@ -35,7 +36,7 @@ class Mailbox:
         self.gateway = folder / "gateway.json"  # how the ServerApp reaches the gateway
         self.alive = folder / "alive.lock"  # held by the ServerApp for as long as it runs
         self._events, self._outcome = folder / "events.jsonl", folder / "outcome.json"
-        self.read = 0
+        self.read = 0  # bytes of the events
 
     def post(self, event: Event) -> None:
         with self._events.open("a", encoding="utf-8") as file:
@@ -43,8 +44,12 @@ class Mailbox:
 
     def news(self) -> list[Event]:
         """The events that were posted since the last call."""
-        lines = self._events.read_bytes().split(b"\n")[:-1] if self._events.exists() else []
-        fresh, self.read = lines[self.read :], len(lines)
+        if not self._events.exists():
+            return []
+        with self._events.open("rb") as file:
+            file.seek(self.read)
+            fresh = [line for line in file.read().splitlines(keepends=True) if line[-1:] == b"\n"]
+        self.read += sum(map(len, fresh))
         return [Event.model_validate_json(line) for line in fresh]
 
     def abandoned(self) -> bool:

@@ -1,22 +1,11 @@
-"""Progress bars and the closing table. Names are printed as text, never as markup."""
+"""Tables, and the closing words of a study. Names are printed as text, never as markup."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from rich import box
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TaskID,
-    TextColumn,
-    TimeElapsedColumn,
-)
 from rich.table import Table
 
-from marketplace.events import Event, Watcher
 from marketplace.report.words import Words, strategy_title
 from marketplace.study.result import Result
 from marketplace.wording import money, number
@@ -26,25 +15,6 @@ _LISTED = 20  # sellers in the closing table
 
 def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-@contextmanager
-def progress() -> Iterator[Watcher]:
-    """Bars on a terminal; in a log, a line as each stage begins."""
-    screen, stages = console(stderr=True), dict[str, TaskID]()
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    bars = Progress(*columns, TimeElapsedColumn(), console=screen, disable=not screen.is_terminal)
-
-    def watch(event: Event) -> None:
-        if not event.total or (event.text not in stages and not screen.is_terminal):
-            screen.print(event.text, soft_wrap=True)
-        if event.total:
-            if event.text not in stages:
-                stages[event.text] = bars.add_task(event.text, total=event.total)
-            bars.update(stages[event.text], completed=event.done)
-
-    with bars:
-        yield watch
 
 
 def show_table(rows: list[dict[str, str]]) -> None:

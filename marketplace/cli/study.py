@@ -5,8 +5,9 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from marketplace.cli.display import progress, show_result
+from marketplace.cli.display import show_result
 from marketplace.cli.help import settings_text
+from marketplace.cli.progress import progress
 from marketplace.config.compose import configure, sweep
 from marketplace.study.result import load_result
 

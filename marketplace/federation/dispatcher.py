@@ -12,6 +12,7 @@ from marketplace.events import Event, Watcher
 from marketplace.federation.envelope import Envelope
 from marketplace.federation.limits import TOO_LARGE, array_bytes, largest_reply, share_limits
 from marketplace.federation.messages import Payload
+from marketplace.federation.pace import Pace
 from marketplace.federation.replies import UnavailableError, open_reply, refuse
 from marketplace.federation.roster import Roster, dropped_out
 
@@ -64,10 +65,14 @@ class Dispatcher:
     def __init__(
         self, grid: Grid, roster: Roster, nodes: dict[str, int], patience: float, watch: Watcher
     ) -> None:
-        self.grid, self.roster, self.nodes, self.watch = grid, roster, nodes, watch
+        self.grid, self.roster, self.nodes, self._pace = grid, roster, nodes, Pace(watch)
         self._patience, self._slowest = patience, 0.0
         self._names = {node: name for name, node in self.nodes.items()}
         self._online, self._looked = nodes, time.monotonic()
+
+    def watch(self, event: Event) -> None:
+        """Pass an event on to the study's watcher, with the name of any party that is slow."""
+        self._pace.report(event)
 
     def ask(self, requests: Mapping[str, Payload]) -> dict[str, Payload]:
         envelopes = {party: Envelope([payload]) for party, payload in requests.items()}
@@ -86,15 +91,19 @@ class Dispatcher:
         silence = max(_SILENCE, min(3 * self._slowest, self._patience / 3))
         waiting = {party: _Pending(party, own, silence) for party, own in by_party.items()}
         answers, began = dict[str, Iterator[Message]](), time.monotonic()
+        took = dict[str, float]()
         while waiting:
             self._send([e for e in waiting.values() if e.due <= time.monotonic()])
             asked, fresh = time.monotonic(), self._collect(waiting)
             answers |= fresh
+            took |= dict.fromkeys(fresh, waited := time.monotonic() - began)
             waiting = {party: request for party, request in waiting.items() if party not in fresh}
-            if waiting and time.monotonic() - began > self._patience:
+            if waiting and waited > self._patience:
                 raise dropped_out(waiting, self._patience)
             if not fresh:  # A grid that waits for replies has used up the pause already.
+                self._pace.waiting(list(waiting), waited)
                 time.sleep(max(asked + _POLL - time.monotonic(), 0))
+        self._pace.answered(took)
         return [next(answers[self._names[m.metadata.dst_node_id]]) for m in messages]
 
     def _collect(self, waiting: Mapping[str, _Pending]) -> dict[str, Iterator[Message]]:

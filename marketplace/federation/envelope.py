@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Literal, cast
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, RecordDict
 from safetensors.numpy import load, save
 
 from marketplace.federation.messages import Arrays, Payload
+from marketplace.federation.npy import from_flower, to_flower
 
 PROTOCOL = 1
 Status = Literal["ok", "refused", "failed", "unavailable"]
@@ -33,14 +34,16 @@ class Envelope:
 
     def to_record(self) -> RecordDict:
         head, arrays = self._flatten()
-        stacked = ArrayRecord({name: Array(array) for name, array in arrays.items()})
+        stacked = ArrayRecord({name: to_flower(array) for name, array in arrays.items()})
         return RecordDict({"head": ConfigRecord({"json": head}), "arrays": stacked})
 
     @classmethod
     def from_record(cls, record: RecordDict, arrays: bool = True) -> "Envelope":
-        found = record.array_records["arrays"].items() if arrays else ()
-        head = cast(str, record.config_records["head"]["json"])
-        return cls._unflatten(head, {name: array.numpy() for name, array in found})
+        head, stacked = record["head"], record["arrays"]
+        if not (isinstance(head, ConfigRecord) and isinstance(stacked, ArrayRecord)):
+            raise TypeError("the record is no envelope")
+        found = {name: from_flower(array) for name, array in stacked.items()} if arrays else {}
+        return cls._unflatten(cast(str, head["json"]), found)
 
     def to_bytes(self) -> bytes:
         head, arrays = self._flatten()

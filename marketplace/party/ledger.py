@@ -1,6 +1,8 @@
 """The owner's records: what left the machine, the privacy spent, and what must be reused."""
 
 import hashlib
+import json
+import os
 import secrets
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -10,10 +12,18 @@ from typing import Any
 
 from marketplace.config.settings import ReleaseSettings
 from marketplace.database import connect, transaction
-from marketplace.errors import broken
+from marketplace.errors import InputError, broken
 from marketplace.party.policy import Policy
 
 LEDGER_FILE = "ledger.db"
+# One line of JSON for each message. A commit in SQLite would take longer than a round of training.
+# Format 1 kept these entries in the table `sent`, which is still read.
+LOG_FILE = "sent.jsonl"
+_LOG_FORMAT = 2
+_FIELDS = ("time", "study", "kind", "size", "sha256")
+# Entries of the rounds survive the process at once, and a power cut once the system has written
+# them, or the next entry of another kind has. Every other entry is on the disk before it is sent.
+_ROUNDS = ("train", "sums")
 _TABLES = (
     "CREATE TABLE sent (time TEXT, study TEXT, kind TEXT, size INTEGER, sha256 TEXT)",
     "CREATE TABLE kept (key TEXT PRIMARY KEY, content BLOB)",
@@ -30,8 +40,11 @@ class Ledger:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._db = connect(folder / LEDGER_FILE, _TABLES, version=1)
         self.secret = self.once("secret", lambda: secrets.token_bytes(32))
+        self._log_path = folder / LOG_FILE
+        self._log: int | None = None  # opened by the first entry, so that a reader writes nothing
 
     def close(self) -> None:
+        self._end_log()
         self._db.close()
 
     def transaction(self) -> AbstractContextManager[None]:
@@ -74,8 +87,34 @@ class Ledger:
 
     def log(self, study: str, kind: str, content: bytes) -> None:
         row = _now(), study, kind, len(content), hashlib.sha256(content).hexdigest()
-        self._db.execute("INSERT INTO sent VALUES (?, ?, ?, ?, ?)", row)
+        line = json.dumps({"format": _LOG_FORMAT, **dict(zip(_FIELDS, row, strict=True))}) + "\n"
+        if self._log is None:
+            self._log = os.open(self._log_path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o644)
+            size = os.fstat(self._log).st_size
+            if size and os.pread(self._log, 1, size - 1) != b"\n":  # A crash cut the last line.
+                line = "\n" + line
+        if os.write(self._log, line.encode()) < len(line):
+            self._end_log()
+            raise OSError(f"{self._log_path} could not take a whole entry; is the disk full?")
+        if kind not in _ROUNDS:
+            os.fsync(self._log)
+
+    def _end_log(self) -> None:
+        if self._log is not None:
+            os.close(self._log)
+            self._log = None
 
     def sent(self) -> list[dict[str, Any]]:
-        cursor = self._db.execute("SELECT * FROM sent ORDER BY rowid")
-        return [dict(zip((c[0] for c in cursor.description), row, strict=True)) for row in cursor]
+        """Every entry, oldest first. A line that was cut short stands for no message that left."""
+        rows = self._db.execute("SELECT * FROM sent ORDER BY rowid")
+        entries = [dict(zip(_FIELDS, row, strict=True)) for row in rows]
+        lines = self._log_path.read_bytes().splitlines() if self._log_path.exists() else []
+        for line in lines:
+            try:
+                entry = json.loads(line)
+            except ValueError:
+                continue
+            if not isinstance(entry, dict) or entry.get("format") != _LOG_FORMAT:
+                raise InputError(f"{self._log_path} has an entry that is not of format 2")
+            entries.append({name: entry.get(name) for name in _FIELDS})
+        return entries

@@ -16,13 +16,13 @@ ANY = "*"
 
 
 class Policy(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1  # Format 2 adds `min_bin`.
     releases: list[str] = ["groups", "dp"]
     min_group: int = Field(10, ge=2)
     max_epsilon: NonNegativeFloat = 8.0
     max_delta: NonNegativeFloat = 1e-4
     min_rows: PositiveInt = 10
-    min_bin: PositiveInt = 5
+    min_bin: PositiveInt = 5  # rows in one bin of a histogram
     max_rows: PositiveInt | None = None
     models: list[str] = ["linear", "mlp", "cnn", "resnet18"]
     encoders: list[str] = []
@@ -43,7 +43,10 @@ class Policy(Frozen):
 
     def check_model(self, model: ModelSettings) -> None:
         if not {model.target or model.name, ANY} & set(self.models):
-            raise broken("models", f"{model.target or model.name} is not among {self.models}")
+            cure = "choose another model=, or ask the owner to add it to that list"
+            raise broken(
+                "models", f"{model.target or model.name} is not among {self.models}; {cure}"
+            )
 
     def check_encoder(self, encoder: str | None) -> None:
         if encoder is not None and not {encoder, ANY} & set(self.encoders):
@@ -54,6 +57,11 @@ class Policy(Frozen):
             raise broken("min_rows", f"a training needs at least {self.min_rows} rows, not {rows}")
         if self.max_rows is not None and rows > self.max_rows:
             raise broken("max_rows", f"at most {self.max_rows} rows are for sale, not {rows}")
+
+
+def kit_policy() -> Policy:
+    """What a new kit starts with. A file that lists no models allows only the networks."""
+    return Policy(format=2, models=[*Policy().models, "trees"])
 
 
 def local_policy(path: Path | None, reading: ReadOptions) -> Policy:

@@ -11,6 +11,7 @@ _STRATEGIES = {
     "scaffold": "SCAFFOLD",
     "fednova": "FedNova",
     "custom": "Your own strategy",
+    "trees": "Boosted trees",
 }
 
 

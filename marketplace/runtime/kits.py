@@ -12,7 +12,7 @@ from pydantic import Field
 
 from marketplace.errors import InputError
 from marketplace.files import file_name, read_model, write_model, write_whole
-from marketplace.party.policy import Policy
+from marketplace.party.policy import Policy, kit_policy
 from marketplace.records import Frozen, Member, Role
 from marketplace.runtime import keys
 from marketplace.schema import fold
@@ -114,7 +114,7 @@ def provision(
         kit = Kit(out / file_name(name))
         _lay_out(kit, Identity(name=name, role=role, address=fixed), host)
         write_whole(kit.config / "ca.crt", (platform.config / "ca.crt").read_bytes())
-        write_model(kit.config / "policy.yaml", Policy())
+        write_model(kit.config / "policy.yaml", kit_policy())
         key = key or keys.read_public_key(keys.make_node_key(kit.config))
         members[name] = Member(name=name, role=role, key=key)
     roster = Members(members=list(members.values()), revoked=revoked)

@@ -1,0 +1,16 @@
+format: 2
+releases:
+- groups
+- dp
+min_group: 10
+max_epsilon: 8.0
+max_delta: 0.0001
+min_rows: 10
+min_bin: 5
+models:
+- linear
+- mlp
+- cnn
+- resnet18
+- trees
+encoders: []

@@ -10,7 +10,7 @@ $(INSTALLED): pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet -c requirements.lock uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-		-c requirements.lock -e '.[dev,encoders]'
+		-c requirements.lock -e '.[bench,dev,encoders]'
 	touch $@
 
 demo: $(INSTALLED)

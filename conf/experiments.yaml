@@ -8,5 +8,6 @@ defaults:
 name: null
 out: results
 cifar10: null  # a folder with train/CLASS and test/CLASS; torchvision downloads it otherwise
+tables: null   # a folder of tables with the columns source and label
 cases: []      # what to run on: data sets, markets or measurements, by the experiment
 study: []

@@ -9,7 +9,7 @@ from marketplace.config.compose import choices, composed, validated
 from marketplace.errors import InputError
 from marketplace.experiments.experiment import Experiment
 
-_OWN = ("preset", "out", "cifar10", "cases", "seeds", "mixtures", "scale")
+_OWN = ("preset", "out", "cifar10", "tables", "cases", "seeds", "mixtures", "scale")
 _EXPERIMENTS = {
     "fig1": "prediction:persistence",
     "fig3": "tracking:combined_against_aggregated",

@@ -26,7 +26,8 @@ CONF = next(p for p in (_PACKAGE.parent / "conf", _PACKAGE / "conf") if (p / "se
 GROUPS = ("market", "features", "model", "strategy", "release", "selector", "runtime")
 # Their values are taken as typed. Hydra's grammar would choke on spaces, brackets or accents.
 _TEXT = ("out", "market.path", "market.root", "runtime.state", "runtime.kit", "features.encoder",
-         "market.by", "market.buyer", "data.label", "data.sheet", "cifar10")  # fmt: skip
+         "market.by", "market.buyer", "data.label", "data.sheet", "cifar10",
+         "tables")  # fmt: skip
 
 
 def choices(group: str) -> list[str]:

@@ -28,6 +28,7 @@ class Experiment(Frozen):
     preset: str
     out: Path
     cifar10: Path | None
+    tables: Path | None = None
     cases: list[str]
     seeds: list[int] = Field(min_length=1)
     mixtures: int = Field(ge=6)

@@ -32,7 +32,6 @@ class Services:
     ) -> Service:
         environment: dict[str, str | Path] = {
             "FLWR_HOME": self.scratch / label,
-            "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.2",
             **extra,
         }
         compiled = getattr(find_spec("flwr"), "cached", None) or ""

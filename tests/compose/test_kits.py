@@ -67,7 +67,7 @@ def test_a_seller_with_its_own_key_joins_and_the_answer_is_the_embedded_one(fede
     federation.provision("--seller", f"late={tmp_path}/own/node.pub")
     shutil.copyfile(tmp_path / "own/node.key", federation.kits / "late/config/node.key")
     federation.join("late")
-    federation.study("run", *STUDY, "out=after")
+    assert "slower messages" not in federation.study("run", *STUDY, "out=after").stderr
     rows = federation.rows
     market = write_market(tmp_path / "m", {n: rows[n] for n in ("a", "late")}, rows["buyer"])
     assert answer(federation.result("after")) == answer(api.run(*on(market), *STUDY).model_dump())

@@ -7,7 +7,7 @@ import pytest
 
 from marketplace import api
 from tests.compose.conftest import IMAGE, Project
-from tests.helpers import ROOT, answer, result_in, rounds_done, shell, wait_for
+from tests.helpers import FEDMARKET, ROOT, answer, result_in, rounds_done, shell, wait_for
 
 pytestmark = pytest.mark.compose
 STUDY = ["trials=2", "training.rounds=1", "budget=300"]
@@ -41,9 +41,16 @@ def finished(stack, container):
     )
 
 
+def replies(printed, kind):
+    """How many replies of a kind a party's log holds, for its last study."""
+    log = json.loads(printed)["sent"]
+    return sum(row["kind"] == kind and row["study"] == log[-1]["study"] for row in log)
+
+
 def test_up_gives_the_embedded_answer(stack):
     finished(stack, stack.container("study"))
     assert answer(result_in(stack.results / "first")) == answer(api.run(*STUDY).model_dump())
+    assert "slower messages" not in shell("docker", "logs", stack.container("study")).stderr
     assert (stack.results / "first" / "report.html").stat().st_size > 10_000
 
 
@@ -114,12 +121,13 @@ def test_an_unregistered_key_is_turned_away(stack):
 
 
 def test_a_study_survives_every_fault(stack):
-    study, out = ["trials=2", "training.rounds=4", "strategy=scaffold"], stack.results / "faults"
+    # A round takes a small part of a second, so there are enough for each fault to fall among them.
+    study, out = ["trials=2", "training.rounds=300", "strategy=scaffold"], stack.results / "faults"
+    study += ["model=linear", "training.epochs=1"]
     runner = stack("run", "--detach", "--no-deps", "study", *study, "out=faults").stdout.strip()
 
     def after(stage, number):
         wait_for(lambda: rounds_done(out, stage) >= number, f"round {number} of {stage}", 900)
-        time.sleep(2)  # so that the next request is on its way
 
     def kill(service):
         shell("docker", "kill", stack.container(service))
@@ -128,26 +136,30 @@ def test_a_study_survives_every_fault(stack):
 
     def sent(party, kind):
         command = "docker", "exec", stack.container(f"{party}-worker"), "fedmarket", "log"
-        log = json.loads(shell(*command, "/state", "--json").stdout)["sent"]
-        return sum(row["kind"] == kind and row["study"] == log[-1]["study"] for row in log)
+        return replies(shell(*command, "/state", "--json").stdout, kind)
+
+    def progressed(stage):
+        after(stage, rounds_done(out, stage) + 10)
 
     after("wave/1", 1)
     kill("a-node")
-    after("wave/1", 2)
+    progressed("wave/1")
     kill("b-worker")
-    after("wave/1", 3)
+    progressed("wave/1")
     cable = f"{stack.name}_c", stack.container("c-node")
     shell("docker", "network", "disconnect", *cable)
     time.sleep(30)
+    assert rounds_done(out, "wave/1") < 300
     shell("docker", "network", "connect", *cable)
     after("formal", 1)
     kill("superlink")
-    after("formal", 3)
-    before = sent("a", "train")
+    progressed("formal")
     assert "killed" in shell("docker", "exec", runner, "python", "-c", KILL).stdout
     finished(stack, runner)
 
-    assert answer(result_in(out)) == answer(api.run(*study).model_dump())
-    assert shell("docker", "logs", runner).stderr.count("resuming from the store") == 2
+    assert answer(result_in(out)) == answer(api.run(*study, out="embedded").model_dump())
+    printed = shell("docker", "logs", runner).stderr
+    assert printed.count("resuming from the store") == 2 and "slower messages" not in printed
     assert sent("buyer", "evaluate") == 1  # no trial was scored twice
-    assert sent("a", "train") - before <= 2  # round 4, and at most once more
+    needed = replies(shell(*FEDMARKET, "log", "embedded/parties/a", "--json").stdout, "train")
+    assert needed <= sent("a", "train") <= needed + 3  # Three of the faults can repeat one round.

@@ -80,6 +80,8 @@ class Site:
         self.flower = Flower(self._work)
         self.start()
         stack.callback(self.stop)
+        for thread in self.flower.threads.values():
+            stack.callback(thread.shutdown)
 
     def _work(self, content):
         self.asked.append(request := Envelope.from_bytes(content))

@@ -105,6 +105,7 @@ def _exchange(settings: Settings) -> Row:
         "baseline (s)": f"{baseline:.3g}",
         "ratio": f"{baseline / ours:.0f} times faster",
         "bar": f"{_FASTER} times: {'met' if baseline >= _FASTER * ours else 'missed'}",
+        "answer": "",
     }
 
 

@@ -21,13 +21,13 @@ SILENCE = 30.0  # seconds without a call from one end, after which the stream is
 TIMEOUT = 20.0  # seconds without a byte, after which a connection counts as lost
 
 LARGEST_OBJECT = 16 << 20  # bytes of one Flower object, and so of the text of any reply
-PIECE = 1 << 16  # bytes
+PIECE = 1 << 18  # bytes
 
 
 def post(
     client: httpx.Client, path: str, headers: Mapping[str, str], content: bytes
 ) -> httpx.Response:
-    """Send in pieces, since httpcore copies all that is left of a piece after each TLS record."""
+    """Send in pieces, because the timeout applies to each write, and a link may be slow."""
 
     def pieces() -> Iterator[bytes]:
         return (content[start : start + PIECE] for start in range(0, len(content), PIECE))

@@ -16,7 +16,9 @@ _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 def bypass(*hosts: str) -> dict[str, str]:
     """The variables that add loopback and `hosts` to the user's own exceptions."""
     own = [host for name in _EXCEPTIONS for host in os.environ.get(name, "").split(",")]
-    listed = ",".join(dict.fromkeys(filter(None, [*own, *_LOOPBACK, *hosts])))
+    listed = (
+        "*" if "*" in own else ",".join(dict.fromkeys(filter(None, [*own, *_LOOPBACK, *hosts])))
+    )
     # Without socksio, a SOCKS proxy stops httpx from making any client, even one for loopback.
     unusable = [
         name

@@ -29,6 +29,16 @@ def test_the_time_left_counts_only_the_rounds_since_a_study_resumed():
     assert logged(rounds(1, first=500))[1] == "  515 of 600 done; about 85 s left"
 
 
+def test_an_outage_does_not_count_towards_the_time_left():
+    events = [(now + 60 * (event.done > 10), event) for now, event in rounds(0.1)]
+    assert logged(events)[1] == "  11 of 600 done; about 59 s left"
+
+
+def test_a_stage_that_is_taken_up_again_is_named_again():
+    events = [*rounds(0.01)[:9], (1, Event(text="Releases", total=3)), *rounds(0.01, first=8)]
+    assert logged(events) == ["Wave 1", "Releases", "Wave 1"]
+
+
 def test_a_log_names_who_is_waited_for_and_repeats_every_notice():
     stalled = Event(text="Wave 1", done=1, total=9, slow="waited 20 s for 'b'")
     events = [rounds(1, total=9)[0], (20, stalled), (21, stalled), *[(22, Event(text="Hm"))] * 2]

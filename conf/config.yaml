@@ -3,7 +3,7 @@ defaults:
   - market: demo
   - features: pixels
   - model: mlp
-  - strategy: fedprox
+  - strategy: scaffold_m
   - release: groups
   - selector: guarded
   - runtime: embedded
@@ -27,12 +27,16 @@ release:
   power: 2  # 2 for W2, 1 for W1
 
 training:
-  rounds: 15
-  epochs: null  # passes over the purchase in each round; 2 to 10 by its size otherwise
-  batch_size: 32
-  lr: null      # 0.05 for classification, less for regression
+  rounds: null  # 45 for linear and mlp, 150 for other networks; 15 if epochs is set
+  epochs: null  # passes over the purchase in each round; otherwise 2 to 10 by its size, times effort
+  effort: null  # 15 / rounds; 1 if rounds is set
+  batch_size: null  # 32 to 128 by the data; 32 if rounds, epochs or lr is set
+  lr: null      # 0.05 or 0.1 for classification, less for regression
+  schedule: null  # linear, which lowers the rate towards zero; constant if lr is set
   momentum: 0.0
   weight_decay: 0.0
+  fix_statistics: 0.25  # the share of the rounds after which BatchNorm's statistics stay fixed
+  send_frozen: false
 
 data:
   label: null   # the label column; "label" otherwise

@@ -15,6 +15,7 @@ from marketplace.federation.messages import (
     Train,
     Trained,
 )
+from marketplace.federation.precision import narrow, widen
 from marketplace.files import write_whole
 from marketplace.learning.learners import LocalRound, draw_batches
 from marketplace.learning.summing import SummingLearner
@@ -72,6 +73,8 @@ class Seller(Worker):
         for job in jobs:
             self.policy.check_rows(job.rows)
         learner = self.learner(agreement)
+        half = any(array.dtype == np.uint16 for array in arrays.values())
+        arrays = {name: widen(array, learner.trainable) for name, array in arrays.items()}
         start = stacked(arrays, "weights", learner.size, len(jobs))
         corrections = None
         if "corrections" in arrays:
@@ -89,6 +92,7 @@ class Seller(Worker):
                 mu=request.mu,
                 correction=None if corrections is None else corrections[number],
                 seed=job.order_seed,
+                fixed=request.fixed,
             )
             for number, job in enumerate(jobs)
         ]
@@ -99,4 +103,6 @@ class Seller(Worker):
             rows=[job.rows for job in jobs],
             losses=[max(loss, 0) if ok else None for loss, ok in zip(losses, sound, strict=True)],
         )
+        if half:
+            return Payload.of(reply, changes=narrow(weights - start, learner.trainable))
         return Payload.of(reply, weights=weights)

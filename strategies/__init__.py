@@ -5,5 +5,15 @@ from strategies.fedavg import FedAvg
 from strategies.fednova import FedNova
 from strategies.fedprox import FedProx
 from strategies.scaffold import Scaffold
+from strategies.scaffold_m import ScaffoldM
 
-__all__ = ["Course", "FedAvg", "FedNova", "FedProx", "MarketStrategy", "Round", "Scaffold"]
+__all__ = [
+    "Course",
+    "FedAvg",
+    "FedNova",
+    "FedProx",
+    "MarketStrategy",
+    "Round",
+    "Scaffold",
+    "ScaffoldM",
+]

@@ -1,4 +1,4 @@
-"""What the four strategies share: who is asked for what, and the checks on their replies."""
+"""What all strategies share: who is asked for what, and the checks on their replies."""
 
 import logging
 from abc import abstractmethod
@@ -24,9 +24,11 @@ from marketplace.federation.messages import (
     Train,
     Trained,
 )
+from marketplace.federation.precision import narrow, widen
 from marketplace.federation.replies import open_reply, read_array, read_body, refuse
 from marketplace.learning.metrics import get_metric
 from marketplace.seeds import derive
+from strategies.schedule import Schedule
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ class MarketStrategy(Strategy):
     """
 
     mu = 0.0
+    half = False  # whether the trainable numbers travel in 16 bits
+    schedule = Schedule()  # It sets `agreement.sgd.lr` anew for each round.
 
     def __init__(
         self,
@@ -106,16 +110,18 @@ class MarketStrategy(Strategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         self._weights, self._asked = arrays["weights"].numpy(), {}
-        messages = []
+        if self.schedule.rates:
+            sgd = self.agreement.sgd.model_copy(update={"lr": self.schedule.rate(server_round)})
+            self.agreement = self.agreement.model_copy(update={"sgd": sgd})
+        messages, fixed = [], self.schedule.fixes_statistics(server_round)
         for seller in sorted({seller for course in self.courses for seller in course.rows}):
             if models := self._models_at(seller):
                 jobs = [self.courses[model].job(seller, server_round) for model in models]
-                request = Payload.of(
-                    Train(agreement=self.agreement, jobs=jobs, mu=self.mu),
-                    weights=self._weights[models],
-                    **self.corrections(seller, models),
-                )
-                messages.append(self._message(seller, request, "train"))
+                body = Train(agreement=self.agreement, jobs=jobs, mu=self.mu, fixed=fixed)
+                sent = {"weights": self._weights[models], **self.corrections(seller, models)}
+                if self.half:
+                    sent = {name: narrow(rows, self.trainable) for name, rows in sent.items()}
+                messages.append(self._message(seller, Payload.of(body, **sent), "train"))
         return messages
 
     def aggregate_train(
@@ -125,7 +131,7 @@ class MarketStrategy(Strategy):
         for seller, payload in self._open(replies):
             models = self._models_at(seller)
             body = read_body(seller, payload, Trained)
-            local = read_array(seller, payload, "weights", (len(models), self._weights.shape[1]))
+            local = self._read_weights(seller, payload, models)
             if body.rows != [self.courses[model].rows[seller] for model in models]:
                 raise refuse(seller, "it trained on other numbers of rows than it was asked to")
             if len(body.losses) != len(models):
@@ -156,6 +162,16 @@ class MarketStrategy(Strategy):
         diverged = np.isnan(self.state["losses"])
         self.scores = [None if lost else s for s, lost in zip(scores, diverged, strict=True)]
         return MetricRecord({"score": [s.value if s else float("nan") for s in self.scores]})
+
+    def _read_weights(self, seller: str, payload: Payload, models: list[int]) -> np.ndarray:
+        """The seller's new weights (models, size). In 16 bits it sends their change instead."""
+        shape = len(models), self._weights.shape[1]
+        if not self.half:
+            return read_array(seller, payload, "weights", shape)
+        wide = {name: widen(words, self.trainable) for name, words in payload.arrays.items()}
+        changes = read_array(seller, Payload(payload.body, wide), "changes", shape)
+        with np.errstate(over="ignore"):
+            return self._weights[models] + changes
 
     def _merge(
         self, model: int, sellers: list[str], local: np.ndarray

@@ -2,8 +2,11 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import nn
+
+_OWN = np.random.default_rng(0)  # No seed of a study reaches it, so each copy of a model differs.
 
 
 class Normed(nn.Sequential):
@@ -31,3 +34,35 @@ class Looped(nn.Sequential):
 class Misfit(nn.Linear):
     def __init__(self, shape, outputs):
         super().__init__(shape[0], outputs + 1)
+
+
+class Lifted(nn.Module):
+    """A fixed random layer, as a parameter or a buffer, under a small head that is trained."""
+
+    def __init__(self, shape, outputs, buffer=False, seeded=True):
+        super().__init__()
+        draws = torch.randn(shape[0], 20_000) if seeded else torch.tensor(_OWN.normal(size=(12, 9)))
+        if buffer:
+            self.register_buffer("lift", draws.float())
+        else:
+            self.lift = nn.Parameter(draws.float(), requires_grad=False)
+        self.head = nn.Linear(9, outputs)
+
+    def forward(self, x):
+        return self.head(x @ self.lift[:, :9] / 3)
+
+
+class Counting(nn.Linear):
+    """It counts its steps by rebinding a buffer, and writes to another only from the fifth on."""
+
+    def __init__(self, shape, outputs):
+        super().__init__(shape[0], outputs)
+        self.register_buffer("steps", torch.zeros(()))
+        self.register_buffer("late", torch.zeros(()))
+
+    def forward(self, x):
+        if self.training:
+            self.steps = self.steps + 1
+            if self.steps >= 5:
+                self.late += 1
+        return super().forward(x)

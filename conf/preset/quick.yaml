@@ -4,4 +4,10 @@ preset: quick
 seeds: [0, 1, 2]
 mixtures: 30
 scale: 0.25
-training: [model=mlp, model.hidden=32, training.rounds=15, training.epochs=2]
+training:
+  - strategy=fedprox
+  - model=mlp
+  - model.hidden=32
+  - training.rounds=15
+  - training.epochs=2
+  - training.schedule=constant

@@ -56,6 +56,8 @@ def _split(
     keys = {override.partition("=")[0] for override in rest}
     if literals.get("market.path") and "market" not in keys and "runtime=remote" not in rest:
         rest.insert(0, "market=table" if "market.by" in literals else "market=folder")
+    if "strategy.mu" in {key.lstrip("+") for key in (*keys, *literals)} and "strategy" not in keys:
+        rest.insert(0, "strategy=fedprox")
     return rest, literals
 
 

@@ -13,6 +13,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -24,7 +25,11 @@ DatasetName = Literal[
     "digits", "fashion", "mnist", "mnist5k", "cifar10", "diabetes", "breast_cancer"
 ]
 PILOT = 1_000  # rows, where the setting is left open
-STRATEGIES = ("fedavg", "fedprox", "scaffold", "fednova")
+BATCH_SIZE = 32
+STRATEGIES = ("fedavg", "fedprox", "scaffold", "fednova")  # the paper's, which `auto` compares
+# A training has short rounds unless the user shapes them. All kinds pass over as many rows. Sellers
+# drift apart faster in deep networks, which need more rounds to come near the pooled model.
+_LONG_ROUNDS, _DENSE_ROUNDS, _DEEP_ROUNDS = 15, 45, 150
 NETWORKS = ("linear", "mlp", "cnn", "resnet18", "custom")
 
 
@@ -124,8 +129,10 @@ class ModelSettings(Frozen):
 
 
 class StrategySettings(Frozen):
-    name: Literal["fedavg", "fedprox", "scaffold", "fednova", "auto", "custom"]
+    name: Literal["fedavg", "fedprox", "scaffold", "scaffold_m", "fednova", "auto", "custom"]
     mu: NonNegativeFloat = 0.0
+    momentum: float = Field(0.0, ge=0, lt=1)
+    half: bool = False
     target: str | None = Field(None, alias="_target_")
     args: dict[str, Any] = Field(default_factory=dict)
 
@@ -143,10 +150,14 @@ class StrategySettings(Frozen):
 class TrainingSettings(Frozen):
     rounds: PositiveInt
     epochs: PositiveFloat | None
-    batch_size: int = Field(ge=2, le=65_536)
+    batch_size: int | None = Field(ge=2, le=65_536)
     lr: PositiveFloat | None
     momentum: float = Field(ge=0, lt=1)
     weight_decay: NonNegativeFloat
+    effort: PositiveFloat = 1.0
+    schedule: Literal["constant", "linear"] = "constant"
+    fix_statistics: float = Field(1.0, ge=0, le=1)
+    send_frozen: bool = True
 
 
 class ReleaseSettings(Frozen):
@@ -202,6 +213,27 @@ class Settings(Frozen):
     seed: int
     out: Path | None
     typed: list[str] = Field(default_factory=list)  # the keys that the user set; see identity.py
+
+    @field_validator("training", mode="before")
+    @classmethod
+    def _fill_in(cls, given: Any, info: ValidationInfo) -> Any:
+        """Give values to the settings left at null, so that a study stores what they came to."""
+        if not isinstance(given, dict):
+            return given
+        short = given.get("rounds") is None and given.get("epochs") is None
+        own_rate, dense = (
+            given.get("lr") is not None,
+            getattr(info.data.get("model"), "dense", True),
+        )
+        rounds = (_DENSE_ROUNDS if dense else _DEEP_ROUNDS) if short else _LONG_ROUNDS
+        usual = {
+            "rounds": rounds,
+            "effort": _LONG_ROUNDS / rounds,
+            "schedule": "constant" if own_rate else "linear",
+            # Otherwise the handshake chooses the batch and the rate together, from the data.
+            "batch_size": BATCH_SIZE if own_rate or not short else None,
+        }
+        return given | {key: value for key, value in usual.items() if given.get(key, 0) is None}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,6 +1,7 @@
 """Trains many models side by side: one message to each party for each round of them all."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -9,13 +10,16 @@ from typing import Any, Protocol
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message
 
+from marketplace.errors import InputError
 from marketplace.events import Event
 from marketplace.federation.dispatcher import Dispatcher
 from marketplace.federation.messages import Arrays, Score
 from marketplace.selection.trial import Trial
-from strategies import MarketStrategy
+from strategies import MarketStrategy, Scaffold
 
 _ROUND_BYTES = 512 << 20  # of all parties' messages in one round, which the platform holds at once
+# A checkpoint of more than a megabyte can take as long as a round, so it waits this many seconds.
+_SMALL_CHECKPOINT, _CHECKPOINT_SECONDS = 1 << 20, 2.0
 
 
 class Checkpoints(Protocol):
@@ -55,7 +59,8 @@ class BatchedTrainer:
         Training goes on from the last round stored under `key`. A wave that is too large for one
         message is trained in parts.
         """
-        each = self.start.nbytes * (2 if any(t.strategy == "scaffold" for t in trials) else 1)
+        corrected = any(isinstance(self.strategy_for([trial]), Scaffold) for trial in trials)
+        each = self.start.nbytes * (2 if corrected else 1)
         pending = [n for n in range(len(trials)) if self.store.get(f"{key}/{n}") is None]
         sizes = each, self.message_bytes, len(self.dispatcher.nodes)
         for label, part in split_wave(title, pending, *sizes):
@@ -67,12 +72,15 @@ class BatchedTrainer:
 
     def _train_part(self, key: str, title: str, trials: dict[int, Trial], scored: bool) -> None:
         checkpoint, rounds = f"{key}/rounds/{min(trials)}-{max(trials)}", self.rounds
-        batches = self._restore(checkpoint, trials)
+        batches, due = self._restore(checkpoint, trials), time.monotonic() + _CHECKPOINT_SECONDS
         for done in range(self.store.get(checkpoint) or 0, rounds):
             self.dispatcher.watch(Event(text=title, done=done, total=rounds))
             for batch, replies in self._exchange(batches, "configure_train", done + 1):
                 batch.weights = batch.strategy.aggregate_train(done + 1, replies)[0]
-            self.store.put(checkpoint, done + 1, _snapshot(batches), exchanges=done + 1)
+            size = sum(b.weights.count_bytes() + _state_bytes(b.strategy) for b in batches.values())
+            if size <= _SMALL_CHECKPOINT or time.monotonic() > due:
+                self.store.put(checkpoint, done + 1, _snapshot(batches), exchanges=done + 1)
+                due = time.monotonic() + _CHECKPOINT_SECONDS
         if scored:
             for batch, replies in self._exchange(batches, "configure_evaluate", rounds):
                 batch.strategy.aggregate_evaluate(rounds, replies)
@@ -146,6 +154,12 @@ def finished_trial(store: Checkpoints, key: str, trial: Trial) -> Trial:
     if score := body["score"]:
         trial = replace(trial, score=score["value"], error=score["error"])
     return replace(trial, loss=body["loss"], weights=weights)
+
+
+def _state_bytes(strategy: MarketStrategy) -> int:
+    if "weights" in strategy.state:
+        raise InputError(f"{type(strategy).__name__} may not use the key 'weights' in its state")
+    return sum(np.asarray(array).nbytes for array in strategy.state.values())
 
 
 def _snapshot(batches: dict[str, _Batch]) -> Arrays:

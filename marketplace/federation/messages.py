@@ -52,6 +52,8 @@ class Agreement(Frozen):
     model: ModelSettings
     sgd: Sgd
     metric: str
+    # The digest of the model's frozen part, if all parties hold it and it does not travel.
+    frozen: str | None = Field(None, exclude_if=lambda digest: digest is None)
 
 
 class Hello(Frozen):
@@ -117,6 +119,17 @@ class ReleaseRequest(Frozen):
     described: Describe  # what the same study asked before; under dp they share one epsilon
 
 
+class Compare(Frozen):
+    """Asks whether the party's own copy of the model has the agreement's frozen part."""
+
+    kind: Literal["compare"] = "compare"
+    agreement: Agreement
+
+
+class Compared(Frozen):
+    same: bool
+
+
 class Sample(Frozen):
     """The rows of one model at one seller. The seller draws them; no index is ever sent."""
 
@@ -133,16 +146,23 @@ class Job(Sample):
 
 
 class Train(Frozen):
-    """Sent with `weights` (jobs, size), and under SCAFFOLD with `corrections`."""
+    """Sent with `weights` (jobs, size), and under SCAFFOLD with `corrections`.
+
+    Both are float32, or packed by `precision.narrow`.
+    """
 
     kind: Literal["train"] = "train"
     agreement: Agreement
     jobs: list[Job] = Field(min_length=1)
     mu: NonNegativeFloat = 0.0
+    fixed: bool = False  # whether BatchNorm uses its stored statistics, and leaves them as they are
 
 
 class Trained(Frozen):
-    """Sent with `weights`. A job that diverged has no loss, and its weights come back unchanged."""
+    """Sent with the new `weights`, or with their packed `changes` if they came packed.
+
+    A job that diverged has no loss, and its weights come back unchanged.
+    """
 
     rows: list[PositiveInt]
     losses: list[NonNegativeFloat | None]
@@ -222,6 +242,15 @@ class Done(Frozen):
 
 
 Request = Annotated[
-    Hello | Describe | ReleaseRequest | Train | Sum | Evaluate | Deliver | Appraise | Settle,
+    Hello
+    | Describe
+    | ReleaseRequest
+    | Compare
+    | Train
+    | Sum
+    | Evaluate
+    | Deliver
+    | Appraise
+    | Settle,
     Field(discriminator="kind"),
 ]

@@ -3,6 +3,7 @@
 import hmac
 import logging
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from marketplace.federation.envelope import Envelope
 from marketplace.federation.messages import (
     Agreement,
     Arrays,
+    Compare,
+    Compared,
     Describe,
     Header,
     Hello,
@@ -24,7 +27,7 @@ from marketplace.federation.messages import (
     Request,
     Terms,
 )
-from marketplace.learning.learners import Learner, get_learner
+from marketplace.learning.learners import FrozenMismatchError, Learner, agreed_learner
 from marketplace.party.ledger import Ledger
 from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
@@ -44,7 +47,7 @@ class Worker(ABC):
         self.offered = self.offer(self.data.order(name))
         self.ledger = Ledger(state)
         self.owner = Owner(self.data, self.offered, policy, self.ledger)
-        self._learner: Learner | None = None
+        self._learner: tuple[object, Learner] | None = None  # after what it was built from
         self._last: tuple[str, str, Envelope] | None = None
 
     @abstractmethod
@@ -107,6 +110,11 @@ class Worker(ABC):
                 measure = self.owner.release(request, self.pilot(request.terms))
                 points = measure.points.astype(np.float32)
                 return Payload("{}", {"points": points, "mass": measure.mass})
+            case Compare():
+                self._learner = None  # The files that the model loads may have changed.
+                with suppress(FrozenMismatchError):
+                    self.learner(request.agreement)
+                return Payload.of(Compared(same=self._learner is not None))
         return self.serve(request, arrays)
 
     def check(self, request: ReleaseRequest) -> None:
@@ -140,10 +148,10 @@ class Worker(ABC):
     def learner(self, agreement: Agreement) -> Learner:
         self.policy.check_model(agreement.model)
         self.policy.check_encoder(agreement.layout.encoder)
-        wanted = agreement.model, agreement.layout
-        if self._learner is None or (self._learner.spec, self._learner.layout) != wanted:
-            self._learner = get_learner(agreement.model)(*wanted)
-        return self._learner
+        wanted = agreement.model, agreement.layout, agreement.frozen
+        if self._learner is None or self._learner[0] != wanted:
+            self._learner = wanted, agreed_learner(agreement)
+        return self._learner[1]
 
     def folder(self, terms: Terms) -> Path:
         """Where the owner finds what a study gave it."""

@@ -8,6 +8,7 @@ from marketplace.wording import money
 _STRATEGIES = {
     "fedavg": "FedAvg",
     "fedprox": "FedProx",
+    "scaffold_m": "SCAFFOLD with momentum",
     "scaffold": "SCAFFOLD",
     "fednova": "FedNova",
     "custom": "Your own strategy",

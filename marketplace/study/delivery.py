@@ -5,7 +5,7 @@ import numpy as np
 from marketplace.errors import MarketError
 from marketplace.federation.messages import Appraise, Deliver, Payload, Settle
 from marketplace.files import write_whole
-from marketplace.learning.learners import get_learner
+from marketplace.learning.learners import agreed_learner
 from marketplace.learning.modelfile import MODEL_FILE, save_model
 from marketplace.records import Frozen
 from marketplace.seeds import derive
@@ -50,8 +50,7 @@ def train_purchase(federation: Federation, market: Handshake, quote: Quote) -> n
 
 def deliver(federation: Federation, market: Handshake, quote: Quote, weights: np.ndarray) -> Result:
     """Save the model in the study's folder, hand it over, and add its score to the quote."""
-    spec, reading = market.agreement.model, market.settings.data.reading()
-    learner = get_learner(spec)(spec, market.agreement.layout)
+    learner, reading = agreed_learner(market.agreement), market.settings.data.reading()
     save_model(market.request.out / MODEL_FILE, learner, weights, reading)
     receipt = _hand_over(federation, market, quote, weights)
     return quote.result.model_copy(update={"achieved": receipt.achieved})

@@ -30,7 +30,7 @@ def collect_releases(federation: Federation, market: Handshake) -> Distances:
     store, order, release = federation.store, market.order, market.settings.release
     if store.get(INTAKE) is None:
         federation.progress(TITLE, 2, 3)
-        store.put(INTAKE, market.record(), _ask(federation, market), exchanges=3)
+        store.put(INTAKE, market.record(), _ask(federation, market), market.exchanges + 1)
     federation.progress(TITLE, 3, 3)
     arrays, everyone = store.arrays(INTAKE), federation.dispatcher.roster.everyone
     *sellers, buyer = (Measure(arrays[f"points/{n}"], arrays[f"mass/{n}"]) for n in everyone)

@@ -21,6 +21,7 @@ from marketplace.federation.replies import read_body, refuse
 from marketplace.learning.learners import get_learner
 from marketplace.learning.metrics import DEFAULT_METRICS, get_metric
 from marketplace.study import schema
+from marketplace.study.frozen import agree_on_frozen
 from marketplace.study.notes import data_notes
 from marketplace.study.order import Order
 from marketplace.study.request import StudyRequest
@@ -41,6 +42,7 @@ class Handshake:
     agreement: Agreement
     release: ReleaseRequest
     notes: list[str]  # about the parties' data
+    exchanges: int = 2  # that it took
 
     @property
     def settings(self) -> Settings:
@@ -145,7 +147,11 @@ def _agree(
     sgd = default_sgd(settings, layout)
     agreement = Agreement(terms=terms, layout=layout, model=settings.model, sgd=sgd, metric=metric)
     release = ReleaseRequest(terms=terms, layout=layout, described=asked)
-    notes = data_notes(settings, headers, profiles, release)
+    notes, exchanges = data_notes(settings, headers, profiles, release), 2
     if hello.model is not None:
         notes += get_learner(hello.model).notes(settings)
-    return Handshake(request, headers, order, agreement, release, notes)
+        if not settings.training.send_frozen:
+            agreement, differences = agree_on_frozen(federation.dispatcher, agreement)
+            notes += differences
+            exchanges += bool(agreement.frozen or differences)
+    return Handshake(request, headers, order, agreement, release, notes, exchanges)

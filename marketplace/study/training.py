@@ -7,29 +7,40 @@ from functools import partial
 
 import numpy as np
 
-from marketplace.config.settings import Settings
+from marketplace.config.settings import BATCH_SIZE, Settings, TrainingSettings
 from marketplace.errors import InputError
 from marketplace.federation.batched import BatchedTrainer
 from marketplace.federation.messages import Agreement, Sgd
 from marketplace.federation.summed import SummedTrainer
-from marketplace.learning.learners import get_learner
+from marketplace.learning.learners import agreed_learner, get_learner, start_seed
 from marketplace.learning.summing import SummingLearner
 from marketplace.plugins import load_class
 from marketplace.schema import Schema
-from marketplace.seeds import derive
 from marketplace.selection.trial import Trial
 from marketplace.study.order import Order
 from marketplace.study.stage import Federation
-from strategies import Course, FedAvg, FedNova, FedProx, MarketStrategy, Scaffold
+from strategies import Course, FedAvg, FedNova, FedProx, MarketStrategy, Scaffold, ScaffoldM
+from strategies.schedule import Schedule
+
+_WIDE = 256  # features, beyond which rows are like images: steep losses, and far apart by class
 
 
 def default_sgd(settings: Settings, layout: Schema) -> Sgd:
-    training, lr = settings.training, 0.05
+    """Fill in the rate and the batch size.
+
+    A dense model's rate starts twice as high if it falls to zero. Wide rows get larger batches,
+    and so fewer steps a round, since SCAFFOLD's correction goes stale once a seller has moved far.
+    """
+    training, width = settings.training, math.prod(layout.input_shape)
+    lr, batch_size, boost = 0.05, BATCH_SIZE, 2 if training.schedule == "linear" else 1
     if layout.task == "regression":  # Squared error diverges where the features move together.
-        lr = min(0.02, 1 / math.prod(layout.input_shape)) if settings.model.dense else 0.005
+        lr = min(0.02 * boost, 1 / width) if settings.model.dense else 0.005
+    elif training.batch_size is None:
+        batch_size = 128 if settings.model.dense and width > _WIDE else 64
+        lr *= boost if settings.model.dense else 1
     return Sgd(
         lr=training.lr or lr * (1 - training.momentum),
-        batch_size=training.batch_size,
+        batch_size=training.batch_size or batch_size,
         momentum=training.momentum,
         weight_decay=training.weight_decay,
     )
@@ -40,7 +51,16 @@ def samples_per_round(settings: Settings, order: Order, budget: float) -> float:
     if settings.training.epochs is not None:
         return settings.training.epochs * budget
     # Two passes; up to ten where two would leave each seller only a few steps.
-    return max(2 * budget, min(10 * budget, max(6_000, 640 * len(order.sellers))))
+    long_round = max(2 * budget, min(10 * budget, max(6_000, 640 * len(order.sellers))))
+    return settings.training.effort * long_round
+
+
+def schedule_of(training: TrainingSettings, lr: float) -> Schedule:
+    """A linear schedule gives round r of R the rate lr * (R + 1 - r) / R."""
+    rounds = training.rounds
+    falling = [lr * (left / rounds) for left in range(rounds, 0, -1)]
+    fixed_after = math.ceil(training.fix_statistics * rounds)
+    return Schedule(falling if training.schedule == "linear" else (), fixed_after)
 
 
 def strategy_names(settings: Settings) -> list[str]:
@@ -64,6 +84,7 @@ def strategies_of(settings: Settings) -> dict[str, Callable[..., MarketStrategy]
         "fedavg": FedAvg,
         "fedprox": partial(FedProx, mu=chosen.mu),
         "scaffold": Scaffold,
+        "scaffold_m": partial(ScaffoldM, momentum=chosen.momentum, half=chosen.half),
         "fednova": FedNova,
     }
     return {name: built_in[name] for name in chosen.candidates}
@@ -86,8 +107,8 @@ def make_trainer(
     federation: Federation, settings: Settings, order: Order, agreement: Agreement
 ) -> BatchedTrainer | SummedTrainer:
     dispatcher, strategies = federation.dispatcher, strategies_of(settings)
-    learner = get_learner(agreement.model)(agreement.model, agreement.layout)
-    seed, message_bytes = derive(settings.seed, "start"), settings.runtime.message_mb * 2**20
+    learner = agreed_learner(agreement)
+    seed, message_bytes = start_seed(agreement), settings.runtime.message_mb * 2**20
     if isinstance(learner, SummingLearner):
         return SummedTrainer(
             dispatcher, federation.store, learner, agreement, order.sellers, seed, message_bytes
@@ -96,7 +117,9 @@ def make_trainer(
     def strategy_for(trials: Sequence[Trial]) -> MarketStrategy:
         courses = [course_of(trial, order, agreement.sgd.batch_size) for trial in trials]
         parties = dispatcher.nodes, dispatcher.roster.buyer
-        return strategies[trials[0].strategy](agreement, courses, *parties, learner.trainable)
+        strategy = strategies[trials[0].strategy](agreement, courses, *parties, learner.trainable)
+        strategy.schedule = schedule_of(settings.training, agreement.sgd.lr)
+        return strategy
 
     return BatchedTrainer(
         dispatcher,

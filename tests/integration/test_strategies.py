@@ -20,7 +20,7 @@ from marketplace.selection.trial import Trial
 from strategies import Course
 from tests.helpers import blobs, on, write_market
 
-ROUNDS, LR, MU = 4, 0.05, 0.3
+ROUNDS, LR, MU, BETA = 4, 0.05, 0.3, 0.6
 TRIALS = [  # In batches of 8, the sellers take 3, 7 and 2 steps in one, and 6 and 2 in the other.
     Trial(np.array([4, 9, 2]) / 15, np.array([40, 90, 20]), "", 90, seed=1),
     Trial(np.array([100, 0, 33]) / 133, np.array([100, 0, 33]), "", 60, seed=2),
@@ -37,7 +37,8 @@ MODELS = {
 
 def opened(market, *overrides):
     training = f"training.rounds={ROUNDS}", f"training.lr={LR}", "training.batch_size=8"
-    return harness([*on(market), "strategy=auto", f"strategy.mu={MU}", *training, *overrides])
+    own = [] if "strategy=scaffold_m" in overrides else ["strategy=auto", f"strategy.mu={MU}"]
+    return harness([*on(market), *own, *training, *overrides])
 
 
 def under(name):
@@ -48,14 +49,14 @@ def trained(bench, name):
     return [trial.weights for trial in bench.trainer.train(name, "", under(name), scored=False)]
 
 
-def reference(bench, name, course, momentum, decay=0.0):
+def reference(bench, name, course, momentum, decay=0.0, falling=False):
     agreement = bench.agreement
     model = nn.Sequential(nn.Linear(12, 5), nn.ReLU(), nn.Linear(5, agreement.layout.outputs))
     x = torch.tensor(bench.trainer.start, dtype=torch.float64)
     p = {s: share / sum(course.shares.values()) for s, share in course.shares.items()}
-    c, c_i = 0 * x, dict.fromkeys(p, 0 * x)
+    c, c_i, v = 0 * x, dict.fromkeys(p, 0 * x), 0 * x
     for number in range(1, ROUNDS + 1):
-        y, a = {}, {}
+        y, a, lr = {}, {}, LR * (ROUNDS + 1 - number) / ROUNDS if falling else LR
         for seller in (w for w in bench.workers if w.name in p):
             s, job = seller.name, course.job(seller.name, number)
             inputs, labels, [rows] = seller.sampler.take(agreement, [job], 300)
@@ -73,14 +74,18 @@ def reference(bench, name, course, momentum, decay=0.0):
                 if name == "fedprox":
                     loss += MU / 2 * ((parameters_to_vector(model.parameters()) - x) ** 2).sum()
                 g = parameters_to_vector(torch.autograd.grad(loss, list(model.parameters())))
-                g = g + decay * y[s] + (c - c_i[s] if name == "scaffold" else 0)
+                g = g + decay * y[s] + (c - c_i[s] if name.startswith("scaffold") else 0)
                 velocity, inertia = momentum * velocity + g, momentum * inertia + 1
-                y[s], a[s] = y[s] - LR * velocity, a[s] + inertia
-        if name == "scaffold":
-            new = {s: c_i[s] - c + (x - y[s]) / (a[s] * LR) for s in p}
+                y[s], a[s] = y[s] - lr * velocity, a[s] + inertia
+        if name.startswith("scaffold"):
+            new = {s: c_i[s] - c + (x - y[s]) / (a[s] * lr) for s in p}
             c, c_i = c + sum(p[s] * (new[s] - c_i[s]) for s in p), new
         if name == "fednova":
             x = x - sum(p[s] * a[s] for s in p) * sum(p[s] * (x - y[s]) / a[s] for s in p)
+        elif name == "scaffold_m":
+            step = sum(p[s] * y[s] for s in p) - x
+            v = BETA * v + step
+            x = x + step + BETA * v
         else:
             x = sum(p[s] * y[s] for s in p)
     return x.numpy()
@@ -98,6 +103,24 @@ def test_each_strategy_follows_its_published_rule(market, model, momentum, decay
                 assert weights == pytest.approx(expected, abs=1e-5), name
     for name in STRATEGIES[1:]:
         assert np.abs(found[name][0] - found["fedavg"][0]).max() > 1e-3
+
+
+def test_each_strategy_follows_its_rule_at_a_falling_rate(market):
+    with opened(market, "model.hidden=5", "training.schedule=linear") as bench:
+        for name in STRATEGIES:
+            expected = reference(bench, name, COURSES[0], 0.0, falling=True)
+            assert trained(bench, name)[0] == pytest.approx(expected, abs=1e-5), name
+
+
+@pytest.mark.parametrize(("half", "least", "most"), [(False, 0, 1e-5), (True, 1e-4, 2e-2)])
+def test_the_default_is_scaffold_with_nesterovs_momentum(market, half, least, most):
+    """In 16 bits the model differs from the exact one by a small share of how far it moved."""
+    own = "strategy=scaffold_m", f"strategy.momentum={BETA}", f"strategy.half={half}"
+    with opened(market, "model.hidden=5", "training.schedule=linear", *own) as bench:
+        for weights, course in zip(trained(bench, "scaffold_m"), COURSES, strict=True):
+            expected = reference(bench, "scaffold_m", course, 0.0, falling=True)
+            moved = np.linalg.norm(expected - bench.trainer.start)
+            assert least <= np.linalg.norm(weights - expected) / moved < most
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -153,6 +176,7 @@ def test_batch_norm_counters_and_a_last_row_work(tmp_path, name):
     own = "model=custom", "model._target_=tests.models.Normed", "+model.args.width=16"
     mixture = {"a": 129, "b": 65}  # each one row more than whole batches
     training = "training.epochs=1", "training.rounds=10", f"strategy={name}"
+    training += ("training.fix_statistics=1",)
     result = api.train(*on(market), *own, *training, mixture=mixture, budget=194, out="out")
     state = load_file("out/model.safetensors")
     assert state["2.num_batches_tracked"].dtype == np.int64

@@ -38,6 +38,7 @@ def compared(work: str, ours: float, baseline: float, agreement: str, agrees: bo
 def _wave(experiment: Experiment, model: str) -> Row:
     rounds, budget = (5, 3000) if model == "mlp" else (2, 1000)
     own = [f"model={model}", f"training.rounds={rounds}", "training.epochs=2", "strategy=fedavg"]
+    own += ["training.schedule=constant"]
     with harness(experiment.overrides("market=skew", "market.dataset=fashion", *own)) as bench:
         trials = bench.trials(generator("wave").dirichlet(np.full(3, 3.0), 16), budget)
         trainer = bench.trainer

@@ -14,9 +14,11 @@ import numpy as np
 import safetensors.numpy
 
 from marketplace.config.settings import ModelSettings, Settings
-from marketplace.federation.messages import Sgd
+from marketplace.errors import RefusalError
+from marketplace.federation.messages import Agreement, Sgd
 from marketplace.plugins import load_plugin
 from marketplace.schema import Schema
+from marketplace.seeds import derive
 
 if TYPE_CHECKING:
     from strategies import MarketStrategy
@@ -33,6 +35,7 @@ class LocalRound:
     mu: float  # FedProx's proximal weight, or 0
     correction: np.ndarray | None  # (trainable,): SCAFFOLD's c - c_i
     seed: int
+    fixed: bool = False  # whether running statistics are used as they are, and not updated
 
 
 class Learner(ABC):
@@ -63,6 +66,13 @@ class Learner(ABC):
         """The weights (size,) before any training."""
         return np.zeros(self.size, dtype=np.float32)
 
+    def hold_frozen(self, seed: int) -> str | None:
+        """Take what training never changes out of the vector, and keep it as `start` makes it.
+
+        Return its digest, or None if the model has no such part.
+        """
+        return None
+
     @abstractmethod
     def local_step(self, x: np.ndarray, y: np.ndarray, job: LocalRound) -> tuple[np.ndarray, float]:
         """A seller's new weights (size,), and its training loss."""
@@ -89,6 +99,25 @@ class Learner(ABC):
 
 def get_learner(spec: ModelSettings) -> type[Learner]:
     return load_plugin(Learner, "model", spec.learner)
+
+
+class FrozenMismatchError(RefusalError):
+    """This machine builds the model with another frozen part than the study agreed on."""
+
+
+def start_seed(agreement: Agreement) -> int:
+    return derive(agreement.terms.seed, "start")
+
+
+def agreed_learner(agreement: Agreement) -> Learner:
+    """The learner whose vectors are the ones that travel under this agreement."""
+    learner = get_learner(agreement.model)(agreement.model, agreement.layout)
+    if agreement.frozen and learner.hold_frozen(start_seed(agreement)) != agreement.frozen:
+        raise FrozenMismatchError(
+            f"the frozen weights of {agreement.model.target} changed since this study began; "
+            "restore them, or choose another out="
+        )
+    return learner
 
 
 def draw_batches(rows: np.ndarray, steps: int, size: int, seed: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.torch
 
 from marketplace.config.settings import ModelSettings
-from marketplace.errors import InputError
+from marketplace.errors import InputError, RefusalError
 from marketplace.learning.learners import Learner, LocalRound
 from marketplace.learning.learners.network.flat import Network
 from marketplace.learning.learners.network.local import train_one
@@ -19,6 +19,7 @@ class NetworkLearner(Learner):
     def __init__(self, spec: ModelSettings, layout: Schema) -> None:
         super().__init__(spec, layout)
         self.network = Network(spec, layout)
+        self._digest: str | None = None
 
     @property
     def size(self) -> int:
@@ -29,7 +30,14 @@ class NetworkLearner(Learner):
         return self.network.trainable
 
     def start(self, seed: int) -> np.ndarray:
-        return Network(self.spec, self.layout, seed).weights()
+        return Network(self.spec, self.layout, seed, self.network.held).weights()
+
+    def hold_frozen(self, seed: int) -> str | None:
+        if self.spec.target is None:  # The built-in networks train all of their weights.
+            return None
+        self.network = Network(self.spec, self.layout, seed, self.network.constants())
+        self._digest = self.network.digest() if self.network.held else None
+        return self._digest
 
     def local_step(self, x: np.ndarray, y: np.ndarray, job: LocalRound) -> tuple[np.ndarray, float]:
         loss = train_one(self.network, *self.network.on_device(x, y), job)
@@ -40,7 +48,13 @@ class NetworkLearner(Learner):
     ) -> tuple[np.ndarray, np.ndarray]:
         if self.spec.dense:
             return train_in_stacks(self.network, *self.network.on_device(x, y), jobs)
-        return super().local_steps(x, y, jobs)
+        found = super().local_steps(x, y, jobs)
+        if self._digest is not None and self.network.digest() != self._digest:
+            raise RefusalError(
+                "training changed a buffer or parameter that seemed frozen; "
+                "set training.send_frozen=true"
+            )
+        return found
 
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
         self.network.load(weights)

@@ -1,5 +1,8 @@
 """A model whose whole state is one flat vector, so that it can be stacked and averaged."""
 
+import hashlib
+from collections.abc import Collection
+
 import numpy as np
 import torch
 from torch import nn
@@ -10,6 +13,7 @@ from marketplace.learning.learners.network.models import build
 from marketplace.schema import Schema
 
 _CHUNK = 256
+_PROBE_ROWS = 4  # BatchNorm needs more than one.
 
 
 def device() -> torch.device:
@@ -17,10 +21,15 @@ def device() -> torch.device:
 
 
 class Network:
-    """The vector holds the `trainable` parameters first, then frozen ones and buffers."""
+    """The vector holds the `trainable` parameters first, then frozen ones and buffers.
 
-    def __init__(self, spec: ModelSettings, layout: Schema, seed: int = 0) -> None:
-        self.spec, self.layout, self.device = spec, layout, device()
+    Those that are named in `held` stay out of the vector, and keep the values they were built with.
+    """
+
+    def __init__(
+        self, spec: ModelSettings, layout: Schema, seed: int = 0, held: Collection[str] = ()
+    ) -> None:
+        self.spec, self.layout, self.device, self.held = spec, layout, device(), held
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.module: nn.Module = build(spec, layout.input_shape, layout.outputs)
@@ -31,8 +40,7 @@ class Network:
             self._format = torch.channels_last
             self.module.to(memory_format=self._format)
         self.parameters = [p for p in self.module.parameters() if p.requires_grad]
-        frozen = [p for p in self.module.parameters() if not p.requires_grad]
-        self._tensors: list[torch.Tensor] = [*self.parameters, *frozen, *self.module.buffers()]
+        self._sent = [name for name in self._untrained() if name not in held]
         self.trainable = sum(p.numel() for p in self.parameters)
         self.size = sum(t.numel() for t in self._tensors)
         if not self.trainable:
@@ -50,6 +58,52 @@ class Network:
             ) from None
         if found != wanted:
             raise InputError(f"the model returns shape {found} for two rows; it must be {wanted}")
+
+    def _untrained(self) -> dict[str, torch.Tensor]:
+        """Frozen parameters and buffers. A forward pass may rebind one, so they go by name."""
+        frozen = {n: p for n, p in self.module.named_parameters() if not p.requires_grad}
+        return {**frozen, **dict(self.module.named_buffers())}
+
+    @property
+    def _tensors(self) -> list[torch.Tensor]:
+        untrained = self._untrained() if self._sent else {}
+        return [*self.parameters, *(untrained[name] for name in self._sent)]
+
+    @torch.no_grad()
+    def constants(self) -> list[str]:
+        """The frozen parameters and buffers that a pass in training mode does not write to.
+
+        The pass may change the others, so call this on a network that is then thrown away.
+        """
+        before = {name: (t, t._version, t.clone()) for name, t in self._untrained().items()}
+        if not before:
+            return []
+        draws = torch.Generator().manual_seed(0)
+        x = torch.randn(_PROBE_ROWS, *self.layout.input_shape, generator=draws).to(self.device)
+        try:
+            with torch.random.fork_rng(devices=self.gpus):
+                self.module.train()(x)
+        except (RuntimeError, ValueError, IndexError):  # It reads only real rows, such as codes.
+            return [name for name, (t, *_) in before.items() if isinstance(t, nn.Parameter)]
+        after = self._untrained()
+        return [
+            name
+            for name, (tensor, writes, values) in before.items()
+            if after.get(name) is tensor and tensor._version == writes and tensor.equal(values)
+        ]
+
+    def digest(self) -> str:
+        """The hash of the names and bytes of what is held."""
+        digest, untrained = hashlib.sha256(), self._untrained()
+        for name in self.held:
+            digest.update(name.encode())
+            digest.update(untrained[name].detach().flatten().cpu().view(torch.uint8).numpy().data)
+        return digest.hexdigest()
+
+    @property
+    def gpus(self) -> list[int]:
+        """The devices whose random state a training uses, beside the CPU's."""
+        return [torch.cuda.current_device()] if self.device.type == "cuda" else []
 
     def weights(self) -> np.ndarray:
         return torch.cat([t.detach().reshape(-1).float() for t in self._tensors]).cpu().numpy()

@@ -2,14 +2,21 @@
 
 Each step follows g = gradient + weight_decay * y + mu * (y - x) + correction, then
 v = momentum * v + g and y = y - lr * v, where x is the model at the start of the round.
+
+BatchNorm normalises a seller's rows by their own statistics, which hides how they differ from the
+other sellers' rows. Later rounds therefore fix the averaged statistics (Zhong et al., 2023).
 """
 
 import numpy as np
 import torch
 from torch.nn import functional
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from marketplace.learning.learners import LocalRound
 from marketplace.learning.learners.network.flat import Network
+
+# With fixed statistics nothing rescales the layers, so longer gradients are cut to this length.
+_MAX_NORM = 2.0
 
 
 def fixed_pull(job: LocalRound, trainable: int) -> np.ndarray | None:
@@ -24,6 +31,7 @@ def train_one(network: Network, x: torch.Tensor, y: torch.Tensor, job: LocalRoun
     """Leave the new weights in `network`, and return the mean training loss."""
     network.load(job.weights)
     network.module.train()
+    fixed = [m.eval() for m in network.module.modules() if job.fixed and isinstance(m, _BatchNorm)]
     parameters: list[torch.Tensor] = list(network.parameters)
     sgd, pull = job.sgd, fixed_pull(job, network.trainable)
     pulls = None if pull is None else network.split(pull)
@@ -31,7 +39,7 @@ def train_one(network: Network, x: torch.Tensor, y: torch.Tensor, job: LocalRoun
         parameters, sgd.lr, sgd.momentum, weight_decay=sgd.weight_decay + job.mu, foreach=True
     )
     total = torch.zeros((), device=network.device)
-    with torch.random.fork_rng(devices=[] if network.device.type == "cpu" else None):
+    with torch.random.fork_rng(devices=network.gpus):
         torch.manual_seed(job.seed)  # for dropout
         for rows in torch.as_tensor(job.batches, device=network.device):
             outputs = network.forward(x.index_select(0, rows))
@@ -40,6 +48,10 @@ def train_one(network: Network, x: torch.Tensor, y: torch.Tensor, job: LocalRoun
             else:
                 loss = functional.cross_entropy(outputs, y[rows])
             gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+            if fixed:
+                norm = torch.stack([gradient.norm() for gradient in gradients]).norm()
+                scale = (_MAX_NORM / norm).clamp(max=1)
+                gradients = tuple(scale * gradient for gradient in gradients)
             for number, parameter in enumerate(parameters):
                 gradient = gradients[number]
                 parameter.grad = gradient if pulls is None else gradient + pulls[number]

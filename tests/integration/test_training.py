@@ -1,0 +1,119 @@
+"""The default training: how near it comes to pooled rows, and what travels for it."""
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from sklearn.linear_model import LogisticRegression
+
+from marketplace import api
+from marketplace.errors import InputError, MarketError
+from marketplace.federation.envelope import Envelope
+from marketplace.federation.messages import Payload
+from marketplace.runtime.embedded import EmbeddedGrid
+from tests.helpers import blobs, on, tamper, write_market
+
+EVEN = {"mixture": {"a": 1, "b": 1}, "budget": 400}
+SHORT = "training.rounds=8", "training.epochs=1"
+
+
+@pytest.fixture
+def apart(tmp_path):
+    """Two sellers with no class in common, their rows pooled, and the buyer's rows."""
+    rng = np.random.default_rng(0)
+    sellers, buyer = {"a": blobs(rng, 200, (0, 1)), "b": blobs(rng, 200, (2, 3))}, blobs(rng, 2000)
+    pooled = [np.concatenate(parts) for parts in zip(*sellers.values(), strict=True)]
+    return write_market(tmp_path / "apart", sellers, buyer), pooled, buyer
+
+
+def accuracy(out, folder, y):
+    return np.mean(np.array(api.predict(out, folder / "buyer.npz"), dtype=int) == y)
+
+
+def custom(name, *args):
+    return (
+        "model=custom",
+        f"model._target_=tests.models.{name}",
+        *(f"+model.args.{a}" for a in args),
+    )
+
+
+@pytest.fixture
+def widths(monkeypatch):
+    """How many numbers of one model each request and reply has held."""
+    seen, push = set(), EmbeddedGrid.push_messages
+
+    def note(envelope):
+        arrays = envelope.payloads[0].arrays if envelope.payloads else {}
+        seen.update(arrays[k].shape[1] for k in arrays.keys() & {"weights", "changes"})
+        return envelope
+
+    def pushed(grid, messages):
+        return push(grid, [m for m in messages if note(Envelope.from_record(m.content))])
+
+    monkeypatch.setattr(EmbeddedGrid, "push_messages", pushed)
+    tamper(monkeypatch, lambda party, kind, reply: note(reply))
+    return seen
+
+
+def test_the_default_linear_model_is_scikit_learns_on_the_pooled_rows(apart):
+    folder, pooled, (x, y) = apart
+    api.train(*on(folder), "model=linear", **EVEN, out="out")
+    theirs = LogisticRegression(C=10).fit(*pooled).predict(x)
+    assert accuracy("out", folder, theirs) > 0.97
+    assert accuracy("out", folder, y) > np.mean(theirs == y) - 0.015
+
+
+def test_fixed_statistics_let_batch_norm_tell_the_sellers_classes_apart(apart):
+    folder, pooled, (x, y) = apart
+    given = *on(folder), *custom("Normed", "width=16"), "training.rounds=40", "training.epochs=1"
+    api.train(*given, **EVEN, out="fixed")
+    api.train(*given, "training.fix_statistics=1", **EVEN, out="own")
+    theirs = LogisticRegression().fit(*pooled).score(x, y)
+    assert accuracy("fixed", folder, y) > theirs - 0.03 > accuracy("own", folder, y)
+    assert load_file("fixed/model.safetensors")["2.num_batches_tracked"] == 10 * 7
+
+
+@pytest.mark.parametrize("buffer", [False, True])
+def test_a_frozen_part_stays_at_home_and_changes_nothing(apart, widths, buffer):
+    given = *on(apart[0]), *custom("Lifted", f"buffer={buffer}"), *SHORT, "strategy.half=false"
+    held = api.train(*given, **EVEN, out="held")
+    assert widths == {9 * 4 + 4}
+    sent = api.train(*given, "training.send_frozen=true", **EVEN, out="sent")
+    assert widths == {40, 40 + 12 * 20_000}
+    assert held.achieved == sent.achieved and held.exchanges == sent.exchanges + 1
+    [delivered] = apart[0].parent.rglob("held/parties/buyer/studies/*/model.safetensors")
+    for name, tensor in load_file("sent/model.safetensors").items():
+        assert np.array_equal(load_file(delivered)[name], tensor)
+
+
+def test_a_frozen_part_that_differs_is_sent_with_a_note(apart, widths):
+    given = *on(apart[0]), *custom("Lifted", "seeded=false"), *SHORT, "strategy.half=false"
+    result = api.train(*given, **EVEN, out="out")
+    assert widths == {40 + 12 * 9} and result.achieved.score > 0.6
+    assert any("frozen weights differ at 'a', 'b', 'buyer'" in note for note in result.warnings)
+
+
+def test_a_buffer_that_only_seemed_frozen_is_refused_with_the_cure(apart):
+    given = *on(apart[0]), *custom("Counting"), *SHORT
+    with pytest.raises(InputError, match=r"training\.send_frozen=true"):
+        api.train(*given, **EVEN, out="held")
+    api.train(*given, "training.send_frozen=true", **EVEN, out="sent")
+    state = load_file("sent/model.safetensors")
+    assert (state["steps"], state["late"]) == (8 * 7, 8 * 7 - 4)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda a: a[:, 1:], lambda a: np.full_like(a, 0x7F80), lambda a: a.astype(np.int16)],
+    ids=["short", "infinite", "signed"],
+)
+def test_packed_changes_are_checked_like_weights(apart, monkeypatch, spoil):
+    def change(party, kind, reply):
+        if (party, kind) != ("b", "train"):
+            return reply
+        [own] = reply.payloads
+        return Envelope([Payload(own.body, {"changes": spoil(own.arrays["changes"])})], reply.nonce)
+
+    tamper(monkeypatch, change)
+    with pytest.raises(MarketError, match=r"reply from 'b' was refused: .*'changes'"):
+        api.train(*on(apart[0]), *SHORT, **EVEN, out="out")

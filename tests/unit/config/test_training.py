@@ -1,0 +1,36 @@
+"""What the open training settings come to, beside those that the user names."""
+
+import pytest
+
+from marketplace.config.compose import configure
+
+
+@pytest.mark.parametrize(
+    ("typed", "rounds", "effort", "schedule", "batch_size"),
+    [
+        ("", 45, 1 / 3, "linear", None),
+        ("model=cnn", 150, 1 / 10, "linear", None),
+        ("training.rounds=100", 100, 1, "linear", 32),
+        ("training.epochs=3", 15, 1, "linear", 32),
+        ("training.lr=0.01", 45, 1 / 3, "constant", 32),
+        ("training.lr=0.01 training.schedule=linear training.batch_size=8", 45, 1 / 3, "linear", 8),
+    ],
+)
+def test_a_named_setting_keeps_its_meaning(typed, rounds, effort, schedule, batch_size):
+    found = configure(typed.split()).training
+    assert (found.rounds, found.effort) == (rounds, effort)
+    assert (found.schedule, found.batch_size) == (schedule, batch_size)
+
+
+@pytest.mark.parametrize(
+    ("typed", "values", "name", "mu"),
+    [
+        ("strategy.mu=0.3", {}, "fedprox", 0.3),
+        ("", {"strategy.mu": 0.3}, "fedprox", 0.3),
+        ("strategy.name=fedprox", {}, "fedprox", 0.1),
+        ("strategy=auto strategy.mu=0.3", {}, "auto", 0.3),
+    ],
+)
+def test_mu_alone_means_fedprox(typed, values, name, mu):
+    found = configure(typed.split(), values).strategy
+    assert (found.name, found.mu) == (name, mu)

@@ -153,7 +153,7 @@ def test_coarsening_keeps_the_mass_and_its_centre():
 
 @pytest.mark.parametrize(
     "module",
-    ["transport.solver", "transport.measure", "transport.distance", "selection.mixtures",
+    ["ot.solver", "ot.measure", "ot.distance", "selection.mixtures",
      "selection.estimators"],
 )  # fmt: skip
 def test_examples_in_docstrings(module):

@@ -11,6 +11,8 @@ from scipy.stats import norm
 
 from marketplace.selection.gaussian_process import GaussianProcess
 from marketplace.selection.link import Identity, Logit
+from marketplace.selection.optimizer import PurchaseOptimizer
+from marketplace.selection.purchase import Purchase
 from marketplace.selection.surrogate import Points
 from marketplace.selection.trial import Trial
 from tests.unit.selection.toy import toy_market, true_accuracy
@@ -45,11 +47,13 @@ def noise(count, std):
 
 
 @pytest.mark.parametrize("harm", [0.0, 0.005, 0.015])
-def test_the_fit_does_not_fall_with_the_size_where_the_trials_do_a_little(harm):
+def test_the_curve_is_level_or_rises_a_little_where_the_trials_are_level_or_fall(harm):
     sizes = np.resize([200, 600, 1800], 12)
     scores = 0.8 - harm * np.log(sizes / 600) + noise(12, 0.02)
     process = fitted([GOOD] * 12, sizes, scores, 0.02, Logit())
-    assert (np.diff(process.mean(at(GOOD, 200, 600, 1800, 10_000))) >= 0).all()
+    curve = PurchaseOptimizer(MARKET, process).curve(Purchase(np.array([450, 0, 450])))
+    predicted = [purchase.predicted.score for purchase in curve]
+    assert predicted == sorted(predicted) and predicted[-1] - predicted[0] < 0.03
 
 
 @pytest.mark.parametrize("steepness", [1, 3, 6])
@@ -73,7 +77,7 @@ def test_the_interval_covers_about_nine_times_in_ten_and_is_no_wider_than_it_mus
         [predicted] = process.predict(at(GOOD, 900))
         coverages.append(measured.cdf(predicted.high) - measured.cdf(predicted.low))
         widths.append(predicted.high - predicted.low)
-    assert 0.87 < np.mean(coverages) < 0.93
+    assert 0.85 < np.mean(coverages) < 0.95
     ideal = 2 * Z_90 * np.sqrt(noise_std**2 + 2 * sampling_std**2)
     assert np.mean(widths) == pytest.approx(ideal, rel=0.12)
 

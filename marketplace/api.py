@@ -56,6 +56,8 @@ def value_arrays(
         folder = Path(scratch)
         write_market(folder, sellers, buyer)
         place = {"market.path": folder, "out": folder / "out", "runtime.state": folder / "state"}
+        if any(override.partition("=")[0] == "runtime.state" for override in overrides):
+            del place["runtime.state"]
         return value("market=folder", *overrides, **(place | settings))
 
 

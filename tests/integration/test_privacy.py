@@ -270,3 +270,9 @@ def test_the_audit_recovers_rows_only_where_they_were_released(cli, data, releas
             found["membership_auc"] > 0.95 if release == "rows" else found["membership_auc"] < 0.7
         )
         assert Path(f"out/{name}.png").stat().st_size > 5_000
+
+
+def test_arrays_are_valued_against_the_ledger_that_an_override_names():
+    rng = np.random.default_rng(0)
+    api.value_arrays({"a": blobs(rng, 50)}, blobs(rng, 50), "runtime.state=kept")
+    assert Path("kept/a/ledger.db").exists()

@@ -35,19 +35,26 @@ class Link(ABC):
 
 
 class Logit(Link):
-    """The link log(s / (1 - s)) for an accuracy s. Every utility maps back into [0, 1]."""
+    """The link log(s / (1 - s)) for an accuracy s. Every utility maps back into [0, 1].
+
+    A score between other bounds, such as a correlation, is first scaled to that range.
+    """
 
     greater_is_better = True
 
+    def __init__(self, low: float = 0.0, high: float = 1.0) -> None:
+        self._low, self._span = low, high - low
+
     def utility(self, score: np.ndarray | float) -> np.ndarray:
-        return logit(np.clip(np.asarray(score, dtype=np.float64), *_ACCURACY_RANGE))
+        share = (np.asarray(score, dtype=np.float64) - self._low) / self._span
+        return logit(np.clip(share, *_ACCURACY_RANGE))
 
     def score(self, utility: np.ndarray) -> np.ndarray:
-        return expit(utility)
+        return self._low + self._span * expit(utility)
 
     def slope(self, score: np.ndarray) -> np.ndarray:
-        score = np.clip(score, *_SLOPE_RANGE)
-        return 1 / (score * (1 - score))
+        share = np.clip((score - self._low) / self._span, *_SLOPE_RANGE)
+        return 1 / (self._span * share * (1 - share))
 
 
 class NegativeLog(Link):

@@ -6,7 +6,9 @@ import pytest
 from marketplace.selection.link import Identity, Logit, NegativeLog
 
 
-@pytest.mark.parametrize("link", [Logit(), NegativeLog(), Identity(), Identity(False)])
+@pytest.mark.parametrize(
+    "link", [Logit(), Logit(-1, 1), NegativeLog(), Identity(), Identity(False)]
+)
 def test_a_link_has_the_inverse_the_direction_and_the_slope_that_it_states(link):
     scores, step = np.array([0.05, 0.5, 0.9]), 1e-7
     assert link.score(link.utility(scores)) == pytest.approx(scores)
@@ -19,3 +21,8 @@ def test_a_link_has_the_inverse_the_direction_and_the_slope_that_it_states(link)
 def test_a_perfect_or_hopeless_score_stays_finite(link):
     scores = np.array([0.0, 1.0])
     assert np.isfinite([link.utility(scores), link.slope(scores)]).all()
+
+
+def test_a_logit_between_minus_one_and_one_is_fishers_transformation():
+    scores = np.array([-0.9, 0.0, 0.3])
+    assert Logit(-1, 1).utility(scores) == pytest.approx(2 * np.arctanh(scores))

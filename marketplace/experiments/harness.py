@@ -17,7 +17,7 @@ from marketplace.events import ignore
 from marketplace.federation.batched import BatchedTrainer
 from marketplace.federation.messages import Deliver, Payload
 from marketplace.party.worker import Worker
-from marketplace.runtime.embedded import embedded_grid
+from marketplace.runtime.embedded import EmbeddedGrid, embedded_grid
 from marketplace.runtime.launch import launch
 from marketplace.runtime.workers import local_specs
 from marketplace.seeds import derive
@@ -107,7 +107,10 @@ def scores_of(trials: list[Trial]) -> np.ndarray:
 
 
 @contextmanager
-def harness(overrides: Sequence[str], **values: Any) -> Iterator[Harness]:
+def embedded_request(
+    overrides: Sequence[str], **values: Any
+) -> Iterator[tuple[StudyRequest, EmbeddedGrid]]:
+    """A `run` in a temporary folder, and its parties in this process."""
     settings = configure(overrides, values)
     with ExitStack() as stack:
         out = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fedmarket-")))
@@ -116,7 +119,15 @@ def harness(overrides: Sequence[str], **values: Any) -> Iterator[Harness]:
         grid = stack.enter_context(embedded_grid(local_specs(settings, folder, out)))
         settings = with_public_facts(settings, folder)
         request = StudyRequest(command="run", settings=settings, out=out).among(grid.members)
-        federation = stack.enter_context(connect(request, grid, ignore))
+        yield request, grid
+
+
+@contextmanager
+def harness(overrides: Sequence[str], **values: Any) -> Iterator[Harness]:
+    with (
+        embedded_request(overrides, **values) as (request, grid),
+        connect(request, grid, ignore) as federation,
+    ):
         yield begin(federation, request, list(grid.workers.values()))
 
 

@@ -23,7 +23,15 @@ def dealt(cli, *settings):
     return {path.stem: dict(np.load(path)) for path in Path("m").rglob("*.npz")}
 
 
-@pytest.mark.parametrize("name", sorted(set(choices("market")) - {"folder"}))
+def scikit_learns_score(cli, *market):
+    parties = dealt(cli, *market)
+    buyer = parties.pop("buyer")
+    x, y = (np.concatenate([party[key] for party in parties.values()]) for key in "xy")
+    pooled = LogisticRegression(max_iter=500).fit(x.reshape(-1, 64) / 255, y)
+    return 100 * pooled.score(buyer["x"].reshape(-1, 64) / 255, buyer["y"])
+
+
+@pytest.mark.parametrize("name", sorted(set(choices("market")) - {"folder", "table"}))
 def test_no_row_is_dealt_twice(cli, name):
     rows = [row.tobytes() for party in dealt(cli, f"market={name}").values() for row in party["x"]]
     assert len(set(rows)) == len(rows) > 600
@@ -66,11 +74,7 @@ def test_the_outside_values_are_set_against_a_training_as_good_as_scikit_learns(
     status, _, errors = cli("reproduce", "aggregators", *market, *small)
     assert status == 0, errors
     found = json.loads(Path("results/aggregators.json").read_text())
-    parties = dealt(cli, *market)
-    buyer = parties.pop("buyer")
-    x, y = (np.concatenate([party[key] for party in parties.values()]) for key in "xy")
-    pooled = LogisticRegression(max_iter=500).fit(x.reshape(-1, 64) / 255, y)
-    expected = 100 * pooled.score(buyer["x"].reshape(-1, 64) / 255, buyer["y"])
+    expected = scikit_learns_score(cli, *market)
     assert len(found["table"]) == 4
     for row in found["table"]:
         assert float(row["ours"]) == pytest.approx(expected, abs=3), row
@@ -83,6 +87,27 @@ def test_the_grid_search_is_at_the_users_budget(cli):
     assert status == 0, errors
     [row] = json.loads(Path("results/grid.json").read_text())["table"]
     assert (row["budget"], row["grid points"]) == (150, 66)
+
+
+def test_the_pooled_baseline_is_as_good_as_scikit_learns_and_the_default_is_near_it(cli):
+    market = "market=pairs", "market.dataset=digits", "market.buyer_rows=600"
+    status, _, errors = cli(
+        "bench", "pooled", "cases=[pairs]", "seeds=[0]", *market, "model=linear"
+    )
+    assert status == 0, errors
+    [found] = json.loads(Path("results/pooled.json").read_text())["details"]["pairs"]
+    assert found["pooled"] == pytest.approx(scikit_learns_score(cli, *market), abs=1.5)
+    assert found["federated"] > found["pooled"] - 1.5
+
+
+def test_bytes_are_counted_in_both_directions(cli):
+    small = "market.dataset=digits", "budget=150", "trials=1", "model.hidden=256"
+    status, _, errors = cli("bench", "rounds", *small)
+    assert status == 0, errors
+    found = json.loads(Path("results/rounds.json").read_text())["details"]["the default"]
+    numbers = (64 * 256 + 256 + 256 * 10 + 10) * 3 * 45 * 2  # three sellers, in two trainings
+    assert found["MB from them"] == pytest.approx(2 * numbers / 1e6, rel=0.1)
+    assert found["MB to parties"] == pytest.approx(4 * numbers / 1e6, rel=0.1)
 
 
 def test_a_commands_peak_memory_is_its_own():

@@ -122,6 +122,7 @@ def _study(run: Callable[[Settings, Watcher], None], settings: Settings) -> _Tim
     assert settings.out is not None
     watch = _Stopwatch()
     _, seconds = timed(lambda: run(settings, watch))
+    print(f"  {seconds:.1f} s, of which {watch.start:.1f} s to start", file=sys.stderr)
     return _Timing(seconds, watch.start, load_result(settings.out).model_dump(include=_ANSWER))
 
 

@@ -119,6 +119,23 @@ def test_it_buys_no_mixture_that_it_has_not_tried(trials):
     assert gap_to_nearest_scored_trial(found.purchase, waves) < 0.06
 
 
+def test_a_mixture_that_the_fit_favours_is_not_bought_without_a_trial():
+    """The score rises as the far seller's share falls, but no trial goes below a share of 20%."""
+    market = toy_market()
+    selector = selector_for(market, Goal(900), trials=4)
+    shares = [np.array([1 - far, 2 * far, 1 - far]) / 2 for far in (1 / 3, 0.8, 0.6, 0.2)]
+    selector.tell(
+        [
+            replace(t, mixture=p, rows=900 * p, score=true_accuracy(market, p, 900), error=0.002)
+            for t, p in zip(selector.ask(), shares, strict=True)
+        ]
+    )
+    found = selector.recommend()
+    untried = found.optimizer.with_prediction(Purchase(np.array([450, 0, 450])))
+    assert untried.predicted.score > found.purchase.predicted.score + 0.02
+    assert gap_to_nearest_scored_trial(found.purchase, selector.waves) < 0.06
+
+
 def test_a_trial_that_diverged_does_not_count_as_trying_its_mixture():
     market = toy_market()
     selector = selector_for(market, Goal(900), trials=12)

@@ -1,7 +1,8 @@
 """A model whose whole state is one flat vector, so that it can be stacked and averaged."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -30,11 +31,10 @@ class Network:
         self, spec: ModelSettings, layout: Schema, seed: int = 0, held: Collection[str] = ()
     ) -> None:
         self.spec, self.layout, self.device, self.held = spec, layout, device(), held
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            self.module: nn.Module = build(spec, layout.input_shape, layout.outputs)
+        with self.seeded(seed):
+            # It moves before its first pass, in which it may cache tensors that would not follow.
+            self.module: nn.Module = build(spec, layout.input_shape, layout.outputs).to(self.device)
             self._probe()
-        self.module.to(self.device)
         self._format = torch.contiguous_format
         if spec.name in ("cnn", "resnet18"):
             self._format = torch.channels_last
@@ -49,9 +49,10 @@ class Network:
     def _probe(self) -> None:
         """Find a misfit now rather than in training. This also fills in lazy layers."""
         wanted = (2, self.layout.outputs)
+        x = torch.zeros(2, *self.layout.input_shape, device=self.device)
         try:
             with torch.no_grad():
-                found = tuple(self.module.eval()(torch.zeros(2, *self.layout.input_shape)).shape)
+                found = tuple(self.module.eval()(x).shape)
         except (RuntimeError, ValueError, AttributeError) as error:
             raise InputError(
                 f"the model cannot read rows of shape {self.layout.input_shape}: {error}"
@@ -78,11 +79,10 @@ class Network:
         before = {name: (t, t._version, t.clone()) for name, t in self._untrained().items()}
         if not before:
             return []
-        draws = torch.Generator().manual_seed(0)
-        x = torch.randn(_PROBE_ROWS, *self.layout.input_shape, generator=draws).to(self.device)
         try:
-            with torch.random.fork_rng(devices=self.gpus):
-                self.module.train()(x)
+            with self.seeded(0):
+                x = torch.randn(_PROBE_ROWS, *self.layout.input_shape)
+                self.module.train()(x.to(self.device))
         except (RuntimeError, ValueError, IndexError):  # It reads only real rows, such as codes.
             return [name for name, (t, *_) in before.items() if isinstance(t, nn.Parameter)]
         after = self._untrained()
@@ -100,10 +100,15 @@ class Network:
             digest.update(untrained[name].detach().flatten().cpu().view(torch.uint8).numpy().data)
         return digest.hexdigest()
 
-    @property
-    def gpus(self) -> list[int]:
-        """The devices whose random state a training uses, beside the CPU's."""
-        return [torch.cuda.current_device()] if self.device.type == "cuda" else []
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Seed the CPU and this network's GPU, and give the caller's random state back after."""
+        gpus = [torch.cuda.current_device()] if self.device.type == "cuda" else []
+        with torch.random.fork_rng(devices=gpus):
+            torch.default_generator.manual_seed(seed)
+            if gpus:
+                torch.cuda.manual_seed(seed)
+            yield
 
     def weights(self) -> np.ndarray:
         return torch.cat([t.detach().reshape(-1).float() for t in self._tensors]).cpu().numpy()

@@ -39,8 +39,7 @@ def train_one(network: Network, x: torch.Tensor, y: torch.Tensor, job: LocalRoun
         parameters, sgd.lr, sgd.momentum, weight_decay=sgd.weight_decay + job.mu, foreach=True
     )
     total = torch.zeros((), device=network.device)
-    with torch.random.fork_rng(devices=network.gpus):
-        torch.manual_seed(job.seed)  # for dropout
+    with network.seeded(job.seed):  # for dropout
         for rows in torch.as_tensor(job.batches, device=network.device):
             outputs = network.forward(x.index_select(0, rows))
             if y.is_floating_point():

@@ -75,6 +75,8 @@ def strategies_of(settings: Settings) -> dict[str, Callable[..., MarketStrategy]
         return {}
     if own := get_learner(settings.model).strategy:
         return {settings.model.name: own}
+    if settings.model.learner != "network" and "strategy.name" not in settings.typed:
+        return {"fedavg": FedAvg}  # The default strategy assumes steps of SGD.
     if chosen.target is not None:
         found = load_class(MarketStrategy, "strategy._target_", chosen.target)  # type: ignore[type-abstract]
         if inspect.isabstract(found):

@@ -1,17 +1,19 @@
 """Lost, late, forged and malformed replies; and studies that are killed."""
 
+import itertools
 import json
 import random
 import subprocess
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from marketplace import api
 from marketplace.errors import MarketError
-from marketplace.federation import dispatcher
+from marketplace.federation import batched, dispatcher
 from marketplace.federation.messages import Payload
 from marketplace.runtime.embedded import EmbeddedGrid
 from marketplace.study.store import Store
@@ -108,11 +110,29 @@ def test_a_bad_reply_is_refused_with_its_senders_name(
 
     tamper(monkeypatch, spoil)
     with pytest.raises(MarketError, match=f"'{sender}' was refused: .*{says}"):
-        study()
+        study("strategy.half=false")
 
 
 class Killed(BaseException):
     pass
+
+
+def test_large_checkpoints_are_spaced_out_and_a_study_resumes_from_them(study, monkeypatch):
+    expected, put, stored = study("training.rounds=9", out="plain"), Store.put, []
+
+    def fragile(store, key, body, *arguments, **options):
+        put(store, key, body, *arguments, **options)
+        if key.startswith("formal/rounds"):
+            stored.append(body)
+            if len(stored) == 1:
+                raise Killed
+
+    monkeypatch.setattr(batched, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    monkeypatch.setattr(batched, "_SMALL_CHECKPOINT", 0)
+    monkeypatch.setattr(Store, "put", fragile)
+    with pytest.raises(Killed):
+        study("training.rounds=9")
+    assert study("training.rounds=9") == expected and stored == [3, 6, 9, 9]
 
 
 @pytest.mark.parametrize("choice", ["strategy=scaffold", "strategy=auto", "selector=paper"])

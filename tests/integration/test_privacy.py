@@ -107,7 +107,7 @@ def test_a_request_against_policy_is_refused_by_its_rule(
 
 def test_the_worker_checks_every_request_not_just_the_first(market):
     set_policy(market, "a", "min_rows: 50\nmax_rows: 120")
-    with harness([*on(market), "model=linear"]) as bench:
+    with harness([*on(market), "model=linear", "training.batch_size=32"]) as bench:
         agreed, weights = bench.handshake, bench.trainer.start[None]
 
         def train(rows, steps=2, **changes):

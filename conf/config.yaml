@@ -34,7 +34,7 @@ training:
   lr: null      # 0.05 or 0.1 for classification, less for regression
   schedule: null  # linear, which lowers the rate towards zero; constant if lr is set
   momentum: 0.0
-  weight_decay: 0.0
+  weight_decay: null  # up to 0.02 for small tables; 0 if rounds, epochs or lr is set
   fix_statistics: 0.25  # the share of the rounds after which BatchNorm's statistics stay fixed
   send_frozen: false
 

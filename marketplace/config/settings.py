@@ -153,7 +153,7 @@ class TrainingSettings(Frozen):
     batch_size: int | None = Field(ge=2, le=65_536)
     lr: PositiveFloat | None
     momentum: float = Field(ge=0, lt=1)
-    weight_decay: NonNegativeFloat
+    weight_decay: NonNegativeFloat | None
     effort: PositiveFloat = 1.0
     schedule: Literal["constant", "linear"] = "constant"
     fix_statistics: float = Field(1.0, ge=0, le=1)
@@ -230,9 +230,9 @@ class Settings(Frozen):
             "rounds": rounds,
             "effort": _LONG_ROUNDS / rounds,
             "schedule": "constant" if own_rate else "linear",
-            # Otherwise the handshake chooses the batch and the rate together, from the data.
-            "batch_size": BATCH_SIZE if own_rate or not short else None,
         }
+        if own_rate or not short:  # Otherwise the handshake chooses these two from the data.
+            usual |= {"batch_size": BATCH_SIZE, "weight_decay": 0.0}
         return given | {key: value for key, value in usual.items() if given.get(key, 0) is None}
 
     @model_validator(mode="after")

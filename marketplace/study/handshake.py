@@ -144,7 +144,7 @@ def _agree(
     replies = federation.dispatcher.ask(dict.fromkeys(headers, Payload.of(asked)))
     profiles = {name: read_body(name, payload, Profile) for name, payload in replies.items()}
     layout = schema.complete(settings.data, layout, asked, profiles)
-    sgd = default_sgd(settings, layout)
+    sgd = default_sgd(settings, layout, order.goal.budget)
     agreement = Agreement(terms=terms, layout=layout, model=settings.model, sgd=sgd, metric=metric)
     release = ReleaseRequest(terms=terms, layout=layout, described=asked)
     notes, exchanges = data_notes(settings, headers, profiles, release), 2

@@ -23,10 +23,13 @@ from strategies import Course, FedAvg, FedNova, FedProx, MarketStrategy, Scaffol
 from strategies.schedule import Schedule
 
 _WIDE = 256  # features, beyond which rows are like images: steep losses, and far apart by class
+# A dense model learns a small table by heart. A weight decay of this over the rows bought acts as a
+# fixed prior, which fades as rows are added. More than the cap would flatten a tiny purchase's fit.
+_PRIOR, _MAX_DECAY = 10, 0.02
 
 
-def default_sgd(settings: Settings, layout: Schema) -> Sgd:
-    """Fill in the rate and the batch size.
+def default_sgd(settings: Settings, layout: Schema, budget: int) -> Sgd:
+    """Fill in the rate, the batch size and the weight decay.
 
     A dense model's rate starts twice as high if it falls to zero. Wide rows get larger batches,
     and so fewer steps a round, since SCAFFOLD's correction goes stale once a seller has moved far.
@@ -38,11 +41,12 @@ def default_sgd(settings: Settings, layout: Schema) -> Sgd:
     elif training.batch_size is None:
         batch_size = 128 if settings.model.dense and width > _WIDE else 64
         lr *= boost if settings.model.dense else 1
+    decay = min(_PRIOR / budget, _MAX_DECAY) if settings.model.dense and width <= _WIDE else 0
     return Sgd(
         lr=training.lr or lr * (1 - training.momentum),
         batch_size=training.batch_size or batch_size,
         momentum=training.momentum,
-        weight_decay=training.weight_decay,
+        weight_decay=decay if training.weight_decay is None else training.weight_decay,
     )
 
 

@@ -58,9 +58,16 @@ def widths(monkeypatch):
 def test_the_default_linear_model_is_scikit_learns_on_the_pooled_rows(apart):
     folder, pooled, (x, y) = apart
     api.train(*on(folder), "model=linear", **EVEN, out="out")
-    theirs = LogisticRegression(C=10).fit(*pooled).predict(x)
+    theirs = LogisticRegression(C=1 / (400 * 0.02)).fit(*pooled).predict(x)  # the same decay
     assert accuracy("out", folder, theirs) > 0.97
     assert accuracy("out", folder, y) > np.mean(theirs == y) - 0.015
+
+
+def test_a_small_table_is_not_learnt_by_heart(apart):
+    folder, _, (_, y) = apart
+    api.train(*on(folder), **EVEN, out="default")
+    api.train(*on(folder), "training.weight_decay=0", **EVEN, out="free")
+    assert accuracy("default", folder, y) > accuracy("free", folder, y) + 0.005
 
 
 def test_fixed_statistics_let_batch_norm_tell_the_sellers_classes_apart(apart):

@@ -62,7 +62,9 @@ def plain_pooled(bench: Harness, trial: Trial) -> np.ndarray:
     network.module.train()
     steps = round(trial.samples_per_round * bench.settings.training.rounds / _POOLED_BATCH)
     rate = bench.agreement.sgd.lr if y.is_floating_point() else _POOLED_RATE
-    optimiser = torch.optim.SGD(network.parameters, lr=rate)
+    optimiser = torch.optim.SGD(
+        network.parameters, rate, weight_decay=bench.agreement.sgd.weight_decay
+    )
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
     for rows in draw_batches(np.arange(len(y)), steps, _POOLED_BATCH, trial.seed):
         outputs = network.forward(x[rows])

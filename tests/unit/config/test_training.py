@@ -20,6 +20,7 @@ def test_a_named_setting_keeps_its_meaning(typed, rounds, effort, schedule, batc
     found = configure(typed.split()).training
     assert (found.rounds, found.effort) == (rounds, effort)
     assert (found.schedule, found.batch_size) == (schedule, batch_size)
+    assert found.weight_decay == (None if batch_size is None else 0)
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,9 @@ from marketplace.selection.trial import Trial
 from strategies import MarketStrategy, Scaffold
 
 _ROUND_BYTES = 512 << 20  # of all parties' messages in one round, which the platform holds at once
-# A checkpoint of more than a megabyte can take as long as a round, so it waits this many seconds.
-_SMALL_CHECKPOINT, _CHECKPOINT_SECONDS = 1 << 20, 2.0
+# A checkpoint of more than a megabyte can take as long as a round, so it waits this many seconds,
+# and one more for each further part of this size. Writing then takes about a tenth of the time.
+_SMALL_CHECKPOINT, _CHECKPOINT_SECONDS, _BYTES_PER_SECOND = 1 << 20, 2.0, 10 << 20
 
 
 class Checkpoints(Protocol):
@@ -72,15 +73,16 @@ class BatchedTrainer:
 
     def _train_part(self, key: str, title: str, trials: dict[int, Trial], scored: bool) -> None:
         checkpoint, rounds = f"{key}/rounds/{min(trials)}-{max(trials)}", self.rounds
-        batches, due = self._restore(checkpoint, trials), time.monotonic() + _CHECKPOINT_SECONDS
+        batches, stored = self._restore(checkpoint, trials), time.monotonic()
         for done in range(self.store.get(checkpoint) or 0, rounds):
             self.dispatcher.watch(Event(text=title, done=done, total=rounds))
             for batch, replies in self._exchange(batches, "configure_train", done + 1):
                 batch.weights = batch.strategy.aggregate_train(done + 1, replies)[0]
             size = sum(b.weights.count_bytes() + _state_bytes(b.strategy) for b in batches.values())
+            due = stored + _CHECKPOINT_SECONDS + size / _BYTES_PER_SECOND
             if size <= _SMALL_CHECKPOINT or time.monotonic() > due:
                 self.store.put(checkpoint, done + 1, _snapshot(batches), exchanges=done + 1)
-                due = time.monotonic() + _CHECKPOINT_SECONDS
+                stored = time.monotonic()
         if scored:
             for batch, replies in self._exchange(batches, "configure_evaluate", rounds):
                 batch.strategy.aggregate_evaluate(rounds, replies)

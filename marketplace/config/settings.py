@@ -5,7 +5,7 @@ here must mean the behaviour from before it, whatever default `conf/` gives to n
 """
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -150,10 +150,10 @@ class StrategySettings(Frozen):
 class TrainingSettings(Frozen):
     rounds: PositiveInt
     epochs: PositiveFloat | None
-    batch_size: int | None = Field(ge=2, le=65_536)
+    batch_size: Annotated[int, Field(ge=2, le=65_536)] | Literal["auto"]
     lr: PositiveFloat | None
     momentum: float = Field(ge=0, lt=1)
-    weight_decay: NonNegativeFloat | None
+    weight_decay: NonNegativeFloat | Literal["auto"]
     effort: PositiveFloat = 1.0
     schedule: Literal["constant", "linear"] = "constant"
     fix_statistics: float = Field(1.0, ge=0, le=1)
@@ -217,7 +217,10 @@ class Settings(Frozen):
     @field_validator("training", mode="before")
     @classmethod
     def _fill_in(cls, given: Any, info: ValidationInfo) -> Any:
-        """Give values to the settings left at null, so that a study stores what they came to."""
+        """Give values to the settings left at null, so that they mean the same when read again.
+
+        "auto" leaves a value to the handshake, which knows the data.
+        """
         if not isinstance(given, dict):
             return given
         short = given.get("rounds") is None and given.get("epochs") is None
@@ -230,9 +233,9 @@ class Settings(Frozen):
             "rounds": rounds,
             "effort": _LONG_ROUNDS / rounds,
             "schedule": "constant" if own_rate else "linear",
+            "batch_size": BATCH_SIZE if own_rate or not short else "auto",
+            "weight_decay": 0.0 if own_rate or not short else "auto",
         }
-        if own_rate or not short:  # Otherwise the handshake chooses these two from the data.
-            usual |= {"batch_size": BATCH_SIZE, "weight_decay": 0.0}
         return given | {key: value for key, value in usual.items() if given.get(key, 0) is None}
 
     @model_validator(mode="after")

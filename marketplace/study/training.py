@@ -38,15 +38,15 @@ def default_sgd(settings: Settings, layout: Schema, budget: int) -> Sgd:
     lr, batch_size, boost = 0.05, BATCH_SIZE, 2 if training.schedule == "linear" else 1
     if layout.task == "regression":  # Squared error diverges where the features move together.
         lr = min(0.02 * boost, 1 / width) if settings.model.dense else 0.005
-    elif training.batch_size is None:
+    elif training.batch_size == "auto":
         batch_size = 128 if settings.model.dense and width > _WIDE else 64
         lr *= boost if settings.model.dense else 1
     decay = min(_PRIOR / budget, _MAX_DECAY) if settings.model.dense and width <= _WIDE else 0
     return Sgd(
         lr=training.lr or lr * (1 - training.momentum),
-        batch_size=training.batch_size or batch_size,
+        batch_size=batch_size if training.batch_size == "auto" else training.batch_size,
         momentum=training.momentum,
-        weight_decay=decay if training.weight_decay is None else training.weight_decay,
+        weight_decay=decay if training.weight_decay == "auto" else training.weight_decay,
     )
 
 

@@ -3,13 +3,14 @@
 import pytest
 
 from marketplace.config.compose import configure
+from marketplace.config.settings import Settings
 
 
 @pytest.mark.parametrize(
     ("typed", "rounds", "effort", "schedule", "batch_size"),
     [
-        ("", 45, 1 / 3, "linear", None),
-        ("model=cnn", 150, 1 / 10, "linear", None),
+        ("", 45, 1 / 3, "linear", "auto"),
+        ("model=cnn", 150, 1 / 10, "linear", "auto"),
         ("training.rounds=100", 100, 1, "linear", 32),
         ("training.epochs=3", 15, 1, "linear", 32),
         ("training.lr=0.01", 45, 1 / 3, "constant", 32),
@@ -20,7 +21,13 @@ def test_a_named_setting_keeps_its_meaning(typed, rounds, effort, schedule, batc
     found = configure(typed.split()).training
     assert (found.rounds, found.effort) == (rounds, effort)
     assert (found.schedule, found.batch_size) == (schedule, batch_size)
-    assert found.weight_decay == (None if batch_size is None else 0)
+    assert found.weight_decay == ("auto" if batch_size == "auto" else 0)
+
+
+@pytest.mark.parametrize("typed", ["", "model=cnn", "training.rounds=9", "training.lr=0.01"])
+def test_settings_reach_the_server_app_unchanged(typed):
+    settings = configure(typed.split())
+    assert Settings.model_validate_json(settings.model_dump_json()) == settings
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ release:
 
 training:
   rounds: null  # 45 for linear and mlp, 150 for other networks; 15 if epochs is set
+  rounds_per_seller: null  # 15, which raises the rounds up to 90; 0 if rounds or epochs is set
   epochs: null  # passes over the purchase in each round; otherwise 2 to 10 by its size, times effort
   effort: null  # 15 / rounds; 1 if rounds is set
   batch_size: null  # 32 to 128 by the data; 32 if rounds, epochs or lr is set

@@ -30,6 +30,8 @@ STRATEGIES = ("fedavg", "fedprox", "scaffold", "fednova")  # the paper's, which 
 # A training has short rounds unless the user shapes them. All kinds pass over as many rows. Sellers
 # drift apart faster in deep networks, which need more rounds to come near the pooled model.
 _LONG_ROUNDS, _DENSE_ROUNDS, _DEEP_ROUNDS = 15, 45, 150
+# More sellers drift further apart too. Past the limit, a seller would take a single step a round.
+_ROUNDS_PER_SELLER, _MOST_ADDED_ROUNDS = 15, 90
 NETWORKS = ("linear", "mlp", "cnn", "resnet18", "custom")
 
 
@@ -158,6 +160,13 @@ class TrainingSettings(Frozen):
     schedule: Literal["constant", "linear"] = "constant"
     fix_statistics: float = Field(1.0, ge=0, le=1)
     send_frozen: bool = True
+    rounds_per_seller: NonNegativeInt = 0
+
+    def among(self, sellers: int) -> Self:
+        """The training of a market with that many sellers: the same passes, in more rounds."""
+        rounds = max(self.rounds, min(self.rounds_per_seller * sellers, _MOST_ADDED_ROUNDS))
+        effort = self.effort if rounds == self.rounds else self.effort * self.rounds / rounds
+        return self.model_copy(update={"rounds": rounds, "effort": effort})
 
 
 class ReleaseSettings(Frozen):
@@ -232,6 +241,7 @@ class Settings(Frozen):
         usual = {
             "rounds": rounds,
             "effort": _LONG_ROUNDS / rounds,
+            "rounds_per_seller": _ROUNDS_PER_SELLER if short else 0,
             "schedule": "constant" if own_rate else "linear",
             "batch_size": BATCH_SIZE if own_rate or not short else "auto",
             "weight_decay": 0.0 if own_rate or not short else "auto",

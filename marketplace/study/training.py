@@ -56,7 +56,7 @@ def samples_per_round(settings: Settings, order: Order, budget: float) -> float:
         return settings.training.epochs * budget
     # Two passes; up to ten where two would leave each seller only a few steps.
     long_round = max(2 * budget, min(10 * budget, max(6_000, 640 * len(order.sellers))))
-    return settings.training.effort * long_round
+    return settings.training.among(len(order.sellers)).effort * long_round
 
 
 def schedule_of(training: TrainingSettings, lr: float) -> Schedule:
@@ -120,11 +120,13 @@ def make_trainer(
             dispatcher, federation.store, learner, agreement, order.sellers, seed, message_bytes
         )
 
+    training = settings.training.among(len(order.sellers))
+
     def strategy_for(trials: Sequence[Trial]) -> MarketStrategy:
         courses = [course_of(trial, order, agreement.sgd.batch_size) for trial in trials]
         parties = dispatcher.nodes, dispatcher.roster.buyer
         strategy = strategies[trials[0].strategy](agreement, courses, *parties, learner.trainable)
-        strategy.schedule = schedule_of(settings.training, agreement.sgd.lr)
+        strategy.schedule = schedule_of(training, agreement.sgd.lr)
         return strategy
 
     return BatchedTrainer(
@@ -132,7 +134,7 @@ def make_trainer(
         federation.store,
         strategy_for,
         learner.start(seed),
-        settings.training.rounds,
+        training.rounds,
         message_bytes,
     )
 

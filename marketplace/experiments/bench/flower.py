@@ -41,7 +41,7 @@ def _measure(request: StudyRequest, grid: Grid, watch: Watcher) -> None:
     with connect(request, grid, watch) as federation:
         bench, path = begin(federation, request), request.out / "times.json"
         trials = bench.trials(generator("wave").dirichlet(np.full(3, 3.0), _TRIALS), 3000)
-        trainer, rounds = bench.trainer, request.settings.training.rounds
+        trainer, rounds = bench.trainer, bench.trainer.rounds
         if not path.exists():
             finished, seconds = timed(lambda: bench.train(trials))
             path.write_text(json.dumps([seconds, scores_of(finished)[0]]))

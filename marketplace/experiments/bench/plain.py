@@ -36,7 +36,7 @@ def plain_fedavg(bench: Harness, trial: Trial) -> np.ndarray:
     model = build(agreement.model, agreement.layout.input_shape, agreement.layout.outputs)
     torch.nn.utils.vector_to_parameters(torch.tensor(bench.trainer.start), model.parameters())
     datasets = _bought(bench, course)
-    for number in range(1, bench.settings.training.rounds + 1):
+    for number in range(1, bench.trainer.rounds + 1):
         average = {name: 0 * tensor for name, tensor in model.state_dict().items()}
         for name, dataset in datasets.items():
             job, local = course.job(name, number), copy.deepcopy(model)
@@ -60,7 +60,7 @@ def plain_pooled(bench: Harness, trial: Trial) -> np.ndarray:
     x, y = (torch.cat(tensors).to(network.device) for tensors in zip(*parts, strict=True))
     network.load(bench.trainer.start)
     network.module.train()
-    steps = round(trial.samples_per_round * bench.settings.training.rounds / _POOLED_BATCH)
+    steps = round(trial.samples_per_round * bench.trainer.rounds / _POOLED_BATCH)
     rate = bench.agreement.sgd.lr if y.is_floating_point() else _POOLED_RATE
     optimiser = torch.optim.SGD(
         network.parameters, rate, weight_decay=bench.agreement.sgd.weight_decay

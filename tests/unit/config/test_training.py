@@ -24,6 +24,17 @@ def test_a_named_setting_keeps_its_meaning(typed, rounds, effort, schedule, batc
     assert found.weight_decay == ("auto" if batch_size == "auto" else 0)
 
 
+@pytest.mark.parametrize(
+    ("typed", "sellers", "rounds"),
+    [("", 3, 45), ("", 5, 75), ("", 100, 90), ("model=cnn", 10, 150), ("training.rounds=9", 5, 9)],
+)
+def test_more_sellers_share_the_same_passes_among_more_rounds(typed, sellers, rounds):
+    given = configure(typed.split()).training
+    found = given.among(sellers)
+    assert found.rounds == rounds
+    assert found.rounds * found.effort == pytest.approx(given.rounds * given.effort)
+
+
 @pytest.mark.parametrize("typed", ["", "model=cnn", "training.rounds=9", "training.lr=0.01"])
 def test_settings_reach_the_server_app_unchanged(typed):
     settings = configure(typed.split())

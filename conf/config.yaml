@@ -11,6 +11,9 @@ defaults:
 budget: null   # rows to buy; half the stock if neither target nor spend is given
 target: null   # a score to reach at the least cost
 spend: null    # a limit in money
+worth: null    # the money that 0.01 of the metric is worth; one unit, for an error
+own_rows: true  # whether the buyer's side finishes the model on its own rows
+exclude: []    # sellers to leave out
 prices: null   # {NAME:PRICE}; prices.yaml in the market folder otherwise
 mixture: null  # {NAME:SHARE}, for train and value
 metric: null   # such as accuracy, balanced_accuracy or mse; by the task otherwise

@@ -221,6 +221,9 @@ class Settings(Frozen):
     trials: PositiveInt
     seed: int
     out: Path | None
+    worth: PositiveFloat | None = None
+    own_rows: bool = False
+    exclude: list[str] = Field(default_factory=list)
     typed: list[str] = Field(default_factory=list)  # the keys that the user set; see identity.py
 
     @field_validator("training", mode="before")

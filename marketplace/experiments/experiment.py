@@ -45,9 +45,12 @@ class Experiment(Frozen):
         return [f"market.dataset={dataset}", *root]
 
     def overrides(self, *own: str) -> list[str]:
-        """Later keys replace earlier ones, and a new choice for a group drops its old details."""
+        """Later keys replace earlier ones, and a new choice for a group drops its old details.
+
+        An experiment measures the purchased network alone, unless it asks for more.
+        """
         merged: dict[str, str] = {}
-        for override in (*own, *self.study, *self.extra):
+        for override in ("model=mlp", "own_rows=false", *own, *self.study, *self.extra):
             key = override.partition("=")[0]
             if merged.get(key, override) != override and key != "market":
                 merged = {k: v for k, v in merged.items() if not k.startswith(f"{key}.")}

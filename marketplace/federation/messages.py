@@ -210,6 +210,17 @@ class Scores(Frozen):
     scores: list[Score | None]
 
 
+class ErrorGroup(Frozen):
+    """The mistakes on some of the buyer's rows: one class, or one fifth by their prediction."""
+
+    label: str | None = None  # of the class
+    predicted: float | None = None  # the mean prediction, in a regression
+    actual: float | None = None  # the mean label, in a regression
+    rows: PositiveInt
+    error: NonNegativeFloat  # the share of wrong answers, or the mean absolute error
+    own_error: NonNegativeFloat | None = None  # the same for the model from its own rows alone
+
+
 class Deliver(Frozen):
     """Hands over the final `weights`. Answered with their score on the held-out rows."""
 

@@ -78,7 +78,7 @@ def _hand_over(
 
 def publish(federation: Federation, request: StudyRequest, result: Result) -> Result:
     """Write result.json, and keep its content in the store for the report."""
-    result = result.model_copy(update={"exchanges": federation.store.exchanges()})
+    result = result.model_copy(update={"format": 2, "exchanges": federation.store.exchanges()})
     federation.store.put("result", result.model_dump(mode="json"))
     federation.store.compact()
     write_whole(request.out / "result.json", result.model_dump_json(indent=2) + "\n")

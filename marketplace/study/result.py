@@ -7,8 +7,10 @@ from pydantic import Field, ValidationError
 
 from marketplace.config.settings import Command
 from marketplace.errors import InputError, explain
-from marketplace.federation.messages import Statement
+from marketplace.federation.messages import ErrorGroup, Statement
 from marketplace.records import Frozen
+
+Verdict = Literal["buy", "do_not_buy", "unclear"]
 
 
 class Interval(Frozen):
@@ -19,10 +21,19 @@ class Interval(Frozen):
     high: float | None = None
 
 
+class Baseline(Frozen):
+    """What the buyer could have for nothing, as judged on `rows` of its own."""
+
+    constant: float  # the score of the best answer that ignores the features
+    own: Interval  # the score of the best model from its own rows alone
+    rows: int
+
+
 class Achieved(Frozen):
     score: float
     error: float
     rows: int
+    own: float | None = None  # the score on the same rows of the model from its own rows alone
 
 
 class SellerResult(Frozen):
@@ -40,6 +51,7 @@ class Offer(Frozen):
     cost: float | None
     rows: dict[str, int]
     predicted: Interval
+    gain: Interval | None = None  # over the buyer's own model; positive is better
 
 
 class TrialResult(Frozen):
@@ -74,7 +86,7 @@ class Privacy(Frozen):
 
 
 class Result(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     command: Command
     metric: str | None = None
     strategy: str | None = None
@@ -87,6 +99,17 @@ class Result(Frozen):
     aggwad: float | None = None
     predicted: Interval | None = None
     achieved: Achieved | None = None
+    baseline: Baseline | None = None
+    gain: Interval | None = None  # of the purchase over `baseline.own`; 0 if nothing is bought
+    verdict: Verdict | None = None
+    rows_to_settle: int | None = None  # more labelled rows of its own, for an unclear verdict
+    declined: Offer | None = None  # the best purchase, where buying nothing is as good or better
+    worth: float | None = None
+    spend: float | None = None
+    models: list[str] | None = None  # the kinds of model that were trained on the purchase
+    blend: dict[str, float] | None = None  # each member's weight in the delivered model
+    errors: list[ErrorGroup] | None = None
+    excluded: dict[str, str] = Field(default_factory=dict)  # why a seller took no part
     target: float | None = None
     reachable: bool | None = None
     best_reachable: Offer | None = None
@@ -112,4 +135,4 @@ def load_result(study: str | Path) -> Result:
     except OSError:
         raise InputError(f"{path} cannot be read; give the folder of a finished study") from None
     except ValidationError as error:
-        raise InputError(f"{path} is not a result of format 1: {explain(error, 'field')}") from None
+        raise InputError(f"{path} is not a result of format 1 or 2: {explain(error, 'field')}") from None

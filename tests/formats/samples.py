@@ -33,7 +33,8 @@ def assert_holds(found, promised, tolerance=1e-4, where=""):
     if isinstance(promised, dict):
         assert isinstance(found, dict) and found.keys() >= promised.keys(), where
         for key, value in promised.items():
-            assert_holds(found[key], value, tolerance, f"{where}/{key}")
+            if key != "format":  # A file that is written again gets the present version.
+                assert_holds(found[key], value, tolerance, f"{where}/{key}")
     elif isinstance(promised, list):
         assert isinstance(found, list) and len(found) == len(promised), where
         for number, value in enumerate(promised):

@@ -22,7 +22,7 @@ def words(name):
 
 def test_the_result_and_the_report(cli):
     take("study")
-    assert api.load_result("study").model_dump(mode="json").items() >= result_in("study").items()
+    assert_holds(api.load_result("study").model_dump(mode="json"), result_in("study"), 0)
     assert cli("report", "study")[0] == 0
     assert "Buy 60 rows" in Path("study/report.html").read_text()
 
@@ -45,7 +45,7 @@ def test_the_study_resumes_with_its_ledgers(cli):
     take("study")
     before, sent = result_in("study"), log(cli, "study/parties/a")["sent"]
     assert cli("run", *words("command.txt"))[0] == 0
-    assert result_in("study").items() >= before.items()
+    assert_holds(result_in("study"), before, 0)
     after = log(cli, "study/parties/a")["sent"]
     assert after[:-1] == sent and after[-1]["kind"] == "hello"
 

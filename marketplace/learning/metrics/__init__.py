@@ -58,6 +58,7 @@ class Metric(ABC):
     link: Link  # the scale on which the selector models it, which also gives its direction
     percent = False  # whether it is shown as a percentage
     gain_unit = "units of the score"
+    step = 0.01  # the change in it that `worth=` puts a price on
 
     @abstractmethod
     def measure(self, predictions: Predictions) -> float:
@@ -76,6 +77,10 @@ class Metric(ABC):
             for sample in samples
         )
         return float(np.nanstd([self.measure(each) for each in resampled]))
+
+    def offsets(self, predictions: Predictions) -> np.ndarray:
+        """What to add to each class's logit (outputs,), so that the top class suits this metric."""
+        return np.zeros(predictions.layout.outputs)
 
     def show(self, score: float) -> str:
         return f"{score:.1%}" if self.percent else number(score)

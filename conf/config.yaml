@@ -28,6 +28,7 @@ release:
   k: 1
   sigma: 1.0
   power: 2  # 2 for W2, 1 for W1
+  by_name: true  # whether classes are compared by name too; false gives the paper's distance
 
 training:
   rounds: null  # 45 for linear and mlp, 150 for other networks; 15 if epochs is set

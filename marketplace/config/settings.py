@@ -179,6 +179,7 @@ class ReleaseSettings(Frozen):
     epsilon: float = Field(1.0, ge=0.01, le=100)
     delta: float = Field(1e-6, ge=1e-12, le=1e-2)
     args: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda args: not args)
+    by_name: bool = Field(False, exclude_if=lambda by_name: not by_name)
 
 
 class SelectorSettings(Frozen):

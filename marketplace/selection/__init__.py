@@ -29,6 +29,7 @@ Modules, in an order for reading:
     selector: The ask-and-tell interface, and the recommendation that it ends in.
     guarded, paper: The default selector, and the paper's Algorithms 1 and 2.
     surrogate, gaussian_process, estimators: The surrogates' interface, and each selector's model.
+    anchor: Sets a surrogate's level by one honest score, and predicts the gain over the own model.
     design, acquisition: The candidate mixtures, and the choice of those that get a trial.
     optimizer, ascent, mixtures: The way from a surrogate to a mixture, and on to whole rows.
     shapley: Each seller's contribution to the purchase.

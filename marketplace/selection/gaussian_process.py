@@ -137,6 +137,15 @@ class GaussianProcess(Surrogate):
         explained = ((cross @ self._precision) * cross).sum(axis=1)
         return np.sqrt(np.maximum(prior + self._amplitude**2 - explained, EPSILON))
 
+    def difference_std(self, points: Points, other: Points, strategy: str) -> np.ndarray:
+        """Return the posterior std (n,) of each utility less that of one point under `strategy`."""
+        rival = self.for_strategy(strategy)
+        explained = self._kernel_to_trials(points) @ self._precision
+        covariance = self._kernel(points, other, strategy == self._strategy)[:, 0]
+        covariance -= explained @ rival._kernel_to_trials(other)[0]
+        variance = self.posterior_std(points) ** 2 + rival.posterior_std(other) ** 2
+        return np.sqrt(np.maximum(variance - 2 * covariance, EPSILON))
+
     def extrapolation_std(self, points: Points) -> np.ndarray:
         """Return the uncertainty (n,) from projecting beyond the size at which a mixture is tried.
 
@@ -146,7 +155,11 @@ class GaussianProcess(Surrogate):
         """
         largest = self._market.largest_trial_size(points.mixtures, points.sizes)
         tried = np.clip(largest, self._points.sizes.min(), self._points.sizes.max())
-        gain = self._rms_slope * (self._growth(points.sizes) - self._growth(tried))
+        return self.projection_std(tried, points.sizes)
+
+    def projection_std(self, known: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Return the signed uncertainty (n,) of the gain from the `known` sizes to `sizes`."""
+        gain = self._rms_slope * (self._growth(sizes) - self._growth(known))
         return _EXTRAPOLATION_SHARE * gain
 
     def lower_bound(self, points: Points) -> np.ndarray:

@@ -18,6 +18,7 @@ import numpy as np
 
 from marketplace.selection import design
 from marketplace.selection.acquisition import batch_ucb, first_dissimilar, space_filling
+from marketplace.selection.anchor import Anchor, AnchoredProcess
 from marketplace.selection.gaussian_process import GaussianProcess, cross_validated
 from marketplace.selection.link import Link
 from marketplace.selection.market import Goal, Market
@@ -25,7 +26,7 @@ from marketplace.selection.mixtures import EPSILON, ROW_TOLERANCE
 from marketplace.selection.optimizer import PurchaseOptimizer
 from marketplace.selection.purchase import Purchase, largest_purchase
 from marketplace.selection.selector import Recommendation, Selector
-from marketplace.selection.surrogate import Points
+from marketplace.selection.surrogate import Points, Surrogate
 from marketplace.selection.trial import Trial, pilot_trial
 
 # The guards.
@@ -103,11 +104,16 @@ class GuardedSelector(Selector):
         self._trials += trials
         self._process = cross_validated(self.market, self._trials, self.link)
 
-    def recommend(self) -> Recommendation:
+    def recommend(self, anchor: Anchor | None = None) -> Recommendation:
         """Choose among the finalists that were tried, and keep the even split unless it loses."""
         finalists = self._only_tried(self._finalists)
         strategy, process = self._rank_strategies(finalists)[0]
-        optimizer, even = PurchaseOptimizer(self.market, process), finalists[0]
+
+        def surrogate(name: str) -> Surrogate:
+            fit = process.for_strategy(name)
+            return fit if anchor is None else AnchoredProcess(self.market, fit, anchor)
+
+        optimizer, even = PurchaseOptimizer(self.market, surrogate(strategy)), finalists[0]
         purchase = optimizer.choose(self.goal, finalists)
         if purchase.reaches is False:  # The finalists' stock may run out where another's would not.
             purchase = optimizer.choose(self.goal, np.vstack([finalists, self._tried_mixtures()]))
@@ -131,7 +137,7 @@ class GuardedSelector(Selector):
             even_split=even_split and optimizer.with_prediction(even_split),
             beats_even_split=beats,
             held_out=process.held_out,
-            by_strategy={s: process.for_strategy(s).predict(point)[0] for s in self.strategies},
+            by_strategy={name: surrogate(name).predict(point)[0] for name in self.strategies},
         )
 
     def trial_budget(self, trial: Trial) -> float:

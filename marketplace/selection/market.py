@@ -76,6 +76,9 @@ class Goal:
         target: A score to reach as cheaply as possible. Without one, the best score is sought.
         confidence: The probability with which the target must be reached.
         exact: Whether the purchase must have exactly `budget` rows.
+        worth: The money that one `step` of the score is worth. With it, the greatest net gain is
+            sought, which is the score's worth less the cost.
+        step: The change in the score on which `worth` puts a price.
     """
 
     budget: int
@@ -83,6 +86,8 @@ class Goal:
     target: float | None = None
     confidence: float = 0.8
     exact: bool = True
+    worth: float | None = None
+    step: float = 1.0
 
     def caps(self, market: Market) -> np.ndarray:
         """Return the largest share (sellers,) that each seller's stock can fill.

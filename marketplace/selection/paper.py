@@ -7,6 +7,7 @@ import numpy as np
 
 from marketplace.errors import InputError, MarketError
 from marketplace.selection import estimators
+from marketplace.selection.anchor import Anchor
 from marketplace.selection.link import Identity, Link
 from marketplace.selection.market import Goal, Market
 from marketplace.selection.mixtures import apportion
@@ -53,8 +54,11 @@ class PaperSelector(Selector):
         """Return all the trials of Algorithm 1 as a single wave."""
         return [] if self.waves else list(self._wave)
 
-    def recommend(self) -> Recommendation:
-        """Follow Algorithm 2: project the fits by eq. 8, and ascend from each start by eq. 9."""
+    def recommend(self, anchor: Anchor | None = None) -> Recommendation:
+        """Follow Algorithm 2: project the fits by eq. 8, and ascend from each start by eq. 9.
+
+        The paper has no anchor, so none is used.
+        """
         surrogate = ScaleProjection(self.market, self.waves[0], self.link, self.estimator)
         optimizer = PurchaseOptimizer(self.market, surrogate)
         paths = [optimizer.ascend(self.goal, start) for start in self._starts]

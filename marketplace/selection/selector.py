@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from marketplace.selection.anchor import Anchor
 from marketplace.selection.optimizer import PurchaseOptimizer
 from marketplace.selection.purchase import Purchase
 from marketplace.selection.surrogate import Prediction
@@ -65,8 +66,11 @@ class Selector(ABC):
         self.waves.append(list(trials))
 
     @abstractmethod
-    def recommend(self) -> Recommendation:
-        """Return the purchase that the trials support. Call it after the last wave."""
+    def recommend(self, anchor: Anchor | None = None) -> Recommendation:
+        """Return the purchase that the trials support. Call it after the last wave.
+
+        It changes nothing, so it may be called again with an `anchor` for its first answer.
+        """
 
     def trial_budget(self, trial: Trial) -> float:
         """Return the budget of the purchase whose number of training steps this trial takes."""

@@ -31,6 +31,11 @@ class Points:
     def __getitem__(self, index: np.ndarray | slice) -> "Points":
         return Points(self.mixtures[index], self.distances[index], self.sizes[index])
 
+    def __add__(self, other: "Points") -> "Points":
+        """Return these points followed by the others, as for lists."""
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Points(*map(np.concatenate, pairs))
+
 
 def trial_points(market: Market, trials: Sequence[Trial]) -> Points:
     """Return one point for each trial."""
@@ -40,11 +45,16 @@ def trial_points(market: Market, trials: Sequence[Trial]) -> Points:
 
 @dataclass(frozen=True)
 class Prediction:
-    """A predicted score, and the ends of its 90% interval if the surrogate gives one."""
+    """A predicted score, and the ends of its 90% interval if the surrogate gives one.
+
+    An anchored surrogate also predicts the `gain` over the buyer's own model. It is in the score's
+    units, and is positive when the purchase is better.
+    """
 
     score: float
     low: float | None
     high: float | None
+    gain: "Prediction | None" = None
 
 
 class Surrogate(ABC):

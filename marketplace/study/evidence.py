@@ -19,7 +19,13 @@ _MIN_PAIRS = 4  # The variance of a rank correlation divides by n - 3.
 
 
 def interval(prediction: Prediction | None) -> Interval:
-    return Interval(**vars(prediction))
+    assert prediction is not None
+    return Interval(score=prediction.score, low=prediction.low, high=prediction.high)
+
+
+def gain(prediction: Prediction | None) -> Interval | None:
+    """The gain over the buyer's own model, which only an anchored prediction has."""
+    return interval(prediction.gain) if prediction and prediction.gain else None
 
 
 def history(

@@ -1,0 +1,101 @@
+"""A recommendation whose level is set by one honest score."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit, logit
+
+from marketplace.selection.anchor import Anchor
+from marketplace.selection.guarded import GuardedSelector
+from marketplace.selection.link import Logit, NegativeLog
+from marketplace.selection.market import Goal
+from marketplace.selection.shapley import contributions
+from marketplace.selection.trial import pilot_trial
+from marketplace.study import evidence
+from tests.unit.selection.toy import run, toy_market, true_accuracy
+
+MARKET = toy_market(prices=np.ones(3))
+
+
+def rehearsed(goal, link=None, strategies=("fedavg",)):
+    """Return a selector whose trials scored too low, its answer, and a rehearsal of that."""
+    link, rng = link or Logit(), np.random.default_rng(0)
+    selector = GuardedSelector(MARKET, goal, link, strategies, 16, rng)
+
+    def score(trial):
+        utility = logit(true_accuracy(MARKET, trial.mixture, trial.size))
+        accuracy = expit(utility - rng.normal(0.4, 0.01))
+        accuracy -= 0.03 * strategies.index(trial.strategy)
+        return accuracy if link.greater_is_better else 1 - accuracy
+
+    found = run(selector, score, error=0.006)
+    trial = pilot_trial(MARKET, found.purchase.mixture, found.purchase.budget, found.strategy)
+    return selector, found, trial
+
+
+@pytest.mark.parametrize(
+    ("link", "score", "own", "gain"),
+    [
+        (Logit(), 0.88, 0.84, 0.04),
+        (Logit(), 0.8, 0.83, -0.03),
+        (Logit(), 1.0, 0.97, 0.03),
+        (NegativeLog(), 0.12, 0.16, 0.04),
+    ],
+)
+def test_at_the_anchor_the_gain_is_the_one_measured(link, score, own, gain):
+    selector, first, trial = rehearsed(Goal(900), link)
+    found = selector.recommend(Anchor(trial, score, 0.02, own, 0.01))
+    predicted = found.purchase.predicted
+    assert found.purchase.rows.tolist() == first.purchase.rows.tolist()
+    assert predicted.score == pytest.approx(min(score, 0.998))
+    assert predicted.gain.score == pytest.approx(gain, abs=1e-9)
+    for margin in (gain - predicted.gain.low, predicted.gain.high - gain):
+        assert 0.01644 < margin < 1.05 * 0.01645
+    assert evidence.gain(predicted).low == predicted.gain.low
+    assert evidence.interval(predicted).low == predicted.low
+    assert evidence.gain(first.purchase.predicted) is None
+
+
+def test_the_anchor_corrects_every_prediction_and_leaves_no_trace():
+    selector, first, trial = rehearsed(Goal(6000), strategies=("fedavg", "fedprox"))
+    state = selector.rng.bit_generator.state
+    honest = true_accuracy(MARKET, trial.mixture, trial.size)
+    found = selector.recommend(Anchor(trial, honest, 0.005, 0.7, 0.003))
+    for before, after in ((first.purchase, found.purchase), (first.even_split, found.even_split)):
+        truth = true_accuracy(MARKET, after.mixture, after.budget)
+        assert before.predicted.score < truth - 0.02
+        assert after.predicted.low < truth < after.predicted.high
+        assert after.predicted.gain.low < truth - 0.7 < after.predicted.gain.high
+    best, other = found.by_strategy.values()
+    assert best == found.purchase.predicted
+    assert best.score - other.score == pytest.approx(0.025, abs=0.01)
+    assert other.gain.high - other.gain.low > best.gain.high - best.gain.low
+    assert selector.recommend().purchase.predicted == first.purchase.predicted
+    assert selector.rng.bit_generator.state == state
+
+
+@pytest.mark.parametrize("own", [0.87, 0.9])
+def test_no_smaller_purchase_is_predicted_below_both_the_own_model_and_the_anchor(own):
+    selector, _, trial = rehearsed(Goal(900))
+    found = selector.recommend(Anchor(trial, 0.88, 0.02, own, 0.01))
+    offers = found.optimizer.curve(found.purchase)
+    offers += found.optimizer.frontier(found.purchase, found.candidates)
+    assert min(offer.predicted.score for offer in offers) == pytest.approx(min(own, 0.88))
+    assert all(o.predicted.gain.score == pytest.approx(o.predicted.score - own) for o in offers)
+
+
+def test_contributions_share_out_the_gain_over_the_own_model():
+    selector, _, trial = rehearsed(Goal(900))
+    found = selector.recommend(Anchor(trial, 0.88, 0.02, 0.84, 0.01))
+    shares = contributions(found.optimizer, found.purchase, 0.84, np.random.default_rng(0))
+    assert shares.values.sum() == pytest.approx(0.04, abs=1e-4)
+
+
+def test_an_anchor_can_bring_a_target_within_reach():
+    selector, first, trial = rehearsed(Goal(15_000, target=0.885, exact=False))
+    anchor = Anchor(trial, true_accuracy(MARKET, trial.mixture, trial.size), 0.005, 0.7, 0.003)
+    purchase = selector.recommend(anchor).purchase
+    assert first.purchase.reaches is False and purchase.reaches
+    assert true_accuracy(MARKET, purchase.mixture, purchase.budget) >= 0.885
+    assert selector.recommend(replace(anchor, error=0.1)).purchase.reaches is False

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 BLUE, ORANGE, GREY = "#1f5fa8", "#c2571a", "#6b7280"
 COLOURS = (BLUE, ORANGE, "#2e8b57", "#8452a8", GREY, "#b8860b")
+REPORT_SIZE = (4.4, 3.3)  # In inches. A wider chart's text would be too small on a phone.
 
 
 def canvas(
@@ -24,10 +26,15 @@ def canvas(
     return figure, axes
 
 
+def tick(value: float, _position: float = 0) -> str:
+    """A short label for an axis, such as 0.25, 20k or 3bn."""
+    if abs(value) < 1000:
+        return f"{round(value, 12) + 0:g}"  # A tick at zero can be off by a rounding error.
+    return EngFormatter(sep="")(value).replace("G", "bn").replace("T", "tn")
+
+
 def legend_below(figure: Figure, **style: Any) -> None:
     """The first panel's legend, for all panels. Inside one, its markers would pass for data."""
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    columns = int(figure.get_figwidth() / 1.4)
-    figure.legend(
-        handles, labels, loc="outside lower center", ncols=columns, frameon=False, **style
-    )
+    style = {"ncols": int(figure.get_figwidth() / 1.4), "frameon": False} | style
+    figure.legend(handles, labels, loc="outside lower center", **style)

@@ -1,48 +1,29 @@
-"""The report's charts. Each function returns None if the result has nothing to draw."""
-
-import base64
-import io
-import warnings
-from collections.abc import Callable
+"""The charts of the method. Each function returns None if the result has nothing to draw."""
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from marketplace.report.canvas import BLUE, GREY, ORANGE, canvas, legend_below
-from marketplace.report.words import Words, strategy_title
+from marketplace.report.canvas import BLUE, GREY, ORANGE, REPORT_SIZE, canvas, tick
+from marketplace.report.facts import Facts
+from marketplace.report.words import strategy_title
 from marketplace.study.result import Offer, Result
+from marketplace.wording import printable
 
-_SIZE = (5.2, 3.8)
 _LINES = 6  # sellers that the path chart names
 
 
-def drawn(chart: Callable[[Result], Figure | None], result: Result) -> str | None:
-    """The chart as a data URL. Dollar signs in names stay dollar signs."""
-    style = {"svg.fonttype": "none", "svg.hashsalt": "0", "text.parse_math": False}
-    with rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph")  # the browser picks the font
-        if (figure := chart(result)) is None:
-            return None
-        if not figure.legends:
-            legend_below(figure, fontsize=9)
-        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-
-
 def _short(name: str) -> str:
-    name = "".join(filter(str.isprintable, name))
+    name = printable(name)
     return name if len(name) <= 20 else name[:19] + "…"
 
 
 def _scores(result: Result, xlabel: str, ylabel: str = "") -> tuple[Figure, Axes]:
-    figure, [axes] = canvas(size=_SIZE)
-    metric = Words(result).metric
+    figure, [axes] = canvas(size=REPORT_SIZE)
+    metric = Facts(result).metric
     axes.set(xlabel=xlabel, ylabel=ylabel or metric.title)
-    if metric.percent:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1) if metric.percent else tick)
     return figure, axes
 
 
@@ -53,7 +34,7 @@ def _offers(result: Result, offers: list[Offer], by_cost: bool) -> Figure:
     axes.plot(places, score, color=BLUE, label="expected", marker="." if by_cost else None)
     if not np.isnan(low).all():
         axes.fill_between(places, low, high, color=BLUE, alpha=0.15, lw=0, label="90% interval")
-    if result.rows and result.predicted:
+    if result.rows and any(result.rows.values()) and result.predicted:
         here = result.cost or 0.0 if by_cost else sum(result.rows.values())
         axes.scatter(here, result.predicted.score, color=BLUE, zorder=3, label="your purchase")
         if result.achieved:
@@ -62,8 +43,7 @@ def _offers(result: Result, offers: list[Offer], by_cost: bool) -> Figure:
             )
     if result.target is not None:
         axes.axhline(result.target, color=GREY, linestyle="--", label="your target")
-    if not by_cost:
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_major_formatter(tick)
     axes.set_xlim(left=0)
     return figure
 
@@ -91,11 +71,11 @@ def check(result: Result) -> Figure | None:
     pairs = [(t.score, t.held_out) for t in result.history if None not in (t.score, t.held_out)]
     if len(pairs) < 2:
         return None
-    metric = Words(result).metric
+    metric = Facts(result).metric
     figure, axes = _scores(result, f"{metric.title} in the trial", "predicted")
     actual, predicted = np.array(pairs).T
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(PercentFormatter(1) if metric.percent else "{x:g}")
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(PercentFormatter(1) if metric.percent else tick)
     axes.axline(
         (actual.mean(),) * 2, slope=1, color=GREY, linewidth=1, label="a perfect prediction"
     )
@@ -107,7 +87,7 @@ def path(result: Result) -> Figure | None:
     if not result.path or len(result.sellers) < 2:
         return None
     steps, names = np.array([[*mixture.values()] for mixture in result.path]), list(result.sellers)
-    figure, [axes] = canvas(size=_SIZE)
+    figure, [axes] = canvas(size=REPORT_SIZE)
     if len(names) == 3:
         _triangle(axes, result, steps)
         return figure
@@ -132,7 +112,7 @@ def _triangle(axes: Axes, result: Result, steps: np.ndarray) -> None:
         tried = np.array([[*trial.mixture.values()] for trial in result.history]) @ corners
         axes.scatter(tried[:, 0], tried[:, 1], s=12, color="#9ca3af", label="trials")
     axes.plot(*(steps @ corners).T, color=BLUE, marker=".", label="the search")
-    if result.mixture:
+    if result.mixture and any(result.mixture.values()):
         chosen = np.array([*result.mixture.values()]) @ corners
         axes.scatter(
             chosen[0], chosen[1], color=ORANGE, marker="*", s=140, zorder=3, label="your purchase"

@@ -1,18 +1,43 @@
 """Fills in the template."""
 
+import base64
+import io
+import warnings
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 
 from marketplace.errors import InputError
 from marketplace.files import write_whole
-from marketplace.report import charts, words
+from marketplace.report import charts, gains, reasons, words
+from marketplace.report.canvas import legend_below
 from marketplace.study.result import Result
 from marketplace.study.store import STORE_FILE, Store
-from marketplace.wording import money, number
+from marketplace.wording import counted, money, number
 
-_CHARTS = (charts.budget, charts.frontier, charts.distance, charts.check, charts.path)
+_CHARTS = (
+    *(gains.comparison, gains.gain_by_cost, gains.net_gain, gains.gain_by_rows),
+    *(charts.budget, charts.frontier, charts.distance, charts.check, charts.path),
+)
+_LEGEND_LINE = 33  # Labels with more characters than this in all do not fit side by side.
+
+
+def drawn(chart: Callable[[Result], Figure | None], result: Result) -> str | None:
+    """The chart as a data URL. Dollar signs in names stay dollar signs."""
+    style = {"svg.fonttype": "none", "svg.hashsalt": "0", "text.parse_math": False}
+    with rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph")  # the browser picks the font
+        if (figure := chart(result)) is None:
+            return None
+        if not figure.legends and (labels := figure.axes[0].get_legend_handles_labels()[1]):
+            short = len("".join(labels)) <= _LEGEND_LINE
+            legend_below(figure, fontsize=9, ncols=len(labels) if short else 2)
+        figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
 def render(result: Result) -> str:
@@ -22,8 +47,11 @@ def render(result: Result) -> str:
     return templates.get_template("page.html").render(
         result=result,
         words=said,
-        sellers=[(name, result.sellers[name]) for name in said.ranked_sellers()],
-        charts={chart.__name__: charts.drawn(chart, result) for chart in _CHARTS},
+        compared=gains.compared(said),
+        basis=reasons.basis(said),
+        reasons=reasons.reasons(said),
+        charts={chart.__name__: drawn(chart, result) for chart in _CHARTS},
+        counted=counted,
         number=number,
         money=money,
         strategy_title=words.strategy_title,

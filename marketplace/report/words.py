@@ -1,9 +1,11 @@
 """A result in plain words, for the terminal and the page alike."""
 
-from marketplace.learning.metrics import get_metric
+from collections.abc import Iterator
+
 from marketplace.privacy.releases import release_class
-from marketplace.study.result import Interval, Result
-from marketplace.wording import money
+from marketplace.report import verdict
+from marketplace.report.facts import Facts
+from marketplace.wording import counted, listed, money
 
 _STRATEGIES = {
     "fedavg": "FedAvg",
@@ -14,35 +16,26 @@ _STRATEGIES = {
     "custom": "Your own strategy",
     "trees": "Boosted trees",
 }
+_LEARNERS = {"mlp": "a neural network", "linear": "a linear model", "trees": "boosted trees"}
+# The members of a blend, by the first word of their names.
+_ORIGINS = {
+    "own": "models of your rows alone",
+    "purchased": "models of the purchased rows",
+    "adapted": "purchased models adapted to your rows",
+}
+_NAMED = 5  # sellers that the headline names
 
 
 def strategy_title(name: str) -> str:
     return _STRATEGIES.get(name, name)
 
 
-class Words:
-    def __init__(self, result: Result) -> None:
-        # A buyer without labels has no metric, and no score is then shown.
-        self.result, self.metric = result, get_metric(result.metric or "accuracy")
-        self.score = self.metric.show
+class Words(Facts):
+    def verdict(self) -> str | None:
+        return self.result.verdict and verdict.TITLES[self.result.verdict]
 
-    def gain(self, value: float | None, error: float | None = None) -> str:
-        if value is None:
-            return ""
-        return self.metric.show_gain(value) + (
-            f" ± {self.metric.show_gain(error)}" if error else ""
-        )
-
-    def interval(self, predicted: Interval) -> str:
-        if predicted.low is None or predicted.high is None:
-            return self.score(predicted.score)
-        ends = f"{self.score(predicted.low)} to {self.score(predicted.high)}"
-        return f"{self.score(predicted.score)} (90% interval {ends})"
-
-    def ranked_sellers(self) -> list[str]:
-        """Those who sell most come first, then those who are nearest."""
-        sellers, rows = self.result.sellers, self.result.rows or {}
-        return sorted(sellers, key=lambda name: (-rows.get(name, 0), sellers[name].distance))
+    def grounds(self) -> str | None:
+        return verdict.grounds(self)
 
     def headline(self) -> str:
         result = self.result
@@ -51,16 +44,18 @@ class Words:
         if result.rows is None:
             nearest = min(result.sellers, key=lambda name: result.sellers[name].distance)
             return f"Of the single sellers, {nearest} is nearest to your data."
+        if self.keeps_own:
+            return "Buy nothing, and keep your own model."
         bought = sorted(((n, name) for name, n in result.rows.items() if n), key=lambda p: -p[0])
-        parts = [f"{n:,} from {name}" for n, name in bought]
-        whom = f" from {len(parts)} of the {len(result.rows)} sellers"
-        if len(parts) == 1:
+        whom = f" from {len(bought)} of the {len(result.rows)} sellers"
+        if len(bought) == 1:
             whom = f" from {bought[0][1]}"
-        elif len(parts) <= 5:
-            whom = f": {', '.join(parts[:-1])} and {parts[-1]}"
+        elif len(bought) <= _NAMED:
+            whom = ": " + listed([f"{n:,} from {name}" for n, name in bought])
         cost = "" if result.cost is None else f", at a cost of {money(result.cost)}"
         verb = {"run": "Buy", "train": "Trained on", "value": "Nearest to your data are"}
-        return f"{verb[result.command]} {sum(result.rows.values()):,} rows{whom}{cost}."
+        opening = "Even so, the study bought" if self._overruled else verb[result.command]
+        return f"{opening} {counted(self.bought, 'row')}{whom}{cost}."
 
     def details(self) -> list[str]:
         result, lines = self.result, []
@@ -71,34 +66,42 @@ class Words:
                 f"{self.metric.title} of {self.interval(best.predicted)}. That is not enough to "
                 "count on the target."
             )
-        if result.predicted is not None:
-            lines.append(f"Expected {self.metric.title}: {self.interval(result.predicted)}.")
-        if result.reachable and result.target is not None:
-            least = "smallest" if result.cost is None else "cheapest"
-            lines.append(
-                f"This is the {least} purchase likely to reach {self.score(result.target)}."
-            )
-        if result.even_split is not None and result.rows is not None:
-            even = result.even_split
-            if even.rows == result.rows:
-                lines.append(
-                    "No mixture beat an even split by more than noise, so this is that split."
-                )
-            else:
-                same = "size" if even.budget == sum(result.rows.values()) else "cost"
-                score = self.score(even.predicted.score)
-                lines.append(f"An even split of the same {same} is expected to score {score}.")
+        lines += verdict.figures(self)
+        if self.bought:
+            lines += self._expected()
         if result.selector == "distance":
             lines.append("The mixture was chosen by distance alone, without trial trainings.")
-        if result.achieved is not None:
+        lines += self._achieved()
+        if self._overruled and (result.worth, result.spend, result.target) == (None,) * 3:
             lines.append(
-                f"Achieved {self.metric.title}: {self.score(result.achieved.score)}, on "
-                f"{result.achieved.rows:,} of your rows that played no part in the choice."
+                "A set number of rows is bought whatever the verdict. To let the study buy "
+                "nothing, use run with worth=, spend= or target=."
             )
-            lines += filter(None, [self.metric.remark(result.achieved.score)])
         if release_class(result.privacy.release).private and not result.trials:
             lines.append("The distances carry the release's noise; small gaps may be chance.")
         return lines
+
+    def excluded(self) -> dict[str, str]:
+        """Why each of these sellers took no part, with a full stop."""
+        return {name: why.removesuffix(".") + "." for name, why in self.result.excluded.items()}
+
+    def model(self) -> str | None:
+        """Where the delivered model's answers come from."""
+        totals = dict.fromkeys(_ORIGINS, 0.0)
+        for member, weight in (self.result.blend or {}).items():
+            totals[member.split()[0]] += weight
+        if not any(totals.values()):
+            return None
+        if self.keeps_own:
+            return "You receive your own model, which was trained on your rows alone."
+        parts = listed([f"{totals[origin]:.0%} to {title}" for origin, title in _ORIGINS.items()])
+        return f"You receive a blend of models. It gives a weight of {parts}."
+
+    def learners(self) -> str | None:
+        if not (self.result.models and self.bought):
+            return None
+        kinds = [_LEARNERS.get(name, f"the model {name}") for name in self.result.models]
+        return f"The purchased rows trained {listed(kinds)}."
 
     def privacy(self) -> str:
         privacy = self.result.privacy
@@ -106,7 +109,47 @@ class Words:
         released = f"Each party released {what}"
         if self.result.command == "value":
             return released
-        return (
+        seen = (
             f"{released} Beyond that, with no guarantee, the platform saw model updates "
             "and the buyer's scores, and the buyer saw the trained models."
         )
+        if self.result.baseline is None:
+            return seen
+        return (
+            f"{seen} The buyer's rows stayed with it, and so did the models fitted to them. Apart "
+            "from its release, only scores, error summaries and the blend's weights left it."
+        )
+
+    @property
+    def _overruled(self) -> bool:
+        """Whether rows were bought although the verdict does not favour it."""
+        return self.bought > 0 and self.result.verdict not in (None, "buy")
+
+    def _expected(self) -> Iterator[str]:
+        result = self.result
+        if result.predicted is not None:
+            model = " with the purchase" if result.baseline else ""
+            yield f"Expected {self.metric.title}{model}: {self.interval(result.predicted)}."
+        if result.reachable and result.target is not None:
+            least = "smallest" if result.cost is None else "cheapest"
+            yield f"This is the {least} purchase likely to reach {self.score(result.target)}."
+        if (even := result.even_split) is not None:
+            if even.rows == result.rows:
+                yield "No mixture beat an even split by more than noise, so this is that split."
+            else:
+                same = "size" if even.budget == self.bought else "cost"
+                score = self.score(even.predicted.score)
+                yield f"An even split of the same {same} is expected to score {score}."
+
+    def _achieved(self) -> Iterator[str]:
+        if (achieved := self.result.achieved) is None:
+            return
+        whose, own = " of your own model" if self.keeps_own else "", ""
+        if achieved.own is not None and self.bought:
+            own = f", where your own model scores {self.score(achieved.own)}"
+        yield (
+            f"Achieved {self.metric.title}{whose}: {self.score(achieved.score)}, on "
+            f"{achieved.rows:,} of your rows that played no part in the choice{own}."
+        )
+        if not own:  # After two scores, a remark would not say which one it means.
+            yield from filter(None, [self.metric.remark(achieved.score)])

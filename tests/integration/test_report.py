@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from marketplace import api
+from marketplace.report.page import render
 from tests.helpers import QUICK, on
+from tests.unit.report.results import KINDS, MARKUP
 
 ODD = "<b>Ünï & co</b>"
 NASTY = "$x^$ <script>throw 1<"
@@ -37,6 +39,11 @@ def opened(browser, out):
     return page
 
 
+PHONE, LAPTOP = {"width": 360, "height": 640}, {"width": 1280, "height": 720}
+A4_TEXT = {"width": 672, "height": 1000}  # in pixels, within the margins
+CHARTS = "figure h3"
+
+
 def test_names_stay_text_and_the_answer_comes_first(browser, market, cli):
     (market / "sellers/a.npz").rename(market / "sellers/<b>Ünï & co<%2Fb>.npz")
     (market / "sellers/b.npz").rename(market / f"sellers/{NASTY}.npz")
@@ -47,7 +54,11 @@ def test_names_stay_text_and_the_answer_comes_first(browser, market, cli):
     assert f"{result.rows[ODD]} from {ODD}" in headline and f"{result.cost:.2f}" in headline
     assert f"{result.predicted.score:.1%}" in page.inner_text("#answer")
     assert {ODD, NASTY} <= set(page.locator(".sellers td:first-child").all_inner_texts())
-    assert page.locator("script, h1 b, td b").count() == 0 and page.locator("img").count() == 5
+    assert {ODD, NASTY} <= set(page.locator(".reasons b").all_inner_texts())
+    assert page.locator("script, h1 b, td b, b b").count() == 0
+    assert {"Score against budget", "Score against cost", "Predicted against actual"} <= set(
+        page.locator(CHARTS).all_inner_texts()
+    )
     triangle = base64.b64decode(page.locator("img").last.get_attribute("src").partition(",")[2])
     assert "all from &lt;b&gt;Ünï &amp; co&lt;/b&gt;" in triangle.decode()
 
@@ -63,6 +74,8 @@ def test_fifty_sellers_stay_readable(browser):
     assert len(page.inner_text("h1")) < 100
     assert page.locator(".sellers td:first-child").count() == 50
     assert page.locator(".sellers td:first-child:visible").count() == 15
+    page.emulate_media(media="print")
+    assert page.locator(".sellers td:first-child").last.evaluate("cell => cell.checkVisibility()")
 
 
 @pytest.mark.parametrize(
@@ -80,3 +93,45 @@ def test_fifty_sellers_stay_readable(browser):
 def test_every_kind_of_study_has_a_report(browser, cli, arguments):
     status, printed, _ = cli(*arguments, *QUICK, "out=out")
     assert status == 0 and opened(browser, "out").inner_text("h1") in printed
+
+
+def shown(browser, kind):
+    Path("report.html").write_text(render(KINDS[kind]), encoding="utf-8")
+    return opened(browser, ".")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_answer_fits_the_first_screen_of_a_phone_a_laptop_and_a_sheet(browser, kind):
+    page = shown(browser, kind)
+    assert page.locator("#answer img").count() == (KINDS[kind].baseline is not None)
+    assert page.locator("h2").last.inner_text() == "How the answer was found"
+    for size, media in (PHONE, "screen"), (LAPTOP, "screen"), (A4_TEXT, "print"):
+        page.set_viewport_size(size)
+        page.emulate_media(media=media)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert page.locator("#signature").is_visible() == (media == "print")
+        for part in page.locator("h1, #answer img, #signature:visible").all():
+            assert part.evaluate("part => part.getBoundingClientRect().bottom <= innerHeight")
+
+
+def test_money_and_sellers_and_errors_follow_the_answer(browser):
+    page = shown(browser, "worth it")
+    assert page.locator(CHARTS).all_inner_texts()[:3] == [
+        "Your own model against the purchase",
+        "Gain against money",
+        "Net gain against money",
+    ]
+    assert page.locator("h2").all_inner_texts()[1:3] == [
+        "Why each seller has its share",
+        "Where the model goes wrong",
+    ]
+    assert page.locator(".reasons b").all_inner_texts() == ["b", "a", MARKUP]
+    worst = " ".join(page.locator(".errors li").first.inner_text().split())
+    assert worst == f"{MARKUP} 10 rows Own model 40.0% Delivered 20.0%"
+
+
+def test_of_a_hundred_classes_the_worst_ten_show(browser):
+    page = shown(browser, "useless but bought")
+    labels = page.locator(".errors b:visible").all_inner_texts()
+    assert labels == [f"class {n}" for n in range(99, 89, -1)]
+    assert page.locator(".errors li").count() == 100

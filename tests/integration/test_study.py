@@ -16,7 +16,7 @@ from tests.helpers import QUICK, answer, blobs, on, result_in, write_market
 def test_the_demo(cli):
     status, printed, _ = cli("run", "out=demo")
     result = result_in("demo")
-    assert status == 0 and "Buy 568 rows" in printed
+    assert status == 0 and " 568 rows" in printed
     assert result["format"] == 1 and result["trials"] == 40 and result["exchanges"] == 4 * 45 + 8
     assert result["mixture"]["c"] < 0.25  # half of its labels are wrong
     assert (

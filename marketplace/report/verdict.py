@@ -1,0 +1,69 @@
+"""The verdict in plain words: why it fell as it did, and the figures behind it."""
+
+from collections.abc import Iterator
+
+from marketplace.report.facts import Facts
+from marketplace.wording import counted, money
+
+TITLES = {
+    "buy": "Verdict: buy.",
+    "do_not_buy": "Verdict: do not buy.",
+    "unclear": "Verdict: unclear.",
+}
+
+
+def grounds(facts: Facts) -> str | None:
+    """Why the verdict is what it is, and for an unclear one what would settle it."""
+    result, proposal = facts.result, facts.proposal
+    if result.verdict is None or result.baseline is None:
+        return None
+    own, target = result.baseline.own.score, result.target
+    if facts.keeps_own and target is not None and facts.direction * (own - target) >= 0:
+        return f"Your own model already reaches the target of {facts.score(target)}."
+    if proposal is None or proposal.gain is None:
+        return None
+    title, gain = proposal.title, proposal.gain
+    net = facts.net_gain(gain, proposal.cost)
+    if result.verdict == "buy":
+        pays = ", and the gain is worth more than it costs" if net else ""
+        verb = "improved" if facts.measured else "should improve"
+        return f"{title.capitalize()} {verb} on the model that your own rows give{pays}."
+    if result.verdict == "do_not_buy":
+        if result.reachable is False:
+            return None  # The headline gives the reason.
+        if net and net.high is not None and net.high < 0 < (gain.high or 0):
+            return f"Even at best, the gain from {title} is worth less than it costs."
+        return f"Even at best, {title} adds next to nothing to the model that your own rows give."
+    doubt, open_gain = "improves on your own model", "gain"
+    if net and (gain.low or 0) > 0:
+        doubt, open_gain = "is worth its cost", "net gain"
+    cure = f"The {open_gain} is too near zero for any likely number of rows to settle it."
+    if result.rows_to_settle is not None:
+        rows = counted(result.rows_to_settle, "more labelled row")
+        cure = f"About {rows} of your own should settle it."
+    return f"Your rows cannot show whether {title} {doubt}. {cure}"
+
+
+def figures(facts: Facts) -> Iterator[str]:
+    """The gain, what it is worth, and the scores that it is measured from."""
+    result, proposal, metric = facts.result, facts.proposal, facts.metric
+    if result.baseline is None:
+        return
+    if (declined := result.declined) is not None:
+        cost = "" if declined.cost is None else f" for {money(declined.cost)}"
+        yield f"The best offer, which was turned down, is {counted(declined.budget, 'row')}{cost}."
+    if proposal and proposal.gain:
+        kind = "measured" if facts.measured else "expected"
+        kind = kind.capitalize() if facts.bought else f"That offer's {kind}"
+        fall = "" if facts.direction > 0 else f" A gain is a fall in the {metric.title}."
+        yield f"{kind} gain over your own model: {facts.gain_interval(proposal.gain)}.{fall}"
+        if net := facts.net_gain(proposal.gain, proposal.cost):
+            yield (
+                f"Net gain in money: {facts.money_interval(net)} after the cost, if a gain of "
+                f"{metric.show_gain(metric.step)} is worth {money(result.worth)}."
+            )
+    yield (
+        f"Your own model's {metric.title}: "
+        f"{facts.interval(result.baseline.own)}, from your rows alone. "
+        f"A constant answer scores {facts.score(result.baseline.constant)}."
+    )

@@ -1,0 +1,104 @@
+from pathlib import Path
+
+import pytest
+
+from marketplace.cli.display import show_result
+from marketplace.report import gains
+from marketplace.report.canvas import tick
+from marketplace.report.words import Words
+from marketplace.wording import money, number, ordinal
+from tests.unit.report.results import KINDS, STORED, WORTH_IT, declined, judged
+
+
+@pytest.fixture
+def said(capsys):
+    def closing_words(result):
+        show_result(result, Path("out"))
+        return capsys.readouterr().out
+
+    return closing_words
+
+
+def test_a_result_without_a_baseline_keeps_its_words(said):
+    assert said(STORED).splitlines()[-6:-2] == [
+        "Buy 60 rows: 30 from a and 30 from b, at a cost of 90.00.",
+        "Expected accuracy: 90.0% (90% interval 64.3% to 97.8%).",
+        "No mixture beat an even split by more than noise, so this is that split.",
+        "Achieved accuracy: 90.0%, on 30 of your rows that played no part in the choice.",
+    ]
+    assert "Verdict" not in said(STORED) and "stayed" not in Words(STORED).privacy()
+    assert "rows stayed with it" in Words(WORTH_IT).privacy()
+
+
+@pytest.mark.parametrize(
+    ("kind", "phrases"),
+    [
+        (
+            "worth it",
+            ["Verdict: buy.\nBuy 60 rows", "+8.0 percentage points (90% interval +5.0 to"],
+        ),
+        ("worth it", ["+310.00 (90% interval +160.00 to +460.00)"]),  # 8 ± 3 points at 50, less 90
+        ("worth it", ["84.0%, on 30", "own model scores 76.0%", "took no part: its policy"]),
+        ("too dear", ["do not buy.\nBuy nothing", "worth less than it costs", "60 rows for 90.00"]),
+        ("too dear", ["-50.00 (90% interval -65.00 to -35.00)"]),
+        ("useless but bought", ["bought 60 rows", "next to nothing", "whatever the verdict"]),
+        ("unclear", ["Verdict: unclear.", "About 1,200 more labelled rows", "Expected gain"]),
+        ("trained", ["too near zero for any likely number of rows", "Measured gain"]),
+        ("regression", ["+800,000,000", "A gain is a fall in the mean squared error."]),
+        ("own is enough", ["Buy nothing", "already reaches the target of 70.0%"]),
+        ("out of reach", ["99.0% is out of reach", "own model's accuracy: 80.0%"]),
+    ],
+)
+def test_each_kind_of_answer_is_explained(said, kind, phrases):
+    printed = said(KINDS[kind])
+    assert [phrase for phrase in phrases if phrase not in printed] == []
+    assert ("Buy 60 rows" in printed) == (KINDS[kind].verdict == "buy")
+    assert ("payment" in printed) == bool(KINDS[kind].cost)
+
+
+def test_a_sure_gain_that_may_not_pay_is_not_called_doubtful():
+    grounds = Words(declined(judged("unclear", 0.08, 0.03, worth=10))).grounds()
+    assert "is worth its cost" in grounds and "improves" not in grounds
+
+
+def test_an_error_reaches_its_target_from_above():
+    kept = declined(judged("do_not_buy", 0, 0.01, own=5, direction=-1, metric="mse"))
+    reaches = ["already" in Words(kept.model_copy(update={"target": t})).grounds() for t in (4, 6)]
+    assert reaches == [False, True]
+
+
+def test_the_blend_is_summed_by_origin():
+    assert "30% to models of your rows alone, 45% to" in Words(WORTH_IT).model()
+
+
+def test_a_seller_cannot_send_the_terminal_commands(said):
+    assert "\x1b" not in said(WORTH_IT.model_copy(update={"excluded": {"c\x1b[2J": "\x1b[31mno"}}))
+
+
+def test_an_achieved_score_is_drawn_beside_the_own_score_on_the_same_rows():
+    result = KINDS["trained"]
+    scores = gains.compared(Words(result))
+    assert scores["With the purchase"].score == result.achieved.score
+    assert scores["Your own model"].score == result.achieved.own != result.baseline.own.score
+
+
+def test_the_net_gain_is_drawn_in_money():
+    line = gains.net_gain(WORTH_IT).axes[0].lines[0]
+    expected = [100 * offer.gain.score * 50 - offer.cost for offer in WORTH_IT.frontier]
+    assert list(line.get_xdata()) == [offer.cost for offer in WORTH_IT.frontier]
+    assert list(line.get_ydata()) == pytest.approx(expected)
+
+
+def test_without_prices_the_gain_is_drawn_against_rows():
+    curve = [offer.model_copy(update={"cost": None}) for offer in WORTH_IT.curve]
+    result = judged("buy", 0.08, 0.03, curve=curve, frontier=None, cost=None)
+    assert gains.gain_by_cost(result) is None
+    assert list(gains.gain_by_rows(result).axes[0].lines[0].get_xdata()) == [
+        offer.budget for offer in curve
+    ]
+
+
+def test_numbers_are_written_for_people():
+    assert (money(-1234.5), money(-0.004), number(999.7)) == ("-1,234.50", "-0.004", "1,000")
+    assert list(map(ordinal, [2, 3, 11, 21, 112])) == ["2nd", "3rd", "11th", "21st", "112th"]
+    assert list(map(tick, [-1e-17, 0.25, 2e4, 3e9])) == ["0", "0.25", "20k", "3bn"]

@@ -135,4 +135,6 @@ def load_result(study: str | Path) -> Result:
     except OSError:
         raise InputError(f"{path} cannot be read; give the folder of a finished study") from None
     except ValidationError as error:
-        raise InputError(f"{path} is not a result of format 1 or 2: {explain(error, 'field')}") from None
+        raise InputError(
+            f"{path} is not a result of format 1 or 2: {explain(error, 'field')}"
+        ) from None

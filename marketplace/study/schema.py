@@ -9,7 +9,7 @@ from marketplace.config.settings import DataSettings, Settings
 from marketplace.errors import InputError
 from marketplace.federation.messages import Describe, Header, Moments, Profile, Terms
 from marketplace.federation.replies import refuse
-from marketplace.learning.metrics import get_metric
+from marketplace.learning.metrics import get_metric, metric_names
 from marketplace.privacy.releases import release_class
 from marketplace.records import Task
 from marketplace.schema import Column, Schema, fold, label_key, label_order
@@ -118,10 +118,18 @@ def _task(settings: Settings, headers: list[Header]) -> Task:
         )
     task = task or ("regression" if kinds & {"numbers", "scattered"} else "classification")
     if by_metric not in (None, task):
-        raise InputError(f"metric={settings.metric} does not apply to {task}")
+        raise InputError(f"metric={settings.metric} does not apply to {task}; {_metrics_for(task)}")
     if task == "regression" and (odd := [h.name for h in labelled if h.labels == "text"]):
-        raise InputError(f"regression needs numbers as labels, but those of '{odd[0]}' are text")
+        fault = f"regression needs numbers as labels, but those of '{odd[0]}' are text"
+        if by_metric:
+            fault = f"metric={settings.metric} is for quantities: {fault}"
+            fault += f"; {_metrics_for('classification')}"
+        raise InputError(fault)
     return task
+
+
+def _metrics_for(task: Task) -> str:
+    return f"choose from {', '.join(metric_names(task))}"
 
 
 def _bounds(data: DataSettings, layout: Schema) -> list[tuple[float, float]] | None:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from marketplace.plugins import load_plugin
+from marketplace.errors import RefusalError
+from marketplace.plugins import load_plugin, plugin_names
 from marketplace.records import Task
 from marketplace.schema import Schema
 from marketplace.seeds import generator
@@ -59,17 +60,32 @@ class Metric(ABC):
     percent = False  # whether it is shown as a percentage
     gain_unit = "units of the score"
     step = 0.01  # the change in it that `worth=` puts a price on
+    needs = "other rows"  # what a sample lacks if `measure` is NaN, and the cure
 
     @abstractmethod
     def measure(self, predictions: Predictions) -> float:
-        """The score of these predictions."""
+        """The score of these predictions, or NaN if these rows cannot give one."""
 
     @abstractmethod
     def chance(self, layout: Schema) -> float:
         """The score of a guess. Sellers' contributions are measured from it."""
 
+    def for_buyer(self, y: np.ndarray, layout: Schema) -> "Metric":
+        """This metric, with all that depends on the buyer's labels (n,) fixed for every sample."""
+        return self
+
+    def checked(self, predictions: Predictions) -> float:
+        """As `measure`, but rows that cannot give a score end the study with a message."""
+        if math.isnan(score := self.measure(predictions)):
+            raise RefusalError(
+                f"the {self.title} is undefined on the rows that score a model. "
+                f"It needs {self.needs}"
+            )
+        return score
+
     def standard_error(self, predictions: Predictions) -> float:
         """How much the score would vary with another sample of rows, by the bootstrap."""
+        self.checked(predictions)
         rows = len(predictions.y)
         samples = generator("bootstrap").integers(rows, size=(_RESAMPLES, rows))
         resampled = (
@@ -110,3 +126,7 @@ class Error(Metric):
 
 def get_metric(name: str) -> Metric:
     return load_plugin(Metric, "metric", name)()
+
+
+def metric_names(task: Task) -> list[str]:
+    return [name for name in plugin_names(__name__) if get_metric(name).task == task]

@@ -1,5 +1,6 @@
 import numpy as np
 
+from marketplace.learning.metrics import Predictions
 from marketplace.learning.metrics.accuracy import Accuracy
 
 
@@ -10,3 +11,10 @@ class BalancedAccuracy(Accuracy):
 
     def strata(self, y: np.ndarray) -> np.ndarray:
         return y
+
+    def offsets(self, predictions: Predictions) -> np.ndarray:
+        """Divide each probability by its class's share. A class without rows gets no help."""
+        y = predictions.y
+        counts = np.bincount(y[y >= 0], minlength=predictions.layout.outputs)
+        commonest = max(counts.max(), 1)
+        return np.log(commonest / np.where(counts > 0, counts, commonest))

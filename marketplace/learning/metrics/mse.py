@@ -6,6 +6,7 @@ from marketplace.schema import Schema
 
 class MeanSquaredError(Error):
     title, task = "mean squared error", "regression"
+    step = 1.0
 
     def measure(self, predictions: Predictions) -> float:
         return float((predictions.residuals**2).mean())

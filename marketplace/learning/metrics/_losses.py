@@ -1,0 +1,39 @@
+"""Metrics that average a loss over the rows."""
+
+import math
+
+import numpy as np
+
+from marketplace.learning.metrics import Error, Predictions
+
+RESOLUTION = float(np.finfo(np.float32).eps)  # of a model's outputs
+
+
+def sampling_error(deviations: np.ndarray) -> float:
+    """The standard error of a mean, from each row's deviation (n,) from it.
+
+    The worst row counts twice. Losses have a long tail, which a small sample tends to miss.
+    """
+    squares = deviations**2
+    return math.sqrt(squares.sum() + squares.max()) / len(squares)
+
+
+class ResidualNorm(Error):
+    """(mean |residual|^power)^(1 / power), in the label's own unit."""
+
+    task, step = "regression", 1.0
+    power: int
+
+    def measure(self, predictions: Predictions) -> float:
+        return float(self._losses(predictions).mean() ** (1 / self.power))
+
+    def standard_error(self, predictions: Predictions) -> float:
+        """By the delta method. Even equal losses leave the doubt of one row."""
+        losses = self._losses(predictions)
+        relative = max(sampling_error(losses / losses.mean() - 1), 1 / len(losses))
+        return self.measure(predictions) * relative / self.power
+
+    def _losses(self, predictions: Predictions) -> np.ndarray:
+        """No residual counts as less than rounding, so that the link's logarithm is finite."""
+        least = RESOLUTION * predictions.layout.target_scale
+        return np.maximum(np.abs(predictions.residuals), least) ** self.power

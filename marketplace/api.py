@@ -1,11 +1,9 @@
 """The Python API. docs/api.md has examples."""
 
-import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from marketplace.config.compose import GROUPS, configure
@@ -13,10 +11,14 @@ from marketplace.config.settings import Command
 from marketplace.errors import InputError, MarketError
 from marketplace.study.result import Result, load_result
 
+if TYPE_CHECKING:
+    from marketplace.prediction.estimator import StudyClassifier, StudyRegressor
+
 __all__ = [
     "InputError",
     "MarketError",
     "Result",
+    "load_model",
     "load_result",
     "predict",
     "run",
@@ -25,7 +27,6 @@ __all__ = [
     "value_arrays",
 ]
 
-_log = logging.getLogger("fedmarket")
 Rows = ArrayLike | tuple[ArrayLike, ArrayLike]
 
 
@@ -63,29 +64,20 @@ def value_arrays(
 
 def predict(study: str | Path, data: str | Path) -> list[str] | list[float]:
     """One prediction for each row of a file, or each image of a folder in the order of paths."""
-    from marketplace.data.encoder import model_inputs
     from marketplace.data.reader import read
-    from marketplace.learning.modelfile import MODEL_FILE, load_model
+    from marketplace.learning.delivered import open_delivered
+    from marketplace.prediction import answers, model_outputs
 
-    learner, weights, card = load_model(Path(study) / MODEL_FILE)
-    layout = card.layout
-    rows = read(Path(data), card.reading, layout)
-    for column in layout.columns if rows.kind == "table" else []:
-        if not column.categories:
-            continue
-        values = set(rows.texts(column.name)) - {""}
-        if values and values.isdisjoint(column.categories):
-            _log.warning("%s: the model knows none of the values in column '%s'", data, column.name)
-    chunks = np.array_split(np.arange(rows.rows), -(-rows.rows // 1024))
-    outputs = np.concatenate(
-        [
-            learner.predict(weights, model_inputs(rows, c, layout, learner.reads_missing))
-            for c in chunks
-        ]
-    )
-    if layout.task == "regression":
-        return [float(v) * layout.target_scale + layout.target_centre for v in outputs[:, 0]]
-    return [layout.labels[number] for number in outputs.argmax(axis=1)]
+    model = open_delivered(Path(study))
+    rows = read(Path(data), model.card.reading, model.card.layout)
+    return answers(model, model_outputs(model, rows))
+
+
+def load_model(study: str | Path) -> "StudyClassifier | StudyRegressor":
+    """A study's model as a fitted scikit-learn estimator, for data frames and arrays."""
+    from marketplace.prediction.estimator import load_estimator
+
+    return load_estimator(Path(study))
 
 
 def _study(command: Command, overrides: tuple[str, ...], values: dict[str, Any]) -> Result:

@@ -43,7 +43,10 @@ def _parser() -> argparse.ArgumentParser:
             "-c", "--cfg", nargs="?", const="job", help="show the settings and stop"
         )
     command = add("predict", "tools:predict", "print one prediction for each row of a file", True)
-    command.set_defaults(usage="fedmarket predict STUDY_DIR FILE")
+    command.set_defaults(usage="fedmarket predict STUDY_DIR FILE [--output OUT.csv [--id COLUMN]]")
+    text = "write a table with the predictions and each class's probability"
+    command.add_argument("--output", type=Path, metavar="OUT.csv", help=text)
+    command.add_argument("--id", metavar="COLUMN", help="copy this column of FILE into the table")
     command = add("inspect", "tools:inspect", "show what the reader understands of a file", True)
     command.set_defaults(usage="fedmarket inspect FILE [data.label=NAME ...]")
     command = add("report", "tools:report", "rebuild report.html from a study's store")

@@ -25,13 +25,20 @@ def leading_word(options: Namespace) -> str | None:
 def predict(options: Namespace) -> None:
     from marketplace import api
     from marketplace.cli.study import import_from_here
+    from marketplace.prediction import as_text
+    from marketplace.prediction.table import write_predictions
 
     study, data = leading_paths(options, 2)
     if options.overrides:
         raise InputError(f"usage: {options.usage}")
+    if options.id is not None and options.output is None:
+        raise InputError("--id names a column for the table of predictions; add --output OUT.csv")
     import_from_here()
-    for prediction in api.predict(study, data):
-        print(prediction if isinstance(prediction, str) else f"{prediction:.8g}")
+    if options.output is None:
+        print(*map(as_text, api.predict(study, data)), sep="\n")
+    else:
+        rows = write_predictions(study, data, options.output, options.id)
+        print(f"Wrote {options.output}, with {rows:,} row{'' if rows == 1 else 's'}.")
 
 
 def inspect(options: Namespace) -> None:

@@ -29,16 +29,22 @@ class RawTable:
 
     cells: pd.DataFrame
     delimiter: str | None = None
+    from_file: bool = True  # A data frame in memory has no row of totals.
 
 
-def read_raw_table(path: Path, options: ReadOptions) -> RawTable:
+def read_raw_table(path: Path, options: ReadOptions, keep_empty: bool = False) -> RawTable:
+    """`keep_empty` keeps the rows whose cells are all empty. A blank line is never a row."""
     suffix = path.suffix.lower()
     if suffix == ".parquet":
-        return RawTable(_parquet(path))
-    if suffix == ".xlsx":
-        return RawTable(_under_header(path, _sheet(path, options), options))
-    lines, delimiter = _delimited(path)
-    return RawTable(_under_header(path, lines, options, strict=True), delimiter)
+        return RawTable(_parquet(path) if keep_empty else _parquet(path).dropna(how="all"))
+    lines, delimiter = (_sheet(path, options), None) if suffix == ".xlsx" else _delimited(path)
+    cells = _under_header(path, lines, options, strict=delimiter is not None)
+    if keep_empty:
+        filled = [n for n, row in lines.items() if "".join(row).strip()]
+        header = max(n for n in filled if n < cells.index[0])
+        whole = [n for n, row in lines.items() if n > header and len(row) >= cells.shape[1]]
+        cells = cells.reindex(sorted({*cells.index, *(set(whole) - set(filled))}), fill_value="")
+    return RawTable(cells, delimiter)
 
 
 def _unzipped(path: Path) -> bytes:
@@ -148,7 +154,7 @@ def _parquet(path: Path) -> pd.DataFrame:
         if frame[name].dtype.kind not in "iuf":
             text = frame[name].astype(object).where(frame[name].notna(), "").astype(str)
             frame[name] = text.str.strip()
-    return frame.dropna(how="all")
+    return frame
 
 
 def _under_header(

@@ -180,7 +180,7 @@ def table_of(
         as_text = {fold(c.name) for c in expected.columns if c.categories is not None}
         ignored = set(by_key) - keep
     names = [name for key, name in by_key.items() if name != label and key not in ignored]
-    if len(cells) and fold(str(cells.iloc[-1, 0])).rstrip(":") in _TOTALS:
+    if raw.from_file and len(cells) and fold(str(cells.iloc[-1, 0])).rstrip(":") in _TOTALS:
         raise InputError(f"{path}, line {cells.index[-1]} is a row of totals; remove it")
 
     ids = [

@@ -1,0 +1,41 @@
+"""A study's model at work on new rows: for `predict`, for a table, and for scikit-learn."""
+
+import logging
+
+import numpy as np
+
+from marketplace.data.dataset import Dataset
+from marketplace.data.encoder import model_inputs
+from marketplace.learning.delivered import Delivered
+
+_log = logging.getLogger("fedmarket")
+_CHUNK = 1024  # rows that are scaled and predicted at once, which bounds the memory for images
+
+
+def model_outputs(model: Delivered, data: Dataset) -> np.ndarray:
+    """Logits (n, classes) or standardised targets (n, 1), for all the rows."""
+    layout = model.card.layout
+    for column in layout.columns if data.kind == "table" else []:
+        if not column.categories:
+            continue
+        values = set(data.texts(column.name)) - {""}
+        if values and values.isdisjoint(column.categories):
+            _log.warning(
+                "%s: the model knows none of the values in column '%s'", data.path, column.name
+            )
+    chunks = np.array_split(np.arange(data.rows), -(-data.rows // _CHUNK))
+    outputs = [model.outputs(model_inputs(data, rows, layout, missing=True)) for rows in chunks]
+    return np.concatenate(outputs, dtype=np.float64)
+
+
+def answers(model: Delivered, outputs: np.ndarray) -> list[str] | list[float]:
+    """Labels as text, or numbers in the label's own unit."""
+    layout = model.card.layout
+    if layout.task == "regression":
+        return (outputs[:, 0] * layout.target_scale + layout.target_centre).tolist()
+    return [layout.labels[number] for number in model.classes(outputs)]
+
+
+def as_text(answer: str | float) -> str:
+    """Eight digits are all that a model's float32 holds."""
+    return answer if isinstance(answer, str) else f"{answer:.8g}"

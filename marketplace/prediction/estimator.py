@@ -1,0 +1,74 @@
+"""A study's model as a fitted scikit-learn estimator."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from marketplace.data.unseen import read_in_memory
+from marketplace.learning.delivered import Delivered, open_delivered
+from marketplace.prediction import answers, model_outputs
+
+
+class StudyModel(BaseEstimator):
+    """Its methods take a data frame, whose columns are matched by name, or an array."""
+
+    def __init__(self, delivered: Delivered) -> None:
+        self.delivered = delivered
+        layout = delivered.card.layout
+        if names := layout.array_order or [column.name for column in layout.columns]:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        self.n_features_in_ = len(names) or int(np.prod(layout.shape))
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Change nothing, as scikit-learn's FrozenEstimator does. Its tools ask for this method."""
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.n_features_in_} features)"
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        card = self.delivered.card
+        return model_outputs(self.delivered, read_in_memory(X, card.reading, card.layout))
+
+
+class StudyRegressor(RegressorMixin, StudyModel):
+    def predict(self, X: Any) -> np.ndarray:
+        return np.array(answers(self.delivered, self._outputs(X)))
+
+
+class StudyClassifier(ClassifierMixin, StudyModel):
+    def __init__(self, delivered: Delivered) -> None:
+        super().__init__(delivered)
+        self._labels = _typed(delivered.card.layout.labels)
+        self._order = np.argsort(self._labels)  # The study's own order ignores letter case.
+        self.classes_ = self._labels[self._order]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The answers (n,). Under some metrics an answer is not the most likely class."""
+        return self._labels[self.delivered.classes(self._outputs(X))]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probabilities (n, classes), in the order of `classes_`."""
+        return softmax(self._outputs(X), axis=1)[:, self._order]
+
+
+def load_estimator(study: Path) -> StudyClassifier | StudyRegressor:
+    delivered = open_delivered(study)
+    regression = delivered.card.layout.task == "regression"
+    return StudyRegressor(delivered) if regression else StudyClassifier(delivered)
+
+
+def _typed(labels: list[str]) -> np.ndarray:
+    """The labels in the type that pandas gives a column of them."""
+    texts = np.array(labels, dtype=object)
+    if {label.lower() for label in labels} == {"false", "true"}:
+        return np.array([label.lower() == "true" for label in labels])
+    numbers = pd.to_numeric(texts, errors="coerce")
+    return numbers if pd.notna(numbers).all() and len(set(numbers)) == len(labels) else texts

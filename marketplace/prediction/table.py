@@ -1,0 +1,63 @@
+"""The table that `predict --output` writes."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+from scipy.special import softmax
+
+from marketplace.data.unseen import read_with_ids
+from marketplace.errors import InputError
+from marketplace.files import write_whole
+from marketplace.learning.delivered import open_delivered
+from marketplace.prediction import answers, as_text, model_outputs
+
+_DELIMITERS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
+_FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def write_predictions(study: Path, source: Path, output: Path, id_column: str | None) -> int:
+    """Write one line for each row of `source`, and return their number."""
+    _check_place(output, source)
+    model = open_delivered(study)
+    layout = model.card.layout
+    data, columns = read_with_ids(source, model.card.reading, layout, id_column)
+    outputs = model_outputs(model, data)
+    results = {"prediction": list(map(as_text, answers(model, outputs)))}
+    for label, chances in zip(layout.labels, softmax(outputs, axis=1).T.tolist(), strict=False):
+        results[f"p_{label}"] = list(map(as_text, chances))
+    if taken := columns.keys() & results.keys():
+        raise InputError(f"the output has its own column '{taken.pop()}'; rename the id column")
+    columns |= results
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=_DELIMITERS[output.suffix.lower()])
+    writer.writerow(map(_harmless, columns))
+    writer.writerows(map(_harmless, row) for row in zip(*columns.values(), strict=True))
+    try:
+        write_whole(output.resolve(), text.getvalue().encode(errors="surrogateescape"))
+    except OSError as error:
+        raise InputError(f"cannot write {output}: {error.strerror}; change --output") from None
+    return data.rows
+
+
+def _harmless(cell: str) -> str:
+    """A spreadsheet takes a cell that starts with an apostrophe for text, and runs nothing."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def _check_place(output: Path, source: Path) -> None:
+    if output.exists() and source.exists() and output.samefile(source):
+        fault = "is the input, which would be lost; choose another name"
+    elif output.exists() and not output.is_file():
+        fault = "is not a file; give a file's name, such as predictions.csv"
+    elif output.suffix.lower() not in _DELIMITERS:
+        fault = "would hold a text table; end its name in .csv or .tsv"
+    elif not output.parent.is_dir():
+        fault = "is in a folder that does not exist; make the folder first"
+    elif source.is_dir() and output.resolve().parent == source.resolve():
+        fault = "is among the images, where a table is read as their labels; choose another folder"
+    else:
+        return
+    raise InputError(f"--output {output} {fault}")

@@ -11,3 +11,4 @@ training:
   - training.rounds=15
   - training.epochs=2
   - training.schedule=constant
+  - release.by_name=false  # the paper's distance

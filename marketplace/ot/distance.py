@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from marketplace.ot.measure import Measure
+from marketplace.ot.names import surcharge
 from marketplace.ot.solver import c_transform, ground_cost, normalised, solve
 
 
@@ -18,11 +19,18 @@ class Distance:
     gradient: np.ndarray
 
 
+def _cost(seller: Measure, buyer: Measure, power: int, naming: float) -> np.ndarray:
+    if not naming:
+        return ground_cost(seller.points, buyer.points, power)
+    squared = ground_cost(seller.points, buyer.points) + naming * surcharge(seller, buyer)
+    return squared ** (power / 2)
+
+
 class Landscape:
     """The distance from any mixture of the sellers' measures to the buyer's (eq. 7, section 4.2).
 
     Seller i's points share the mass p_i. `t` undoes the shrinking of eq. 6; `power` is 2 for W2
-    and 1 for W1.
+    and 1 for W1. `naming` is the unit of the charges for classes' names; 0 is the paper's distance.
 
     >>> at = lambda v: Measure.uniform(np.array([[v]]))
     >>> Landscape([at(0.0), at(4.0)], at(0.0)).at(np.array([0.75, 0.25])).value
@@ -30,11 +38,16 @@ class Landscape:
     """
 
     def __init__(
-        self, sellers: Sequence[Measure], buyer: Measure, t: float = 0.0, power: int = 2
+        self,
+        sellers: Sequence[Measure],
+        buyer: Measure,
+        t: float = 0.0,
+        power: int = 2,
+        naming: float = 0.0,
     ) -> None:
         self.sellers = len(sellers)
         self._t, self._power = t, power
-        self._cost = np.vstack([ground_cost(s.points, buyer.points, power) for s in sellers])
+        self._cost = np.vstack([_cost(s, buyer, power, naming) for s in sellers])
         self._mass = np.concatenate([normalised(s.mass) for s in sellers])
         self._owner = np.repeat(np.arange(self.sellers), [len(s.mass) for s in sellers])
         self._buyer = normalised(buyer.mass)

@@ -72,11 +72,26 @@ def group_means(x: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def coarsen(measure: Measure, points: int) -> Measure:
-    """Merge similar points into their centres of mass, until under 2 * `points` are left."""
+    """Merge similar points into their centres of mass, until under 2 * `points` are left.
+
+    Points of different classes stay apart, so each small class can leave one point more.
+    """
     size = len(measure.mass) // points
     if size < 2:
         return measure
-    groups = partition(measure.points, np.zeros(len(measure.mass)), size)
+    classes = np.zeros(len(measure.mass)) if measure.classes is None else measure.classes
+    groups = np.full(len(classes), -1)
+    for name in np.unique(classes):
+        own = np.flatnonzero(classes == name)
+        parts = partition(measure.points[own], classes[own], min(size, len(own)))
+        groups[own] = groups.max() + 1 + parts
+    return merged(measure, groups)
+
+
+def merged(measure: Measure, groups: np.ndarray) -> Measure:
+    """Each group's centre of mass, with the class of its first point."""
     moments, counts = group_means(measure.points * measure.mass[:, None], groups)
     mass = np.bincount(groups, measure.mass)
-    return Measure(moments * (counts / mass)[:, None], mass)
+    first = np.unique(groups, return_index=True)[1]
+    classes = None if measure.classes is None else measure.classes[first]
+    return Measure(moments * (counts / mass)[:, None], mass, classes)

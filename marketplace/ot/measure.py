@@ -1,23 +1,37 @@
 """Weighted point clouds, and the interpolating measure of eq. 6."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from marketplace.ot.solver import ground_cost, solve
 from marketplace.seeds import generator
 
+UNNAMED = -1  # the class of a point that stands for no one class
+
 
 @dataclass(frozen=True)
 class Measure:
-    """Points (n, d) with positive masses (n,), which need not sum to one."""
+    """Points (n, d) with positive masses (n,), which need not sum to one.
+
+    `classes` (n,) has each point's number among the study's labels, or UNNAMED.
+    """
 
     points: np.ndarray
     mass: np.ndarray
+    classes: np.ndarray | None = None
 
     @classmethod
     def uniform(cls, points: np.ndarray) -> "Measure":
         return cls(points, np.ones(len(points)))
+
+    def packed(self) -> "Measure":
+        """With each point's class as its last coordinate, which is how classes travel."""
+        classes = np.full(len(self.mass), UNNAMED) if self.classes is None else self.classes
+        return Measure(np.column_stack([self.points, classes]), self.mass)
+
+    def unpacked(self) -> "Measure":
+        return Measure(self.points[:, :-1], self.mass, self.points[:, -1].astype(np.int64))
 
 
 def shared_measure(seed: int, k: int, width: int, sigma: float) -> Measure:
@@ -39,7 +53,7 @@ def interpolate(source: Measure, target: Measure, t: float) -> Measure:
     >>> interpolate(Measure.uniform(np.zeros((1, 1))), Measure.uniform(np.ones((1, 1))), 0.5).points
     array([[0.5]])
     """
-    return Measure((1 - t) * source.points + t * barycentric_image(source, target), source.mass)
+    return replace(source, points=(1 - t) * source.points + t * barycentric_image(source, target))
 
 
 def class_statistics(

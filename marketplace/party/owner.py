@@ -33,12 +33,15 @@ class Owner:
         return release.profile(self, asked, release.covered(self, pilot))
 
     def release(self, request: ReleaseRequest, pilot: int) -> Measure:
-        """The release's summary, moved towards the shared measure (eq. 6)."""
+        """The release's summary, moved towards the shared measure (eq. 6), as it travels."""
         settings, release = request.terms.release, get_release(request.terms.release)
         measure, _ = release.summary(self, request, release.covered(self, pilot))
         width = measure.points.shape[1]
         shared = shared_measure(request.terms.seed, settings.k, width, settings.sigma)
-        return interpolate(measure, shared, settings.t)
+        moved = interpolate(measure, shared, settings.t)
+        if release.names_classes(request.layout, request.terms.labelled):
+            return moved.packed()
+        return Measure(moved.points, moved.mass)
 
     def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
         """The scaled features (n, d) on which distances are measured."""

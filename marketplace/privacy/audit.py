@@ -103,6 +103,8 @@ class _Subject:
             request = ReleaseRequest(terms=self.terms, layout=layout, described=self.asked)
             sent, covered = owner.release(request, pilot), mode.covered(owner, pilot)
         sent = Measure(sent.points.astype(np.float32), sent.mass)
+        if mode.names_classes(layout, self.terms.labelled):
+            sent = sent.unpacked()
         shared = shared_measure(self.terms.seed, release.k, sent.points.shape[1], release.sigma)
         informed = mode.as_rows(attacks.undo_with_shared(sent, shared, release.t), layout)
         floor = -np.array(layout.centre) / layout.scale  # a feature's zero, once scaled

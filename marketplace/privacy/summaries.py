@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from marketplace.ot.groups import group_means, merge_small_classes, partition
-from marketplace.ot.measure import Measure, class_statistics
+from marketplace.ot.measure import UNNAMED, Measure, class_statistics
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,21 @@ def summarise(x: np.ndarray, y: np.ndarray | None, grouping: Grouping | None = N
     if y is not None and y.dtype.kind == "f":
         x, y = _with_target(x, y), None
     if grouping is None:
-        return Measure.uniform(x if y is None else np.hstack([x, class_statistics(x, y)]))
+        points = x if y is None else np.hstack([x, class_statistics(x, y)])
+        return Measure(points, np.ones(len(x)), y)
     means, counts = group_means(x, grouping.groups)
     if y is not None:
         first_rows = np.unique(grouping.groups, return_index=True)[1]
         means = np.hstack([means, class_statistics(x, grouping.classes, first_rows)])
-    return Measure(means, counts.astype(np.float64))
+        y = _group_classes(y, grouping.groups)
+    return Measure(means, counts.astype(np.float64), y)
+
+
+def _group_classes(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The class of most of each group's rows. One with fewer rows than any group is not named."""
+    sizes = np.bincount(groups)
+    (group, name), counts = np.unique([groups, y], axis=1, return_counts=True)
+    named = (2 * counts > sizes[group]) & (np.bincount(y + 1)[name + 1] >= sizes.min())
+    classes = np.full(len(sizes), UNNAMED)
+    classes[group[named]] = name[named]
+    return classes

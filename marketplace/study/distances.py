@@ -8,7 +8,8 @@ from marketplace.federation.messages import Arrays, Payload
 from marketplace.federation.replies import read_array, refuse
 from marketplace.ot.distance import Landscape
 from marketplace.ot.groups import coarsen
-from marketplace.ot.measure import Measure
+from marketplace.ot.measure import UNNAMED, Measure
+from marketplace.ot.names import spread
 from marketplace.privacy.releases import get_release
 from marketplace.selection.market import Market
 from marketplace.study.handshake import TITLE, Handshake
@@ -34,17 +35,23 @@ def collect_releases(federation: Federation, market: Handshake) -> Distances:
     federation.progress(TITLE, 3, 3)
     arrays, everyone = store.arrays(INTAKE), federation.dispatcher.roster.everyone
     *sellers, buyer = (Measure(arrays[f"points/{n}"], arrays[f"mass/{n}"]) for n in everyone)
-    searched = landscape = Landscape(sellers, buyer, release.t, release.power)
+    mode, naming = get_release(release), 0.0
+    if mode.names_classes(market.agreement.layout, order.labelled):
+        *sellers, buyer = (measure.unpacked() for measure in (*sellers, buyer))
+        naming = spread(buyer) + (1 - release.t) ** 2 * mode.hidden_spread
+    costs = release.t, release.power, naming
+    searched = landscape = Landscape(sellers, buyer, *costs)
     if order.tries:
         coarse = [coarsen(s, max(_SELLER_POINTS // len(sellers), _FEWEST_POINTS)) for s in sellers]
-        searched = Landscape(coarse, coarsen(buyer, _BUYER_POINTS), release.t, release.power)
+        searched = Landscape(coarse, coarsen(buyer, _BUYER_POINTS), *costs)
     pilots = np.minimum(order.pilot, order.stock)
     return Distances(landscape, Market(searched, order.stock, pilots, order.min_rows, order.prices))
 
 
 def _ask(federation: Federation, market: Handshake) -> Arrays:
     release, layout, arrays = get_release(market.settings.release), market.agreement.layout, {}
-    width = release.width(layout, market.order.labelled)
+    named = release.names_classes(layout, market.order.labelled)
+    width = release.width(layout, market.order.labelled) + named
     replies = federation.dispatcher.ask(dict.fromkeys(market.headers, Payload.of(market.release)))
     for name, payload in replies.items():
         points = read_array(name, payload, "points", (None, width))
@@ -52,5 +59,7 @@ def _ask(federation: Federation, market: Handshake) -> Arrays:
         most = release.most_points(layout, market.headers[name].stock)
         if not 0 < len(points) <= most or (mass <= 0).any():
             raise refuse(name, "its release has too many points, or points without mass")
+        if named and not np.isin(points[:, -1], np.arange(UNNAMED, len(layout.labels))).all():
+            raise refuse(name, "its release names a class that the study does not have")
         arrays[f"points/{name}"], arrays[f"mass/{name}"] = points, mass
     return arrays

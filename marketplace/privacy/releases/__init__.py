@@ -29,6 +29,8 @@ class Release(ABC):
     # Whether it spends epsilon. Its profile is then noisy, so the platform asks for as little of
     # it as it can, and a local party's ledger is kept from one study to the next.
     private = False
+    # Added to the spread of the buyer's points, which is the unit of the charges for wrong names.
+    hidden_spread = 0.0
 
     def __init__(self, settings: ReleaseSettings) -> None:
         self.settings = settings
@@ -73,6 +75,10 @@ class Release(ABC):
         if not labelled:
             return layout.feature_width
         return layout.feature_width + 1 if layout.task == "regression" else 3 * layout.feature_width
+
+    def names_classes(self, layout: Schema, labelled: bool) -> bool:
+        """Whether each point is sent with its class, as one coordinate beyond `width`."""
+        return self.settings.by_name and labelled and layout.task == "classification"
 
     def most_points(self, layout: Schema, stock: int) -> int:
         return stock

@@ -1,6 +1,9 @@
 """release=dp: a profile and a summary that together are (epsilon, delta)-private for each row."""
 
 import math
+from dataclasses import replace
+from itertools import pairwise
+from random import SystemRandom
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,6 +39,7 @@ class DifferentiallyPrivate(Release):
         "(epsilon {epsilon:g}, delta {delta:g})."
     )
     private = True
+    hidden_spread = 0.5  # A class's one point hides the spread of its rows, of length up to 1.
 
     def parameters(self) -> dict[str, Any]:
         return {"epsilon": self.settings.epsilon, "delta": self.settings.delta}
@@ -80,11 +84,25 @@ class DifferentiallyPrivate(Release):
             measure, kept = noisy_summary(z, y, layout, budget)
             cells = _cells(z, y, layout)[0]
             point_of_row = np.where(np.isin(cells, kept), np.searchsorted(kept, cells), -1)
-            return save({**vars(measure), "point_of_row": point_of_row})
+            found = {"points": measure.points, "mass": measure.mass, "cells": kept}
+            return save({**found, "point_of_row": point_of_row})
 
         key = key_of(paid, layout.model_dump_json(exclude={"head"}), request.terms.labelled)
         stored = load(owner.ledger.once(key, make))
-        return Measure(stored["points"], stored["mass"]), stored["point_of_row"]
+        measure, point_of_row = Measure(stored["points"], stored["mass"]), stored["point_of_row"]
+        if not self.names_classes(layout, request.terms.labelled):
+            return measure, point_of_row
+
+        def find_cells() -> bytes:
+            y = owner.labels(rows, request)
+            assert y is not None
+            return save(
+                {"cells": kept_cells(y, len(layout.labels), point_of_row, len(measure.mass))}
+            )
+
+        if "cells" not in stored:  # Earlier versions did not keep them.
+            stored = load(owner.ledger.once(key_of(key, "cells"), find_cells))
+        return replace(measure, classes=stored["cells"]), point_of_row
 
     def as_rows(self, points: np.ndarray, layout: Schema) -> np.ndarray:
         """The shortest rows that the feature map would send to these points."""
@@ -154,3 +172,20 @@ def noisy_summary(
         label = _MIDDLES[kept, None] if layout.task == "regression" else points
         points = np.hstack([points, label])
     return Measure(points, counts[kept]), kept
+
+
+def kept_cells(cells: np.ndarray, count: int, point_of_row: np.ndarray, points: int) -> np.ndarray:
+    """Which of `count` cells a summary's points stand for, found again from the rows' `cells`.
+
+    A point without rows is an empty cell that noise lifted over the bar. Points are in the order
+    of their cells, and every empty cell between its neighbours was as likely to be that one. A
+    draw among those thus has exactly the distribution of the answer, and so has its guarantee.
+    """
+    kept, used = np.empty(points, dtype=np.int64), point_of_row >= 0
+    kept[point_of_row[used]] = cells[used]
+    empty = np.setdiff1d(np.arange(count), cells)
+    known = [(-1, -1), *((n, kept[n]) for n in np.unique(point_of_row[used])), (points, count)]
+    for (start, low), (end, high) in pairwise(known):
+        between = empty[(low < empty) & (empty < high)].tolist()
+        kept[start + 1 : end] = sorted(SystemRandom().sample(between, end - start - 1))
+    return kept

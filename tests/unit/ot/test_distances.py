@@ -44,6 +44,7 @@ def test_rows_at_k_1_equal_pot_on_the_pooled_raw_data(power, with_labels):
     sellers = {"a": blobs(rng, 70, [0, 1]), "b": blobs(rng, 45, [1, 2, 3])}
     x, y = blobs(rng, 60)
     settings = ["release=rows", "release.k=1", f"release.power={power}", "data.scaling=none"]
+    settings += ["release.by_name=false"] * with_labels
     mixture = {"a": 0.3, "b": 0.7}
     result = api.value_arrays(sellers, (x, y) if with_labels else x, *settings, mixture=mixture)
     if with_labels:  # a labelled buyer releases the half that guides the selection
@@ -62,7 +63,7 @@ def test_rows_at_k_1_equal_pot_on_the_pooled_raw_data(power, with_labels):
 @pytest.mark.skipif(not _DEBIAN_FASHION.is_dir(), reason="needs Debian's dataset-fashion-mnist")
 @pytest.mark.parametrize("name", ["skew", "messy"])
 def test_the_default_release_ranks_mixtures_as_the_exact_distance_does(name):
-    sizes = "market.rows=300", "market.buyer_rows=600"
+    sizes = "market.rows=300", "market.buyer_rows=600", "release.by_name=false"
     with harness([f"market={name}", "market.dataset=fashion", *sizes]) as bench:
         *sellers, buyer = (
             labelled(w.data.x[w.offered] / 255, w.data.labels.codes[w.offered])
@@ -153,7 +154,7 @@ def test_coarsening_keeps_the_mass_and_its_centre():
 
 @pytest.mark.parametrize(
     "module",
-    ["ot.solver", "ot.measure", "ot.distance", "selection.mixtures",
+    ["ot.solver", "ot.measure", "ot.distance", "ot.names", "selection.mixtures",
      "selection.estimators"],
 )  # fmt: skip
 def test_examples_in_docstrings(module):

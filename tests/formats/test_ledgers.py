@@ -13,8 +13,10 @@ ANSWERS = stored("ledgers/answers.json")
 STATE = "runtime.state=ledgers"
 
 
-def command(question):
-    return [word for word in ANSWERS[question]["command"].split() if word != STATE]
+def command(question, by_name="false"):
+    """The stored distances, by which a release is known again, are the paper's."""
+    words = [word for word in ANSWERS[question]["command"].split() if word != STATE]
+    return [*words, f"release.by_name={by_name}"]
 
 
 def assert_answered_as_before(question, out):
@@ -34,6 +36,13 @@ def test_a_private_question_gets_the_same_answer_at_no_cost(cli, question):
     take("regression/market")
     succeed(cli, *command(question), STATE, "out=out")
     assert_answered_as_before(question, "out")
+    assert_spent(cli, "ledgers", 7, 1.1e-5)
+
+
+def test_a_private_answer_is_given_its_class_names_at_no_cost(cli):
+    take("ledgers")
+    succeed(cli, *command("dp", by_name="true"), STATE, "out=out")
+    assert result_in("out")["distance"] > ANSWERS["dp"]["distance"]
     assert_spent(cli, "ledgers", 7, 1.1e-5)
 
 

@@ -9,7 +9,7 @@ from marketplace.events import Watcher, ignore
 from marketplace.learning.metrics import get_metric
 from marketplace.privacy.releases import get_release
 from marketplace.runtime.folder import claimed, find_folder, resumed, settled
-from marketplace.runtime.workers import local_specs
+from marketplace.runtime.workers import WorkerSpec, local_specs
 from marketplace.study.request import StudyRequest
 
 
@@ -39,11 +39,18 @@ def check_choices(settings: Settings) -> None:
         )
 
 
+def _local_parties(request: StudyRequest, market: Path) -> tuple[StudyRequest, list[WorkerSpec]]:
+    """An excluded seller gets no worker, so its data is not even read."""
+    specs = local_specs(request.settings, market, request.out)
+    request = request.excluding(specs)
+    return request, [spec for spec in specs if spec.name not in request.excluded]
+
+
 def _embedded(request: StudyRequest, market: Path, watch: Watcher) -> None:
     from marketplace.runtime.embedded import embedded_grid
     from marketplace.study.pipeline import conduct
 
-    specs = local_specs(request.settings, market, request.out)
+    request, specs = _local_parties(request, market)
     with claimed(request), embedded_grid(specs) as grid:
         conduct(request.among(grid.members), grid, watch)
 
@@ -52,7 +59,7 @@ def _processes(request: StudyRequest, market: Path, watch: Watcher) -> None:
     from marketplace.runtime.processes import local_federation
     from marketplace.runtime.remote import drive
 
-    specs = local_specs(request.settings, market, request.out)
+    request, specs = _local_parties(request, market)
     with claimed(request), local_federation(specs, request.out / "logs") as local:
         drive(request.among(local.members), local.kit, local.link, watch, local.supervisor.tend)
 
@@ -64,9 +71,9 @@ def _remote(request: StudyRequest, market: Path, watch: Watcher) -> None:
 
     runtime = request.settings.runtime
     kit = Kit(runtime.kit or Path())
-    link = default_link(kit)
+    link, request = default_link(kit), request.among(kit.roster().members)
     with claimed(request):
-        drive(request.among(kit.roster().members), kit, runtime.link or link, watch)
+        drive(request, kit, runtime.link or link, watch)
 
 
 _RUNTIMES = {"embedded": _embedded, "processes": _processes, "remote": _remote}

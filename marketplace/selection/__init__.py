@@ -32,6 +32,7 @@ Modules, in an order for reading:
     anchor: Sets a surrogate's level by one honest score, and predicts the gain over the own model.
     design, acquisition: The candidate mixtures, and the choice of those that get a trial.
     optimizer, ascent, mixtures: The way from a surrogate to a mixture, and on to whole rows.
+    thrift: The cheaper purchase that is as good, up to noise.
     shapley: Each seller's contribution to the purchase.
 
 Equation numbers are those of "Data Valuation and Selection in a Federated Model Marketplace". In

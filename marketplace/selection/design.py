@@ -4,11 +4,11 @@ import numpy as np
 
 from marketplace.selection.ascent import least_distance
 from marketplace.selection.market import Goal, Market
-from marketplace.selection.mixtures import project
+from marketplace.selection.mixtures import EPSILON, project
 
 # The numbers of candidates of each kind. More would cover the simplex better, but each one costs
 # a transport problem.
-_SUBSET_SIZES, _VARIATIONS, _RANDOM_MIXTURES = 10, 25, 40
+_SUBSET_SIZES, _VARIATIONS, _RANDOM_MIXTURES, _PRICE_LIMITS = 10, 25, 40, 5
 # The Dirichlet's total concentration is at most this. In a large market a random mixture then
 # rests on a few sellers, where a uniform draw would spread over nearly all of them.
 _MAX_CONCENTRATION = 10
@@ -42,6 +42,7 @@ def candidates(market: Market, goal: Goal, rng: np.random.Generator) -> np.ndarr
     pool += nearby(closest, _VARIATIONS, rng) + nearby(even, _VARIATIONS, rng)
     concentration = np.full(sellers, min(1.0, _MAX_CONCENTRATION / sellers))
     pool += list(rng.dirichlet(concentration, _RANDOM_MIXTURES))
+    pool += cheaper(market, goal, even) + cheaper(market, goal, closest)
     if not goal.exact:  # A large share of a small stock would hold the whole purchase down.
         pool += [project(p / p.sum(), market.stock / market.stock.max()) for p in pool]
     return distinct(market, goal, pool)
@@ -60,6 +61,24 @@ def nearby(centre: np.ndarray, count: int, rng: np.random.Generator) -> list[np.
         shares[(rng.random(sellers) < _DROP_CHANCE * strength) & (shares < shares.max())] = 0
         variations.append(shares)
     return variations
+
+
+def cheaper(market: Market, goal: Goal, mixture: np.ndarray) -> list[np.ndarray]:
+    """Return the mixture (sellers,) without its dearer sellers, at a few limits on the price.
+
+    Where the cheaper sellers' stock runs out, the next in price fill the order. The cheapest result
+    comes first. With equal prices there is none, nor with a target, which is already met at the
+    least cost.
+    """
+    if not market.prices_differ or goal.target is not None:
+        return []
+    ranks = np.unique(np.asarray(market.prices), return_inverse=True)[1]
+    results = []
+    for limit in np.unique(np.geomspace(1, ranks.max(), _PRICE_LIMITS).round()):
+        kept = (mixture + EPSILON) * (ranks < limit)
+        # The projection gives nothing to a seller while one that lies 1 above it still has stock.
+        results.append(project(kept / kept.sum() - ranks * (ranks >= limit), goal.caps(market)))
+    return results
 
 
 def distinct(market: Market, goal: Goal, mixtures: list[np.ndarray]) -> np.ndarray:

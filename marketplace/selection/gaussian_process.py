@@ -87,6 +87,9 @@ class GaussianProcess(Surrogate):
     It predicts for the first trial's strategy, and `for_strategy` gives a copy for another.
 
     Attributes:
+        strategy: The strategy for which it predicts.
+        smallest_size: The least effective size of a trial.
+        sampling_std: The sampling error.
         noise_std: The standard deviation of the utility between repeats of one training.
         held_out: Each trial's score as predicted from the other trials, of shape (trials,).
         loo_score: Twice the mean leave-one-out log density of the trials, up to a constant.
@@ -96,14 +99,15 @@ class GaussianProcess(Surrogate):
         self.name, self.link, self._trend, self._market = f"process({trend})", link, trend, market
         self._points = trial_points(market, trials)
         self._strategies = np.array([trial.strategy for trial in trials])
-        self._strategy = str(self._strategies[0])
-        utilities, self._utility_scale, self._sampling_std = _observations(trials, link)
+        self.strategy = str(self._strategies[0])
+        utilities, self._utility_scale, self.sampling_std = _observations(trials, link)
         self._offset_variance = (_STRATEGY_STD * self._utility_scale) ** 2
 
         distances = self._points.distances
         self._mean_distance, self._mean_utility = distances.mean(), float(utilities.mean())
         self._distance_scale = max(distances.std(), _MIN_DISTANCE_SCALE * distances.mean(), EPSILON)
         self._median_size = float(np.median(self._points.sizes))
+        self.smallest_size = float(self._points.sizes.min())
 
         self._slope_mean, self._slope_std = _SLOPE_MEAN, _SLOPE_STD
         slope, slope_std = self._fit(utilities)
@@ -118,7 +122,7 @@ class GaussianProcess(Surrogate):
     def for_strategy(self, strategy: str) -> "GaussianProcess":
         """Return a copy that shares this fit and predicts for `strategy`."""
         other = copy.copy(self)
-        other._strategy = strategy
+        other.strategy = strategy
         return other
 
     def mean(self, points: Points) -> np.ndarray:
@@ -141,7 +145,7 @@ class GaussianProcess(Surrogate):
         """Return the posterior std (n,) of each utility less that of one point under `strategy`."""
         rival = self.for_strategy(strategy)
         explained = self._kernel_to_trials(points) @ self._precision
-        covariance = self._kernel(points, other, strategy == self._strategy)[:, 0]
+        covariance = self._kernel(points, other, strategy == self.strategy)[:, 0]
         covariance -= explained @ rival._kernel_to_trials(other)[0]
         variance = self.posterior_std(points) ** 2 + rival.posterior_std(other) ** 2
         return np.sqrt(np.maximum(variance - 2 * covariance, EPSILON))
@@ -154,7 +158,7 @@ class GaussianProcess(Surrogate):
         it cancel between two purchases that are projected equally far.
         """
         largest = self._market.largest_trial_size(points.mixtures, points.sizes)
-        tried = np.clip(largest, self._points.sizes.min(), self._points.sizes.max())
+        tried = np.clip(largest, self.smallest_size, self._points.sizes.max())
         return self.projection_std(tried, points.sizes)
 
     def projection_std(self, known: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -174,7 +178,7 @@ class GaussianProcess(Surrogate):
         buyer's rows and the formal training on the other.
         """
         model_variance = self.posterior_std(points) ** 2 + self.extrapolation_std(points) ** 2
-        return np.sqrt(model_variance + self.noise_std**2 + 2 * self._sampling_std**2)
+        return np.sqrt(model_variance + self.noise_std**2 + 2 * self.sampling_std**2)
 
     def sample(self, points: Points, rng: np.random.Generator) -> np.ndarray:
         covariance = self.covariance(points) + _JITTER * np.eye(len(points.sizes))
@@ -207,14 +211,14 @@ class GaussianProcess(Surrogate):
             matern = self._matern_kernel(points, points, same, length)
             for amplitude, noise in itertools.product(_AMPLITUDES, _NOISE_STDS):
                 kernel = linear + (amplitude * self._utility_scale) ** 2 * matern + poor_trial_noise
-                kernel += (noise * self._sampling_std) ** 2 * np.eye(len(utilities))
+                kernel += (noise * self.sampling_std) ** 2 * np.eye(len(utilities))
                 objective = -residuals @ np.linalg.solve(kernel, residuals)
                 objective -= np.linalg.slogdet(kernel)[1]
                 objective -= (np.log([length, amplitude, noise] / _HYPERPRIOR_MEDIANS) ** 2).sum()
                 if objective > best:
                     best, chosen = objective, kernel
                     self._length_scale, self._amplitude = length, amplitude * self._utility_scale
-                    self.noise_std = noise * self._sampling_std
+                    self.noise_std = noise * self.sampling_std
         return chosen
 
     def _growth(self, sizes: np.ndarray) -> np.ndarray:
@@ -246,7 +250,7 @@ class GaussianProcess(Surrogate):
         return self._linear_kernel(a, b, same) + self._amplitude**2 * matern
 
     def _kernel_to_trials(self, points: Points) -> np.ndarray:
-        return self._kernel(points, self._points, self._strategies == self._strategy)
+        return self._kernel(points, self._points, self._strategies == self.strategy)
 
     def _linear_kernel(self, a: Points, b: Points, same: np.ndarray | bool) -> np.ndarray:
         return self._features(a) @ self._features(b).T + self._offset_variance * same

@@ -8,6 +8,9 @@ It spends its trials in up to three waves:
 
 An optimiser seeks out the errors of its surrogate, so two guards stand before the purchase. The
 mixture must have been tried, and it must beat the even split with 95% probability.
+
+Where prices differ, each wave also tries a cheap mixture, and a purchase gives way to a cheaper one
+that is as good (see `thrift`). With a worth, the expected net gain decides among tried mixtures.
 """
 
 import itertools
@@ -27,6 +30,7 @@ from marketplace.selection.optimizer import PurchaseOptimizer
 from marketplace.selection.purchase import Purchase, largest_purchase
 from marketplace.selection.selector import Recommendation, Selector
 from marketplace.selection.surrogate import Points, Surrogate
+from marketplace.selection.thrift import bargain
 from marketplace.selection.trial import Trial, pilot_trial
 
 # The guards.
@@ -34,6 +38,9 @@ _EVIDENCE_STDS = 1.645  # The normal distribution's 95% quantile.
 # A trial vouches for a mixture if their shares differ by less than this in sum, so that under 3% of
 # the rows change seller. That allows for rounding at another size, but not for another mixture.
 _TRIED_GAP = 0.06
+# A cheap mixture gets a trial if it would be bought were it this many standard deviations better
+# than expected. More would spend trials on cheap rows that are known to be poor.
+_HOPE_STDS = 1.0
 
 # The shares of the trials for the later waves, which trade breadth of search against certainty
 # about the finalists. Several strategies all repeat the first wave, so it then gets more.
@@ -45,8 +52,8 @@ _MIN_TRIALS_TO_REFINE, _MIN_TRIALS_TO_CONFIRM = 10, 5
 # decade, which shows the learning curve above the noise.
 _SMALL_SIZES = (0.3, 0.1)
 _TRIALS_PER_SMALL_SIZE = 6  # They try no new mixture, so at most one trial in this many is theirs.
-# With a target the size to be bought is unknown, so the first wave cycles through these shares.
-_TARGET_SIZES = (1, 0.3, 1, 0.3, 0.1)
+# Without an exact budget the size is still open, so the first wave cycles through these shares.
+_OPEN_SIZES = (1, 0.3, 1, 0.3, 0.1)
 # One confirming trial in each cycle has another size. It is smaller, to show the slope, or with a
 # target it is larger, to bracket the size needed. A size farther off says less about the leader.
 _SMALLER_REPEAT, _LARGER_REPEAT = 0.4, 1.6
@@ -57,8 +64,8 @@ _ASCENTS, _VARIATIONS = 3, 24
 _REFINED_STRATEGIES, _FINALISTS = 2, 3
 
 # Limits on the training steps, as budgets in multiples of all pilots together. Higher limits would
-# match large purchases better, and make every trial slower. The second holds with a target, where
-# the size is not known and may be far below the stock.
+# match large purchases better, and make every trial slower. The second holds with a target or a
+# worth, where the size is not known and may be far below the stock.
 _MAX_TRIAL_BUDGET, _MAX_TARGET_BUDGET = 4, 2
 
 
@@ -88,7 +95,7 @@ class GuardedSelector(Selector):
         self._pool = self._finalists = design.candidates(market, goal, rng)
         self._trials: list[Trial] = []
         size = design.typical_size(market, goal) + ROW_TOLERANCE
-        if goal.target is not None:
+        if goal.finds_size:
             size = min(size, _MAX_TARGET_BUDGET * market.pilot.sum())
         self._reference_budget = int(size)
 
@@ -114,18 +121,12 @@ class GuardedSelector(Selector):
             return fit if anchor is None else AnchoredProcess(self.market, fit, anchor)
 
         optimizer, even = PurchaseOptimizer(self.market, surrogate(strategy)), finalists[0]
-        purchase = optimizer.choose(self.goal, finalists)
-        if purchase.reaches is False:  # The finalists' stock may run out where another's would not.
-            purchase = optimizer.choose(self.goal, np.vstack([finalists, self._tried_mixtures()]))
-        even_split, beats = self._at_same_cost(purchase, even), None
-        if even_split is not None:
-            beats = _clearly_better(process, optimizer.points([purchase, even_split]))
-        if beats is False:
-            fallback = optimizer.choose(self.goal, even[None])
-            cost, even_cost = (self.market.cost(p.rows) or 0 for p in (purchase, fallback))
-            # A target is still reached if only the other mixture can, or if it costs less.
-            if fallback.reaches == purchase.reaches and not (purchase.reaches and even_cost > cost):
-                purchase = even_split = fallback
+        # Only a target or a worth depends on the level of the score, which the anchor corrects.
+        chooser = optimizer if self.goal.finds_size else PurchaseOptimizer(self.market, process)
+        purchase = self._choose(chooser, process, finalists)
+        even_split, beats = self._against_even(chooser, process, purchase)
+        if purchase.dearer:
+            purchase = replace(purchase, dearer=optimizer.with_prediction(purchase.dearer))
         path = optimizer.ascend(optimizer.tighten(self.goal, finalists), even)
         point = optimizer.points([purchase])
         return Recommendation(
@@ -148,15 +149,37 @@ class GuardedSelector(Selector):
         """Give formal training no fewer steps than the trials that predicted its score."""
         return max(purchase.budget, self._reference_budget)
 
+    def _choose(
+        self, optimizer: PurchaseOptimizer, process: GaussianProcess, finalists: np.ndarray
+    ) -> Purchase:
+        """Return the best purchase that passes the guards, or a cheaper one that is as good."""
+        goal, tried = self.goal, np.vstack([finalists, self._tried_mixtures()])
+        if goal.worth is not None:
+            return optimizer.choose(goal, tried)
+        purchase = optimizer.choose(goal, finalists)
+        if purchase.reaches is False:  # The finalists' stock may run out where another's would not.
+            purchase = optimizer.choose(goal, tried)
+        if self._against_even(optimizer, process, purchase)[1] is False:
+            fallback = optimizer.choose(goal, finalists[:1])
+            cost, even_cost = (self.market.cost(p.rows) or 0 for p in (purchase, fallback))
+            # A target is still reached if only the other mixture can, or if it costs less.
+            if fallback.reaches == purchase.reaches and not (purchase.reaches and even_cost > cost):
+                purchase = fallback
+        if goal.target is None and (found := bargain(self.market, process, goal, tried, purchase)):
+            return replace(found, dearer=purchase)
+        return purchase
+
     def _explore(self, count: int) -> list[Trial]:
         """Give every strategy the same trials, of which some are small to show what rows add."""
         each = count // len(self.strategies)
         small = _SMALL_SIZES[: each // _TRIALS_PER_SMALL_SIZE]
         mixtures = space_filling(self.market, self._pool, each - len(small))
+        if len(mixtures) > 2 and (cheaper := design.cheaper(self.market, self.goal, self._pool[0])):
+            mixtures[2] = cheaper[0]  # It takes the place of the midpoint of the first two.
         mixtures = np.vstack([mixtures, self._pool[[0] * len(small)]])
         shrink = np.ones(each)
-        if self.goal.target is not None:
-            shrink[1:] = np.resize(_TARGET_SIZES, each - 1)
+        if not self.goal.exact:
+            shrink[1:] = np.resize(_OPEN_SIZES, each - 1)
         shrink[each - len(small) :] = small
         sizes = self.goal.max_sizes(self.market, mixtures)
         shrunk = self.market.largest_trial_size(mixtures, sizes) * shrink
@@ -178,13 +201,17 @@ class GuardedSelector(Selector):
                 process.mean(points), process.covariance(points), process.noise_std, own
             )
             trials += [pilot_trial(self.market, pool[n], points.sizes[n], strategy) for n in picks]
+        for mixture in self._challenger(pool):
+            size = self.goal.max_sizes(self.market, mixture[None])[0]
+            trials[-1] = pilot_trial(self.market, mixture, size, leaders[0][0])
         return trials
 
     def _confirm(self, count: int) -> list[Trial]:
         """Pick the finalists and repeat them, since they were picked partly for their luck."""
         pool = self._pool = self._with_local_optima(self._pool)
         _, _, ranked = self._rank_mixtures(pool)
-        self._finalists = first_dissimilar(np.vstack([pool[:1], ranked]), _FINALISTS)
+        order = [pool[0], ranked[0], *self._challenger(pool), *ranked[1:]]
+        self._finalists = first_dissimilar(np.vstack(order), _FINALISTS)
         strategy, _ = self._rank_strategies(self._finalists)[0]
         _, goal, ranked = self._rank_mixtures(self._finalists)
         sizes = goal.max_sizes(self.market, ranked)
@@ -194,8 +221,20 @@ class GuardedSelector(Selector):
         ]
         smaller, larger = repeats[0].size * _SMALLER_REPEAT, sizes[0] * _LARGER_REPEAT
         other_size = smaller if self.goal.target is None else larger
-        cycle = [*repeats, *repeats, pilot_trial(self.market, ranked[0], other_size, strategy)]
+        other = pilot_trial(self.market, ranked[0], other_size, strategy)
+        cycle = [*repeats, *repeats, other]
+        if not self.goal.exact and self.goal.target is None:  # The slope decides what is spent.
+            cycle = [*repeats, other, *repeats]
         return list(itertools.islice(itertools.cycle(cycle), count))
+
+    def _challenger(self, pool: np.ndarray) -> list[np.ndarray]:
+        """Return the cheapest mixture that may yet prove as good as the best, in a list, if any."""
+        if self.goal.finds_size or not self.market.prices_differ:
+            return []
+        process = self._rank_strategies(pool)[0][1]
+        best = largest_purchase(self.market, self.goal, self._rank_mixtures(pool)[2][0])
+        found = best and bargain(self.market, process, self.goal, pool, best, _HOPE_STDS)
+        return [found.mixture] if found else []
 
     def _rank_strategies(self, pool: np.ndarray) -> list[tuple[str, GaussianProcess]]:
         """Return the strategies that diverged least often, each with its surrogate, best first."""
@@ -220,6 +259,7 @@ class GuardedSelector(Selector):
         optimizer, goal, ranked = self._rank_mixtures(pool)
         optima = [optimizer.ascend(goal, start)[-1] for start in first_dissimilar(ranked, _ASCENTS)]
         variations = design.nearby(optima[0], _VARIATIONS, self.rng)
+        variations += design.cheaper(self.market, self.goal, optima[0])
         return design.distinct(self.market, self.goal, [*pool, *optima, *variations])
 
     def _tried_mixtures(self) -> np.ndarray:
@@ -233,14 +273,27 @@ class GuardedSelector(Selector):
             kept.append(any(np.abs(rounded - other).sum() < _TRIED_GAP for other in tried))
         return first_dissimilar(mixtures[[True, *kept[1:]]], len(mixtures))
 
+    def _against_even(
+        self, optimizer: PurchaseOptimizer, process: GaussianProcess, purchase: Purchase
+    ) -> tuple[Purchase | None, bool | None]:
+        """Return the even split of the same cost, and whether the purchase is clearly better."""
+        even, same_size = self._pool[0], replace(self.goal, budget=purchase.budget)
+        rival = largest_purchase(self.market, same_size, even)
+        if rival and np.array_equal(rival.rows, purchase.rows):
+            return replace(purchase, dearer=None), False
+        even_split = self._at_same_cost(purchase, even)
+        if even_split is None:
+            return None, None
+        return even_split, _clearly_better(process, optimizer.points([purchase, even_split]))
+
     def _at_same_cost(self, purchase: Purchase, mixture: np.ndarray) -> Purchase | None:
         """Return the purchase of `mixture` (sellers,) that is a fair rival to `purchase`, if any.
 
-        A purchase that reaches a target may cost less than the goal allows, so its rival is held to
+        A purchase whose size was chosen may cost less than the goal allows, so its rival is held to
         the same money, or without prices to the same rows. A free one has no rival.
         """
         goal = self.goal
-        if purchase.reaches:
+        if purchase.reaches or goal.worth is not None or (purchase.dearer and not goal.exact):
             if (cost := self.market.cost(purchase.rows)) == 0:
                 return None
             goal = replace(goal, spend=cost) if cost else replace(goal, budget=purchase.budget)

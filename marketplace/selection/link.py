@@ -33,6 +33,10 @@ class Link(ABC):
     def slope(self, score: np.ndarray) -> np.ndarray:
         """Return |d utility / d score|, which turns a score's standard error into a utility's."""
 
+    def ceiling(self, rows: float) -> float:
+        """Return the greatest score that a sample of this many rows can give evidence for."""
+        return np.inf
+
 
 class Logit(Link):
     """The link log(s / (1 - s)) for an accuracy s. Every utility maps back into [0, 1].
@@ -55,6 +59,10 @@ class Logit(Link):
     def slope(self, score: np.ndarray) -> np.ndarray:
         share = np.clip((score - self._low) / self._span, *_SLOPE_RANGE)
         return 1 / (self._span * share * (1 - share))
+
+    def ceiling(self, rows: float) -> float:
+        """A model that is right on all n rows may well be wrong on one new row in n."""
+        return self._low + self._span * min(1 - 1 / rows, _ACCURACY_RANGE[1])
 
 
 class NegativeLog(Link):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from marketplace.ot.distance import Landscape
+from marketplace.selection.link import Link
 from marketplace.selection.mixtures import EPSILON, apportion, project
 
 # A seller with this share or less is ignored when the smallest orders of a mixture are summed.
@@ -37,6 +38,11 @@ class Market:
     def even(self) -> np.ndarray:
         """The even split, of shape (sellers,)."""
         return np.full(len(self.stock), 1 / len(self.stock))
+
+    @property
+    def prices_differ(self) -> bool:
+        """Whether some seller is cheaper than another."""
+        return self.prices is not None and bool(np.ptp(self.prices))
 
     def purchase(self, mixture: np.ndarray, budget: int) -> np.ndarray:
         """Return the rows (sellers,) that total `budget` and follow `mixture` within the limits."""
@@ -79,6 +85,7 @@ class Goal:
         worth: The money that one `step` of the score is worth. With it, the greatest net gain is
             sought, which is the score's worth less the cost.
         step: The change in the score on which `worth` puts a price.
+        scored_rows: The number of the buyer's rows on which a target is judged.
     """
 
     budget: int
@@ -88,6 +95,16 @@ class Goal:
     exact: bool = True
     worth: float | None = None
     step: float = 1.0
+    scored_rows: float = np.inf
+
+    @property
+    def finds_size(self) -> bool:
+        """Whether the size is part of the question, and may be far below the limits."""
+        return self.target is not None or self.worth is not None
+
+    def asks_too_much(self, link: Link) -> bool:
+        """Return whether the target is nearer to a perfect score than the scored rows can show."""
+        return self.target is not None and self.target > link.ceiling(self.scored_rows)
 
     def caps(self, market: Market) -> np.ndarray:
         """Return the largest share (sellers,) that each seller's stock can fill.

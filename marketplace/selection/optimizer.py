@@ -20,6 +20,9 @@ _SCAN_POINTS = 24
 # The multiples of a size that are tried when its whole rows fall short of the target. Steps of 10%
 # overbuy by at most that much, and a mixture that needs about twice its size is given up.
 _TOP_UPS = 1.1 ** np.arange(8)
+# With a worth, later trials may cost this many times as much as the purchase that looks best. At 1,
+# an early guess that is too small would never be corrected.
+_WORTH_HEADROOM = 2
 # The curve and the frontier reach this factor below and above the purchase. That shows the shape,
 # and farther out a prediction would be mostly extrapolation.
 _SPAN = 10
@@ -46,6 +49,14 @@ class PurchaseOptimizer:
         """Return the surrogate's input for each mixture, at the largest size within the goal."""
         distances = self.market.landscape.values(mixtures)
         return Points(mixtures, distances, np.maximum(goal.max_sizes(self.market, mixtures), 1))
+
+    def every_size(self, goal: Goal, mixtures: np.ndarray) -> Points:
+        """Return the surrogate's input for each mixture, at a range of the allowed sizes."""
+        points = self.largest_points(goal, mixtures)
+        if goal.exact:
+            return points
+        grid = self._size_grid(points)
+        return replace(points[np.tile(np.arange(len(mixtures)), len(grid))], sizes=grid.ravel())
 
     def with_prediction(self, purchase: Purchase) -> Purchase:
         """Return the purchase with `predicted` set."""
@@ -75,7 +86,13 @@ class PurchaseOptimizer:
         A mixture that scores higher within that limit is a cheaper way to the target, so the search
         for a target becomes a search for the best score. Where rows have no price or are free, the
         budget is lowered. A goal with no target, or with an unreachable one, is returned as it is.
+
+        With a worth, the limit is lowered in the same way, to near the greatest net gain's cost.
         """
+        if goal.worth is not None:
+            cost = self.market.cost(self.choose(goal, mixtures).rows) or 0
+            spend = min(_WORTH_HEADROOM * cost, goal.spend or np.inf)
+            return replace(goal, spend=spend) if cost else goal
         if goal.target is None:
             return goal
         sizes = self._sizes_for_target(goal, mixtures)
@@ -91,11 +108,14 @@ class PurchaseOptimizer:
         """Return the purchase of one of these mixtures that has the highest lower bound.
 
         With a target, return the cheapest purchase that reaches it. If none does, return the one
-        that comes closest, with `reaches` set to False.
+        that comes closest, with `reaches` set to False. With a worth, return the purchase that has
+        the greatest expected net gain, even if that is a loss.
         """
         largest = [found for p in mixtures if (found := largest_purchase(self.market, goal, p))]
         if not largest:
             raise InputError("not even the smallest order can be bought; raise spend or budget")
+        if goal.worth is not None:
+            return self._most_profitable(goal, mixtures) or largest[0]
         if goal.target is None:
             return largest[self.surrogate.lower_bound(self.points(largest)).argmax()]
         reaching = [
@@ -107,6 +127,13 @@ class PurchaseOptimizer:
             return min(reaching, key=lambda found: (self.market.cost(found.rows), found.budget))
         closest = self.surrogate.lower_quantile(self.points(largest), goal.confidence).argmax()
         return replace(largest[closest], reaches=False)
+
+    def first_purchase(self, goal: Goal, points: Points) -> Purchase | None:
+        """Return the first of the points that can be bought in whole rows, if any."""
+        for mixture, size in zip(points.mixtures, points.sizes, strict=True):
+            if found := largest_purchase(self.market, replace(goal, budget=int(size)), mixture):
+                return found
+        return None
 
     def curve(self, purchase: Purchase) -> list[Purchase]:
         """Return the learning curve of a purchase's mixture, as predicted purchases of rising size.
@@ -156,24 +183,38 @@ class PurchaseOptimizer:
         judged = zip(purchases, self.surrogate.predict(points), better, strict=True)
         return [replace(found, predicted=predicted) for found, predicted, kept in judged if kept]
 
+    def _most_profitable(self, goal: Goal, mixtures: np.ndarray) -> Purchase | None:
+        """Return the purchase for which the score's worth less the cost is greatest."""
+        assert goal.worth is not None and self.market.prices is not None
+        points, link = self.every_size(goal, mixtures), self.surrogate.link
+        scores = link.score(self.surrogate.mean(points)) * (1 if link.greater_is_better else -1)
+        costs = points.sizes * (points.mixtures @ self.market.prices)
+        net_gains = goal.worth / goal.step * scores - costs
+        return self.first_purchase(goal, points[np.argsort(-net_gains, kind="stable")])
+
+    def _size_grid(self, points: Points) -> np.ndarray:
+        """Return whole sizes (scan points, n) that rise to the size of each point."""
+        top, min_rows = np.floor(points.sizes + ROW_TOLERANCE), self.market.min_rows
+        # Below this size, the sellers' smallest orders would bend the mixture out of shape.
+        bottom = (min_rows * (points.mixtures > MINOR_SHARE)).sum(axis=1)
+        return np.round(np.geomspace(np.clip(bottom, min_rows.min(), top), top, _SCAN_POINTS))
+
     def _reaches(self, goal: Goal, points: Points) -> np.ndarray:
         """Return whether each point (n,) reaches the goal's target with the goal's confidence."""
         assert goal.target is not None
         needed = self.surrogate.link.utility(goal.target)
-        return self.surrogate.lower_quantile(points, goal.confidence) >= needed
+        reached = self.surrogate.lower_quantile(points, goal.confidence) >= needed
+        return reached & (not goal.asks_too_much(self.surrogate.link))
 
     def _sizes_for_target(self, goal: Goal, mixtures: np.ndarray) -> np.ndarray:
         """Return the fewest rows (n,) at which each mixture reaches the target, or NaN if none.
 
         A scan finds the first size that is enough, and bisection then finds the exact number.
         """
-        points, min_rows = self.largest_points(goal, mixtures), self.market.min_rows
-        top = np.floor(points.sizes + ROW_TOLERANCE)
-        # Below this size, the sellers' smallest orders would bend the mixture out of shape.
-        bottom = np.clip((min_rows * (mixtures > MINOR_SHARE)).sum(axis=1), min_rows.min(), top)
-        grid = np.round(np.geomspace(bottom, top, _SCAN_POINTS))  # (scan points, n)
+        points = self.largest_points(goal, mixtures)
+        grid = self._size_grid(points)
         hits = np.array([self._reaches(goal, replace(points, sizes=sizes)) for sizes in grid])
-        first, columns = hits.argmax(axis=0), np.arange(len(top))
+        first, columns = hits.argmax(axis=0), np.arange(len(mixtures))
         low, high = grid[np.maximum(first - 1, 0), columns], grid[first, columns]
         while (high - low > 1).any():
             middle = np.ceil((low + high) / 2)

@@ -22,11 +22,14 @@ class Purchase:
         rows: Whole numbers, of shape (sellers,).
         reaches: Whether the purchase is predicted to reach the target, if that was checked.
         predicted: The score that formal training is predicted to get, once it has been predicted.
+        dearer: The purchase that this one replaced, since it cost more and was no better than
+            noise. It has its own prediction.
     """
 
     rows: np.ndarray
     reaches: bool | None = None
     predicted: Prediction | None = None
+    dearer: "Purchase | None" = None
 
     @property
     def budget(self) -> int:

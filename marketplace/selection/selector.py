@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from marketplace.selection.anchor import Anchor
+from marketplace.selection.link import Link
+from marketplace.selection.market import Goal
 from marketplace.selection.optimizer import PurchaseOptimizer
 from marketplace.selection.purchase import Purchase
 from marketplace.selection.surrogate import Prediction
@@ -24,7 +26,8 @@ class Recommendation:
         candidates: The mixtures that were considered, of shape (n, sellers).
         path: The mixtures that an ascent by eq. 9 passed through, each of shape (sellers,).
         even_split: The even split at the same cost, with its prediction, if it can be bought.
-        beats_even_split: Whether the best mixture beat that even split with 95% probability.
+        beats_even_split: Whether the purchase beats that even split with 95% probability. Where
+            it is the even split, no other mixture did.
         held_out: Each trial's score as predicted from the other trials, of shape (trials,).
         by_strategy: The prediction for the purchase under each strategy.
     """
@@ -50,6 +53,9 @@ class Selector(ABC):
     Attributes:
         waves: The finished trials that it was told, wave by wave.
     """
+
+    goal: Goal
+    link: Link
 
     def __init__(self) -> None:
         self.waves: list[list[Trial]] = []

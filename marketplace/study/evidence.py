@@ -12,6 +12,7 @@ from marketplace.selection.selector import Recommendation, Selector
 from marketplace.selection.surrogate import Z_90, Prediction
 from marketplace.study.order import Order
 from marketplace.study.result import AggregatorResult, Interval, TrialResult
+from marketplace.wording import money, number
 
 _FAR = 4  # times the trials' size, beyond which a prediction is flagged
 _FEW_TRIALS = 10
@@ -59,12 +60,30 @@ def warnings(
             f"The prediction extrapolates far: the purchase is {purchase.budget / tried:.0f} times "
             "as large as the trials. A larger pilot would make it firmer."
         )
+    yield from _money_notes(market, selector, purchase)
     if diverged := sum(trial.score is None for trial in trials):
         yield f"{diverged} of {len(trials)} trials diverged. A lower training.lr may help."
     if settings.selector.name == "paper":
         yield "selector=paper gives no interval, and can do worse than an even split."
     elif len(trials) < _FEW_TRIALS:
         yield f"With trials={len(trials)} the recommendation rests on little evidence."
+
+
+def _money_notes(market: Market, selector: Selector, purchase: Purchase) -> Iterator[str]:
+    goal, link = selector.goal, selector.link
+    if goal.asks_too_much(link):
+        yield (
+            f"A target of {goal.target:g} cannot be called reachable, since a score on "
+            f"{goal.scored_rows:,.0f} of the buyer's rows is no evidence for more than "
+            f"{link.ceiling(goal.scored_rows):.4g}. Lower the target."
+        )
+    if dearer := purchase.dearer:
+        scores = [number(interval(each.predicted).score) for each in (dearer, purchase)]
+        costs = [money(market.cost(each.rows)) for each in (dearer, purchase)]
+        yield (
+            f"A purchase for {costs[0]} was no better than noise, with an expected score of "
+            f"{scores[0]} against {scores[1]}, so the cheaper one for {costs[1]} was chosen."
+        )
 
 
 def aggregator(name: str, history: list[TrialResult], best: Recommendation) -> AggregatorResult:

@@ -15,6 +15,7 @@ from marketplace.selection.market import Goal
 from marketplace.selection.mixtures import apportion
 
 _ONE_MIXTURE = "train needs 'mixture={NAME:SHARE,...}'; run chooses the mixture itself"
+_NEEDS_PRICES = "needs prices: add prices.yaml, or set prices={NAME:PRICE}"
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,13 @@ def order_to_run(settings: Settings, sellers: list[Header], buyer: Header) -> Or
         raise InputError(_ONE_MIXTURE)
     order = _with_best_rows(settings, _order(settings, sellers, buyer))
     if not order.labelled or settings.selector.name == "distance":
-        _refuse_without_trials(order, settings.target is not None, "target=")
+        _refuse_goals(order)
         _refuse_without_trials(order, settings.strategy.name == "auto", "strategy=auto")
         if order.source == "best" and order.goal.budget > order.pilot:
             raise InputError("the best rows are picked from the pilot; raise pilot to the budget")
         return order
+    if settings.worth is not None:
+        _check_worth(settings, order)
     if order.pilot < order.min_rows.max():
         raise InputError(
             f"pilot={order.pilot} is below the {order.min_rows.max()} rows that the rule "
@@ -61,7 +64,7 @@ def order_to_run(settings: Settings, sellers: list[Header], buyer: Header) -> Or
 
 def order_to_value(settings: Settings, sellers: list[Header], buyer: Header) -> Order:
     order = _with_best_rows(settings, _order(settings, sellers, buyer))
-    _refuse_without_trials(order, settings.target is not None, "target=")
+    _refuse_goals(order)
     return replace(order, notes=[])  # They speak of what is bought.
 
 
@@ -69,9 +72,26 @@ def order_to_train(settings: Settings, sellers: list[Header], buyer: Header) -> 
     if settings.mixture is None:
         raise InputError(_ONE_MIXTURE)
     order = _order(settings, sellers, buyer)
-    _refuse_without_trials(order, settings.target is not None, "target=")
+    _refuse_goals(order)
     _refuse_without_trials(order, settings.strategy.name == "auto", "strategy=auto")
     return order
+
+
+def _refuse_goals(order: Order) -> None:
+    """Without trials no score is predicted, so none can be aimed at or given a price."""
+    _refuse_without_trials(order, order.goal.target is not None, "target=")
+    _refuse_without_trials(order, order.goal.worth is not None, "worth=")
+
+
+def _check_worth(settings: Settings, order: Order) -> None:
+    if settings.target is not None:
+        raise InputError("worth= and target= each decide how much to buy; give only one of them")
+    if settings.selector.name == "paper":
+        raise InputError("worth= needs selector=guarded")
+    if not settings.own_rows:
+        raise InputError("worth= needs own_rows=true, since a gain is counted from the own model")
+    if order.prices is None:
+        raise InputError(f"worth= {_NEEDS_PRICES}")
 
 
 def _refuse_without_trials(order: Order, asked: bool, setting: str) -> None:
@@ -95,14 +115,19 @@ def _order(settings: Settings, sellers: list[Header], buyer: Header) -> Order:
         )
     names = [seller.name for seller in sellers]
     stock, min_rows = np.array([[seller.stock, seller.min_rows] for seller in sellers]).T
-    prices, mixture = _prices(settings, names), _shares("mixture", settings.mixture, names)
+    prices, mixture = (
+        _prices(settings, names),
+        _shares(settings, "mixture", settings.mixture, names),
+    )
     goal, notes = _goal(settings, names, stock, min_rows, mixture), []
+    # Unless the buyer finishes the model on its rows, half of them are kept for the final score.
+    goal = replace(goal, scored_rows=buyer.stock if settings.own_rows else (buyer.stock + 1) // 2)
     cheapest = 0 if prices is None else (prices * min_rows).min()
     if (settings.spend or math.inf) < cheapest or goal.budget < min_rows.min():
         raise InputError("not even the smallest order can be bought; raise spend or budget")
     if goal.exact and settings.budget is None:
         notes.append(f"No budget was given, so {goal.budget:,} of {stock.sum():,} rows are bought.")
-    start = _shares("selector.start", settings.selector.start, names)
+    start = _shares(settings, "selector.start", settings.selector.start, names)
     labelled, pilot = buyer.labels != "none", settings.pilot or PILOT
     return Order(names, stock, min_rows, prices, labelled, goal, mixture, start, pilot, notes)
 
@@ -114,7 +139,8 @@ def _goal(
     min_rows: np.ndarray,
     mixture: np.ndarray | None,
 ) -> Goal:
-    total, exact = int(stock.sum()), settings.target is None and settings.spend is None
+    total = int(stock.sum())
+    exact = settings.target is None and settings.spend is None and settings.worth is None
     budget = settings.budget or (max(total // 2, int(min_rows.max())) if exact else total)
     if budget > total:
         raise InputError(f"budget={budget} is above the sellers' stock of {total} rows")
@@ -130,10 +156,19 @@ def _goal(
         apportion(mixture[named], budget, min_rows[named], stock[named])  # raises if it cannot
     if exact:
         apportion(stock / total, budget, min_rows, stock)
-    return Goal(budget, settings.spend, settings.target, settings.selector.confidence, exact)
+    confidence = settings.selector.confidence
+    return Goal(budget, settings.spend, settings.target, confidence, exact, settings.worth)
 
 
-def _by_seller(setting: str, values: Mapping[str, float], names: list[str]) -> dict[str, float]:
+def _excluded(settings: Settings, name: str) -> bool:
+    return fold(name) in map(fold, settings.exclude)
+
+
+def _by_seller(
+    settings: Settings, setting: str, values: Mapping[str, float], names: list[str]
+) -> dict[str, float]:
+    """The values under the sellers' own names. Those of excluded sellers are dropped."""
+    values = {name: value for name, value in values.items() if not _excluded(settings, name)}
     known = {fold(name): name for name in names}
     if unknown := [name for name in values if fold(name) not in known]:
         raise InputError(f"{setting} names {quoted(unknown)}, but the sellers are {quoted(names)}")
@@ -141,11 +176,16 @@ def _by_seller(setting: str, values: Mapping[str, float], names: list[str]) -> d
 
 
 def _shares(
-    setting: str, values: Mapping[str, float] | None, names: list[str]
+    settings: Settings, setting: str, values: Mapping[str, float] | None, names: list[str]
 ) -> np.ndarray | None:
     if values is None:
         return None
-    given = _by_seller(setting, values, names)
+    if both := [name for name, share in values.items() if share and _excluded(settings, name)]:
+        raise InputError(
+            f"{setting} gives a share to {quoted(both)}, which exclude leaves out; "
+            "remove the name from one of them"
+        )
+    given = _by_seller(settings, setting, values, names)
     shares = np.array([given.get(name, 0.0) for name in names])
     if not shares.any():
         raise InputError(f"{setting} needs a share above zero for at least one seller")
@@ -155,9 +195,9 @@ def _shares(
 def _prices(settings: Settings, names: list[str]) -> np.ndarray | None:
     if settings.prices is None:
         if settings.spend is not None:
-            raise InputError("spend= needs prices: add prices.yaml, or set prices={NAME:PRICE}")
+            raise InputError(f"spend= {_NEEDS_PRICES}")
         return None
-    given = _by_seller("prices (prices.yaml)", settings.prices, names)
+    given = _by_seller(settings, "prices (prices.yaml)", settings.prices, names)
     if missing := [name for name in names if name not in given]:
         raise InputError(f"prices (prices.yaml) has no price for {quoted(missing)}")
     return np.array([given[name] for name in names])

@@ -30,7 +30,8 @@ def test_a_tiny_seller_does_not_hold_a_target_down(tmp_path):
 
 def test_a_dear_seller_does_not_hold_the_purchase_down(tmp_path):
     result = api.run(*alike(tmp_path, (600,) * 3, (0.01, 0.01, 10)), *SHORT, spend=10)
-    assert result.rows["c"] == 0 and sum(result.rows.values()) >= 600 and result.cost <= 10
+    assert result.rows["c"] == 0 and result.cost <= 10
+    assert max(offer.budget for offer in result.frontier if offer.cost <= 10) >= 600
 
 
 def test_free_rows_that_reach_the_target_cost_nothing(tmp_path):

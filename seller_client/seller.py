@@ -21,9 +21,8 @@ from marketplace.learning.learners import LocalRound, draw_batches
 from marketplace.learning.summing import SummingLearner
 from marketplace.party.policy import Policy
 from marketplace.party.worker import Worker, stacked
-from marketplace.privacy.releases import get_release
 from seller_client.sampler import RowSampler
-from seller_client.scores import keep_scores
+from seller_client.scores import appraise
 from seller_client.tallies import Tallies
 
 
@@ -56,11 +55,7 @@ class Seller(Worker):
                 return self.tallies.answer(learner, request, arrays, self.pilot(agreement.terms))
             case Appraise(release=release):
                 self.check(release)
-                mode = get_release(release.terms.release)
-                rows = mode.covered(self.owner, self.pilot(release.terms))
-                _, points = mode.summary(self.owner, release, rows)
-                gradients = np.append(arrays["gradients"], np.nan)[points]
-                keep_scores(self, release.terms, rows, gradients)
+                appraise(self, release, arrays)
             case Settle(terms=terms, statement=statement):
                 content = statement.model_dump_json(indent=2)
                 write_whole(self.folder(terms) / "statement.json", content)

@@ -48,14 +48,19 @@ def partition(x: np.ndarray, classes: np.ndarray, size: int) -> np.ndarray:
     return groups
 
 
-def _bisect(x: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Cut where the two sides differ most, among cuts that waste no room for groups."""
-    centred = x - x.mean(axis=0)
+def main_axis(centred: np.ndarray) -> np.ndarray:
+    """Roughly, the direction (d,) in which the centred rows (n, d) vary most."""
     axis = centred[np.einsum("ij,ij->i", centred, centred).argmax()].astype(np.float64)
     for _ in range(4):
         axis = centred.T @ (centred @ axis)
         axis /= np.linalg.norm(axis) or 1.0
-    position = centred @ axis
+    return axis
+
+
+def _bisect(x: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Cut where the two sides differ most, among cuts that waste no room for groups."""
+    centred = x - x.mean(axis=0)
+    position = centred @ main_axis(centred)
     order = np.argsort(position, kind="stable")
     cuts = np.arange(size, len(x) - size + 1)
     cuts = cuts[cuts % size <= len(x) % size]

@@ -6,6 +6,7 @@ import numpy as np
 
 from marketplace.federation.messages import Arrays, Payload
 from marketplace.federation.replies import read_array, refuse
+from marketplace.ot.demand import demand
 from marketplace.ot.distance import Landscape
 from marketplace.ot.groups import coarsen
 from marketplace.ot.measure import UNNAMED, Measure
@@ -25,6 +26,13 @@ _FEWEST_POINTS = 15  # of one seller, however many sellers share the points
 class Distances:
     landscape: Landscape  # of the releases as they came
     market: Market  # what a selector sees; before trials, its landscape is a coarser one
+    demand: np.ndarray | None = None  # for a lone seller's points, if its best rows are bought
+
+    def appraisals(self) -> list[Arrays]:
+        """What each seller is told about its own points. Gradients are taken at the even split."""
+        wanted = {} if self.demand is None else {"demand": self.demand}
+        gradients = self.landscape.point_gradients(self.market.even)
+        return [{"gradients": own, **wanted} for own in gradients]
 
 
 def collect_releases(federation: Federation, market: Handshake) -> Distances:
@@ -45,7 +53,10 @@ def collect_releases(federation: Federation, market: Handshake) -> Distances:
         coarse = [coarsen(s, max(_SELLER_POINTS // len(sellers), _FEWEST_POINTS)) for s in sellers]
         searched = Landscape(coarse, coarsen(buyer, _BUYER_POINTS), *costs)
     pilots = np.minimum(order.pilot, order.stock)
-    return Distances(landscape, Market(searched, order.stock, pilots, order.min_rows, order.prices))
+    offers = Market(searched, order.stock, pilots, order.min_rows, order.prices)
+    return Distances(
+        landscape, offers, demand(sellers[0], buyer) if order.source == "best" else None
+    )
 
 
 def _ask(federation: Federation, market: Handshake) -> Arrays:

@@ -7,28 +7,25 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from marketplace.report.canvas import BLUE, GREY, ORANGE, REPORT_SIZE, canvas, tick
 from marketplace.report.facts import Facts
-from marketplace.selection.surrogate import Z_90
 from marketplace.study.result import Interval, Offer, Result
 
 _PANEL_HEIGHT = 1.55  # inches, on average, for the comparison's one or two panels
 
 
 def compared(facts: Facts) -> dict[str, Interval]:
-    """The scores that the first chart sets side by side.
+    """The scores that the first chart sets side by side, which all rest on the baseline's rows.
 
-    Without a prediction the achieved score stands in, and the own model's score is then the one
-    from the same held-out rows.
+    The achieved score is from other rows, so a measured gain is added to the own model's instead.
     """
-    baseline, achieved, proposal = facts.result.baseline, facts.result.achieved, facts.proposal
+    baseline, proposal = facts.result.baseline, facts.proposal
     if baseline is None:
         return {}
     scores = {"Constant answer": Interval(score=baseline.constant), "Your own model": baseline.own}
-    if proposal and proposal.predicted and not facts.measured:
+    if proposal and proposal.gain and facts.measured:
+        score = baseline.own.score + facts.direction * proposal.gain.score
+        scores[f"With {proposal.title}"] = Interval(score=score)
+    elif proposal and proposal.predicted:
         scores[f"With {proposal.title}"] = proposal.predicted
-    elif facts.bought and achieved and achieved.own is not None:
-        ends = np.clip(achieved.score + Z_90 * achieved.error * np.r_[-1, 1], *facts.metric.bounds)
-        scores["Your own model"] = Interval(score=achieved.own)
-        scores["With the purchase"] = Interval(score=achieved.score, low=ends[0], high=ends[1])
     return scores
 
 

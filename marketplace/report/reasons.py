@@ -24,13 +24,17 @@ def basis(facts: Facts) -> str | None:
         return "You set the mixture, so the study did not choose these shares."
     if result.selector == "distance":
         return "The shares are those that come nearest to your data. No trial tested them."
+    if result.worth is not None and not facts.measured:
+        return "Of the mixtures that were tried, these shares promise the greatest net gain."
     if even is not None and even.rows == result.rows:
         return "No mixture beat an even split by more than noise, so the purchase is that split."
     if result.beats_even_split is None:
         return "The shares were chosen from the scores of the trials."
     if result.beats_even_split:
         return "By the trials, these shares beat an even split by more than noise."
-    cheaper = even is not None and (result.cost or 0) < (even.cost or 0)
+    if result.reachable:
+        return "These shares are the cheapest way found to reach the target."
+    cheaper = even and even.budget == facts.bought and (result.cost or 0) < (even.cost or 0)
     return "By the trials, these shares do not beat an even split by more than noise" + (
         ", but they cost less." if cheaper else "."
     )

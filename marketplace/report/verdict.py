@@ -25,7 +25,7 @@ def grounds(facts: Facts) -> str | None:
     title, gain = proposal.title, proposal.gain
     net = facts.net_gain(gain, proposal.cost)
     if result.verdict == "buy":
-        pays = ", and the gain is worth more than it costs" if net else ""
+        pays = ", and the gain is worth more than it costs" if net and net.score > 0 else ""
         verb = "improved" if facts.measured else "should improve"
         return f"{title.capitalize()} {verb} on the model that your own rows give{pays}."
     if result.verdict == "do_not_buy":
@@ -66,4 +66,16 @@ def figures(facts: Facts) -> Iterator[str]:
         f"Your own model's {metric.title}: "
         f"{facts.interval(result.baseline.own)}, from your rows alone. "
         f"A constant answer scores {facts.score(result.baseline.constant)}."
+    )
+
+
+def why_bought(facts: Facts) -> str:
+    """Why rows were bought although the verdict does not favour it."""
+    if facts.measured:
+        return "The gain could be measured only after the rows were bought."
+    if facts.result.target is not None:
+        return "Rows that a target needs are bought whatever the verdict."
+    return (
+        "A set number of rows is bought whatever the verdict. With worth=, spend= or target=, "
+        "the study may buy less or nothing."
     )

@@ -72,11 +72,8 @@ class Words(Facts):
         if result.selector == "distance":
             lines.append("The mixture was chosen by distance alone, without trial trainings.")
         lines += self._achieved()
-        if self._overruled and (result.worth, result.spend, result.target) == (None,) * 3:
-            lines.append(
-                "A set number of rows is bought whatever the verdict. To let the study buy "
-                "nothing, use run with worth=, spend= or target=."
-            )
+        if self._overruled:
+            lines.append(verdict.why_bought(self))
         if release_class(result.privacy.release).private and not result.trials:
             lines.append("The distances carry the release's noise; small gaps may be chance.")
         return lines
@@ -90,12 +87,13 @@ class Words(Facts):
         totals = dict.fromkeys(_ORIGINS, 0.0)
         for member, weight in (self.result.blend or {}).items():
             totals[member.split()[0]] += weight
-        if not any(totals.values()):
-            return None
         if self.keeps_own:
             return "You receive your own model, which was trained on your rows alone."
-        parts = listed([f"{totals[origin]:.0%} to {title}" for origin, title in _ORIGINS.items()])
-        return f"You receive a blend of models. It gives a weight of {parts}."
+        used = {_ORIGINS[origin]: total for origin, total in totals.items() if total}
+        if len(used) > 1:
+            parts = listed([f"{total:.0%} to {title}" for title, total in used.items()])
+            return f"You receive a blend of models. It gives a weight of {parts}."
+        return f"What you receive gives all its weight to {next(iter(used))}." if used else None
 
     def learners(self) -> str | None:
         if not (self.result.models and self.bought):
@@ -109,9 +107,10 @@ class Words(Facts):
         released = f"Each party released {what}"
         if self.result.command == "value":
             return released
+        sent = "scores and error summaries" if self.result.errors else "scores"
         seen = (
             f"{released} Beyond that, with no guarantee, the platform saw model updates "
-            "and the buyer's scores, and the buyer saw the trained models."
+            f"and the buyer's {sent}, and the buyer saw the trained models."
         )
         if self.result.baseline is None:
             return seen
@@ -147,9 +146,11 @@ class Words(Facts):
         whose, own = " of your own model" if self.keeps_own else "", ""
         if achieved.own is not None and self.bought:
             own = f", where your own model scores {self.score(achieved.own)}"
+        # A verdict rests on those rows too, so they have a part in whether anything is bought.
+        choice = "the trials" if self.result.baseline and self.result.trials else "the choice"
         yield (
             f"Achieved {self.metric.title}{whose}: {self.score(achieved.score)}, on "
-            f"{achieved.rows:,} of your rows that played no part in the choice{own}."
+            f"{achieved.rows:,} of your rows that played no part in {choice}{own}."
         )
         if not own:  # After two scores, a remark would not say which one it means.
             yield from filter(None, [self.metric.remark(achieved.score)])

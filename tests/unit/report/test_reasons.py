@@ -77,6 +77,8 @@ def test_each_sentence_follows_from_the_seller_s_figures():
         ({"rows": {"a": 60, "b": 0}, "beats_even_split": True}, "shares beat an even split"),
         ({"rows": {"a": 60, "b": 0}, "cost": 60}, "more than noise, but they cost less."),
         ({"rows": {"a": 0, "b": 60}, "cost": 120}, "do not beat an even split by more than noise."),
+        ({"worth": 5}, "greatest net gain"),
+        ({"rows": {"a": 60, "b": 0}, "reachable": True}, "to reach the target"),
         ({"selector": "distance"}, "No trial tested them"),
         ({"selector": None}, "You set the mixture"),
         ({"rows": KINDS["too dear"].rows}, "Nothing is bought"),

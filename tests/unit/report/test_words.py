@@ -44,6 +44,7 @@ def test_a_result_without_a_baseline_keeps_its_words(said):
         ("useless but bought", ["bought 60 rows", "next to nothing", "whatever the verdict"]),
         ("unclear", ["Verdict: unclear.", "About 1,200 more labelled rows", "Expected gain"]),
         ("trained", ["too near zero for any likely number of rows", "Measured gain"]),
+        ("trained", ["bought 60 rows", "only after the rows were bought"]),
         ("regression", ["+800,000,000", "A gain is a fall in the mean squared error."]),
         ("own is enough", ["Buy nothing", "already reaches the target of 70.0%"]),
         ("out of reach", ["99.0% is out of reach", "own model's accuracy: 80.0%"]),
@@ -69,17 +70,20 @@ def test_an_error_reaches_its_target_from_above():
 
 def test_the_blend_is_summed_by_origin():
     assert "30% to models of your rows alone, 45% to" in Words(WORTH_IT).model()
+    unused = WORTH_IT.model_copy(update={"blend": {"own linear": 1, "purchased trees": 0}})
+    assert "all its weight to models of your rows alone" in Words(unused).model()
 
 
 def test_a_seller_cannot_send_the_terminal_commands(said):
     assert "\x1b" not in said(WORTH_IT.model_copy(update={"excluded": {"c\x1b[2J": "\x1b[31mno"}}))
 
 
-def test_an_achieved_score_is_drawn_beside_the_own_score_on_the_same_rows():
-    result = KINDS["trained"]
+@pytest.mark.parametrize(("metric", "score"), [("accuracy", 0.85), ("mse", 0.75)])
+def test_a_measured_gain_is_drawn_from_the_baseline_and_not_from_other_rows(metric, score):
+    result = judged("buy", 0.05, 0.01, own=0.8, metric=metric, command="train", predicted=None)
     scores = gains.compared(Words(result))
-    assert scores["With the purchase"].score == result.achieved.score
-    assert scores["Your own model"].score == result.achieved.own != result.baseline.own.score
+    assert scores["Your own model"] == result.baseline.own
+    assert scores["With the purchase"].score == pytest.approx(score)
 
 
 def test_the_net_gain_is_drawn_in_money():

@@ -60,12 +60,14 @@ class Facts:
     def gain(self, value: float | None, error: float | None = None) -> str:
         if value is None:
             return ""
-        return self.metric.show_gain(value) + (
-            f" ± {self.metric.show_gain(error)}" if error else ""
-        )
+        shown = self.metric.show_gain(0.0 if self.rounds_to_zero(value) else value)  # not "-0.0"
+        return shown + (f" ± {self.metric.show_gain(error)}" if error else "")
+
+    def rounds_to_zero(self, gain: float) -> bool:
+        return self.metric.show_gain(abs(gain)) == self.metric.show_gain(0.0)
 
     def signed_gain(self, value: float) -> str:
-        return "+" * (value > 0) + self.metric.show_gain(value)
+        return "+" * (value > 0) + self.gain(value)
 
     def interval(self, predicted: Interval) -> str:
         return _with_ends(predicted, self.score)

@@ -82,7 +82,7 @@ def _gain_tick(facts: Facts, value: float) -> str:
 
 def _dots(axes: Axes, intervals: dict[str, Interval], colours: tuple[str, ...]) -> None:
     for row, (each, colour) in enumerate(zip(intervals.values(), colours, strict=False)):
-        axes.plot(each.score, row, "o", color=colour, markersize=8)
+        axes.plot(each.score, row, "o", color=colour, markersize=6)
         if each.low is not None and each.high is not None:
             axes.plot([each.low, each.high], [row, row], "|-", color=colour, lw=2, mew=2)
     axes.set_yticks(range(len(intervals)), list(intervals))
@@ -109,7 +109,7 @@ def _gains(facts: Facts, offers: list[Offer], by_cost: bool, net: bool = False) 
     axes.plot(places, values, color=BLUE, label="expected", marker=".")
     if not np.isnan(low).all():
         axes.fill_between(places, low, high, color=BLUE, alpha=0.15, lw=0, label="90% interval")
-    axes.axhline(0, color=ORANGE, label="buying nothing")
+    axes.axhline(0, color=ORANGE, zorder=1.5, label="buying nothing")
     if (proposal := facts.proposal) and proposal.gain:
         place, value, *_ = point(proposal.rows, proposal.cost, proposal.gain)
         fill = BLUE if facts.bought else "white"

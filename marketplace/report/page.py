@@ -48,7 +48,7 @@ def render(result: Result) -> str:
         result=result,
         words=said,
         compared=gains.compared(said),
-        basis=reasons.basis(said),
+        basis=" ".join(filter(None, [reasons.basis(said), reasons.no_trend(said)])),
         reasons=reasons.reasons(said),
         charts={chart.__name__: drawn(chart, result) for chart in _CHARTS},
         counted=counted,

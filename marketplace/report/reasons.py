@@ -10,7 +10,6 @@ from marketplace.wording import counted, money, ordinal
 _MIN_TRIALS = 6  # With fewer, even a perfect order of the scores is too likely by chance.
 _FALSE_TREND = 0.1  # The chance of reporting a trend for any seller, when none has one.
 _TINY = 1e-9  # Less than this is rounding error, in ranks and in gradients.
-_TRENDS = {1: "scored better", -1: "scored worse", 0: "scored neither clearly better nor worse"}
 
 
 def basis(facts: Facts) -> str | None:
@@ -38,6 +37,15 @@ def basis(facts: Facts) -> str | None:
     return "By the trials, these shares do not beat an even split by more than noise" + (
         ", but they cost less." if cheaper else "."
     )
+
+
+def no_trend(facts: Facts) -> str | None:
+    """Said once for all the sellers whose shares made no clear difference to the trials."""
+    trends = [trend(facts, name) for name in facts.result.sellers]
+    if 0 not in trends:
+        return None
+    whom = "any seller but those noted below" if any(trends) else "any one seller"
+    return f"Trials did not score clearly better or worse with a larger share from {whom}."
 
 
 def reasons(facts: Facts) -> dict[str, str]:
@@ -92,7 +100,9 @@ def _stock(facts: Facts, name: str) -> str | None:
 
 def _trials(facts: Facts, name: str) -> str | None:
     found = trend(facts, name)
-    return None if found is None else f"Trials with a larger share from it {_TRENDS[found]}."
+    if not found:
+        return None
+    return f"Trials with a larger share from it scored {'better' if found > 0 else 'worse'}."
 
 
 def _contribution(facts: Facts, name: str) -> str | None:
@@ -102,6 +112,8 @@ def _contribution(facts: Facts, name: str) -> str | None:
     value, error = statement.contribution, statement.contribution_error
     doubt = ", which may be noise" if error and abs(value) < Z_90 * error else ""
     over = "your own model" if facts.result.baseline else "guessing"
+    if facts.rounds_to_zero(value):
+        return f"Its part of the gain over {over} is next to nothing."
     part = f"{facts.gain(value, error)} {facts.metric.gain_unit}"
     return f"Its part of the gain over {over} is {part}{doubt}."
 

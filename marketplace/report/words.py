@@ -107,13 +107,12 @@ class Words(Facts):
         released = f"Each party released {what}"
         if self.result.command == "value":
             return released
-        sent = "scores and error summaries" if self.result.errors else "scores"
         seen = (
             f"{released} Beyond that, with no guarantee, the platform saw model updates "
-            f"and the buyer's {sent}, and the buyer saw the trained models."
+            "and the buyer's scores, and the buyer saw the trained models."
         )
         if self.result.baseline is None:
-            return seen
+            return seen + " The platform also saw summaries of errors." * bool(self.result.errors)
         return (
             f"{seen} The buyer's rows stayed with it, and so did the models fitted to them. Apart "
             "from its release, only scores, error summaries and the blend's weights left it."
@@ -145,12 +144,12 @@ class Words(Facts):
             return
         whose, own = " of your own model" if self.keeps_own else "", ""
         if achieved.own is not None and self.bought:
-            own = f", where your own model scores {self.score(achieved.own)}"
+            own = f" On those rows, your own model scores {self.score(achieved.own)}."
         # A verdict rests on those rows too, so they have a part in whether anything is bought.
         choice = "the trials" if self.result.baseline and self.result.trials else "the choice"
         yield (
             f"Achieved {self.metric.title}{whose}: {self.score(achieved.score)}, on "
-            f"{achieved.rows:,} of your rows that played no part in {choice}{own}."
+            f"{achieved.rows:,} of your rows that played no part in {choice}.{own}"
         )
         if not own:  # After two scores, a remark would not say which one it means.
             yield from filter(None, [self.metric.remark(achieved.score)])

@@ -127,11 +127,11 @@ def test_money_and_sellers_and_errors_follow_the_answer(browser):
     ]
     assert page.locator(".reasons b").all_inner_texts() == ["b", "a", MARKUP]
     worst = " ".join(page.locator(".errors li").first.inner_text().split())
-    assert worst == f"{MARKUP} 10 rows Own model 40.0% Delivered 20.0%"
+    assert worst == f"Class {MARKUP} 10 rows Own model 40.0% Delivered 20.0%"
 
 
 def test_of_a_hundred_classes_the_worst_ten_show(browser):
     page = shown(browser, "useless but bought")
     labels = page.locator(".errors b:visible").all_inner_texts()
-    assert labels == [f"class {n}" for n in range(99, 89, -1)]
+    assert labels == [f"Class {n}" for n in range(99, 89, -1)]
     assert page.locator(".errors li").count() == 100

@@ -73,7 +73,7 @@ FIFTHS = [
     ErrorGroup(predicted=9e4 * n, actual=8e4 * n + 25e3, rows=6, error=2e4 * n, own_error=3e4 * n)
     for n in range(1, 6)
 ]
-CLASSES = [ErrorGroup(label=f"class {n}", rows=3, error=n / 100) for n in range(100)]
+CLASSES = [ErrorGroup(label=str(n), rows=3, error=n / 100) for n in range(100)]
 WORTH_IT = judged("buy", 0.08, 0.03, worth=50, excluded={MARKUP: "its policy does not allow trees"})
 KINDS = {
     "format 1": STORED,

@@ -3,7 +3,7 @@ import pytest
 
 from marketplace.federation.messages import Statement
 from marketplace.report.facts import Facts
-from marketplace.report.reasons import basis, reasons, trend
+from marketplace.report.reasons import basis, no_trend, reasons, trend
 from marketplace.study.result import SellerResult
 from tests.unit.report.results import KINDS, STORED, WORTH_IT
 
@@ -29,11 +29,13 @@ def tried(seed, score, sizes=lambda shares: 300, **fields):
 def test_a_planted_trend_is_found_with_the_metric_s_direction(metric, sign):
     facts = tried(0, lambda shares, size: 0.6 + 0.2 * (shares[0] - shares[2]), metric=metric)
     assert (trend(facts, "a"), trend(facts, "c")) == (sign, -sign)
+    assert f"from it scored {'better' if sign > 0 else 'worse'}." in reasons(facts)["a"]
 
 
 def test_noise_is_seldom_called_a_trend():
     studies = [tried(seed, lambda shares, size: 0.7) for seed in range(100)]
     assert sum(any(trend(facts, name) for name in NAMES) for facts in studies) <= 15
+    assert "any one seller" in no_trend(Facts(STORED)) and no_trend(Facts(KINDS["trained"])) is None
 
 
 def test_a_cheap_seller_is_not_credited_with_the_size_of_its_trials():

@@ -104,5 +104,6 @@ def test_without_prices_the_gain_is_drawn_against_rows():
 
 def test_numbers_are_written_for_people():
     assert (money(-1234.5), money(-0.004), number(999.7)) == ("-1,234.50", "-0.004", "1,000")
+    assert list(map(Words(STORED).signed_gain, [-1e-5, -0.01, 0.01])) == ["0.0", "-1.0", "+1.0"]
     assert list(map(ordinal, [2, 3, 11, 21, 112])) == ["2nd", "3rd", "11th", "21st", "112th"]
     assert list(map(tick, [-1e-17, 0.25, 2e4, 3e9])) == ["0", "0.25", "20k", "3bn"]

@@ -86,12 +86,14 @@ def test_fifty_sellers_stay_readable(browser):
         ["train", "mixture={a:1}"],
         ["run", "target=0.999"],
         ["run", "selector=paper"],
+        ["run", "own_rows=true"],
+        ["train", "mixture={a:1}", "own_rows=true"],
         ["run", "market=iid", "market.dataset=diabetes"],
         ["run", "market.buyer_labelled=false"],
     ],
 )
 def test_every_kind_of_study_has_a_report(browser, cli, arguments):
-    status, printed, _ = cli(*arguments, *QUICK, "out=out")
+    status, printed, _ = cli(arguments[0], *QUICK, *arguments[1:], "out=out")
     assert status == 0 and opened(browser, "out").inner_text("h1") in printed
 
 

@@ -1,29 +1,44 @@
+import math
+
 import numpy as np
 
+from buyer_client import scoring
+from buyer_client.own_rows import OwnRows
 from marketplace.data.encoder import model_inputs
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import (
+    Agreement,
     Arrays,
+    Assess,
+    Assessment,
     Deliver,
     Evaluate,
+    Finish,
+    Finished,
     Payload,
     Request,
     Score,
     Scores,
     Terms,
+    weights_name,
 )
-from marketplace.learning.metrics import Metric, Predictions, get_metric
-from marketplace.learning.modelfile import MODEL_FILE, save_model
+from marketplace.learning.alone import train_alone
+from marketplace.learning.blend.model import BLEND_FILE, Estimates, estimates_of
+from marketplace.learning.delivered import predict_any, save_models
+from marketplace.learning.metrics import Predictions, get_metric
 from marketplace.party.worker import Worker, stacked
 
 _RELEASED = 2_000  # rows in the buyer's release, unless the sellers' pilots are larger
 _SCORED = 10_000  # rows in each half; more would add time and little precision
+# A ridge regression's time grows with the cube of its rows or columns, whichever are fewer.
+_WIDE, _SCORED_IF_WIDE = 4_096, 2_000
 
 
 class Buyer(Worker):
     """Half of a labelled buyer's rows guide the selection. The other half judge the result."""
 
     role = "buyer"
+    _rows: tuple[object, OwnRows] | None = None  # after what they were made for
 
     def offer(self, order: np.ndarray) -> np.ndarray:
         if self.data.labels is None:
@@ -39,26 +54,102 @@ class Buyer(Worker):
         return min(max(terms.pilot, _RELEASED), len(self.offered))
 
     def serve(self, request: Request, arrays: Arrays) -> Payload:
-        if not isinstance(request, Evaluate | Deliver):
-            raise RefusalError(f"a buyer does not answer '{request.kind}'")
-        agreement = request.agreement
+        match request:
+            case Evaluate(agreement=agreement) if agreement.blended:
+                return Payload.of(Scores(scores=self._rank(agreement, arrays)))
+            case Evaluate() | Deliver():
+                return Payload.of(self._validate(request, arrays))
+            case Assess():
+                return Payload.of(self._assess(request, arrays)[0])
+            case Finish():
+                return Payload.of(self._finish(request, arrays))
+        raise RefusalError(f"a buyer does not answer '{request.kind}'")
+
+    def _validate(self, request: Evaluate | Deliver, arrays: Arrays) -> Scores:
+        """Score purchased models as they are."""
+        agreement, final = request.agreement, isinstance(request, Deliver)
         learner = self.learner(agreement)
         models = stacked(arrays, "weights", learner.size)
-        if isinstance(request, Deliver):
-            save_model(self.folder(agreement.terms) / MODEL_FILE, learner, models[0], self.reading)
+        if final:
+            save_models(self.folder(agreement.terms), [(learner, models[0])], self.reading)
         if self.data.labels is None:
-            return Payload.of(Scores(scores=[None] * len(models)))
-        rows = (self._held_out if isinstance(request, Deliver) else self.offered)[:_SCORED]
-        layout, metric = agreement.layout, get_metric(agreement.metric)
+            return Scores(scores=[None] * len(models))
+        rows = (self._held_out if final else self.offered)[:_SCORED]
+        layout, labels = agreement.layout, self.data.labels.under(agreement.layout)
+        metric = get_metric(agreement.metric).for_buyer(labels, layout)
         x = model_inputs(self.data, rows, layout, learner.reads_missing)
-        y = self.data.labels.under(layout)[rows]
-        predictions = (Predictions(learner.predict(weights, x), y, layout) for weights in models)
-        return Payload.of(Scores(scores=[_score(metric, each) for each in predictions]))
+        predictions = [Predictions(learner.predict(w, x), labels[rows], layout) for w in models]
+        return Scores(
+            scores=[scoring.score_of(metric, each) for each in predictions],
+            constant=scoring.constant_score(metric, predictions[0]) if final else None,
+        )
 
+    def _rank(self, agreement: Agreement, arrays: Arrays) -> list[Score | None]:
+        rows = self._own_rows(agreement)
+        own = rows.rank({}) if agreement.own_rows else None
+        return [
+            scoring.trial_score(rows, rows.rank(purchase), own) if purchase else None
+            for purchase in self._purchases(agreement, arrays, rows.x[rows.selecting])
+        ]
 
-def _score(metric: Metric, predictions: Predictions) -> Score | None:
-    """None if the model diverged."""
-    if not np.isfinite(predictions.outputs).all():
-        return None
-    value, error = metric.measure(predictions), metric.standard_error(predictions)
-    return Score(value=value, error=error, rows=len(predictions.y))
+    def _assess(self, request: Assess, arrays: Arrays) -> tuple[Assessment, np.ndarray, np.ndarray]:
+        """Also returns the outputs of the own model and of the first purchase's blend."""
+        rows = self._own_rows(request.agreement)
+        purchases = self._purchases(request.agreement, arrays, rows.x)
+        own, chosen, *second = rows.judge([{}, *purchases], whole=True)
+        neutral = [*second, own][0] if request.helped else chosen
+        return scoring.assess(rows, own, chosen, neutral), own, chosen
+
+    def _finish(self, request: Finish, arrays: Arrays) -> Finished:
+        agreement, rows = request.agreement, self._own_rows(request.agreement)
+        [purchase] = self._purchases(agreement, arrays, rows.x) if arrays else [{}]
+        if arrays and not purchase:
+            raise RefusalError("the trained model's outputs overflow; try a lower training.lr")
+        assessment, own = None, None
+        if request.assess is not None:
+            assessment, own, outputs = self._assess(request.assess, arrays)
+        elif agreement.own_rows:
+            own, outputs = rows.judge([{}, purchase], whole=False)
+        else:
+            [outputs] = rows.judge([purchase], whole=False)
+        blend, folder = rows.finish(purchase), self.folder(agreement.terms)
+        learners = [self.learner(part) for part in agreement.parts]
+        if arrays:
+            models = [(each, arrays[weights_name(n)][0]) for n, each in enumerate(learners)]
+        else:
+            models = [(learners[0], train_alone(learners[0], rows.x, rows.y, agreement))]
+        save_models(folder, models, self.reading, blended=True)
+        blend.save(folder / BLEND_FILE)
+        delivered = rows.predictions(outputs, rows.held_out)
+        alone = None if own is None else rows.predictions(own, rows.held_out)
+        return Finished(
+            achieved=scoring.measured(rows.metric, delivered),
+            own=alone and rows.metric.checked(alone),
+            constant=scoring.constant_score(rows.metric, delivered),
+            weights={member.name: member.weight for member in blend.members},
+            errors=scoring.error_groups(delivered, alone, self.policy.min_group),
+            assessment=assessment,
+        )
+
+    def _own_rows(self, agreement: Agreement) -> OwnRows:
+        if self.data.labels is None:
+            raise RefusalError("it has no labels to finish a model on")
+        wanted = agreement.terms, agreement.layout, agreement.metric, agreement.own_rows
+        if self._rows is None or self._rows[0] != wanted:
+            self.policy.check_encoder(agreement.layout.encoder)
+            most = _SCORED_IF_WIDE if math.prod(agreement.layout.input_shape) > _WIDE else _SCORED
+            halves = self.offered[:most], self._held_out[:most]
+            self._rows = wanted, OwnRows(self.data, *halves, agreement)
+        return self._rows[1]
+
+    def _purchases(self, agreement: Agreement, arrays: Arrays, x: np.ndarray) -> list[Estimates]:
+        """What each purchase's models say of the rows x. A model that overflows is left out."""
+        count = len(arrays.get(weights_name(0), ()))
+        purchases: list[dict[str, np.ndarray]] = [{} for _ in range(count)]
+        for number, part in enumerate(agreement.parts):
+            learner = self.learner(part)
+            models = stacked(arrays, weights_name(number), learner.size, count)
+            for purchase, weights in zip(purchases, models, strict=True):
+                if np.isfinite(outputs := predict_any(learner, weights, x)).all():
+                    purchase[part.model.name] = estimates_of(outputs)
+        return list(purchases)

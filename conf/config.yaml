@@ -2,7 +2,7 @@ defaults:
   - _self_
   - market: demo
   - features: pixels
-  - model: mlp
+  - model: auto
   - strategy: scaffold_m
   - release: groups
   - selector: guarded
@@ -18,7 +18,7 @@ prices: null   # {NAME:PRICE}; prices.yaml in the market folder otherwise
 mixture: null  # {NAME:SHARE}, for train and value
 metric: null   # such as accuracy, balanced_accuracy or mse; by the task otherwise
 pilot: null    # rows that each seller offers for trials; 1000 otherwise
-trials: 40
+trials: 40     # half as many under model=auto, where each trial trains two models
 seed: 0
 out: null      # studies/COMMAND-ID otherwise
 

@@ -14,7 +14,7 @@ from marketplace.runtime.embedded import EmbeddedGrid
 
 ROOT = Path(__file__).parent.parent
 FEDMARKET = [sys.executable, "-m", "marketplace.cli"]
-QUICK = ("trials=6", "training.rounds=3", "training.epochs=2", "model=linear")
+QUICK = ("trials=6", "training.rounds=3", "training.epochs=2", "model=linear", "own_rows=false")
 CENTRES = np.random.default_rng(7).normal(size=(10, 12)) * 0.8
 
 

@@ -28,6 +28,8 @@ GROUPS = ("market", "features", "model", "strategy", "release", "selector", "run
 _TEXT = ("out", "market.path", "market.root", "runtime.state", "runtime.kit", "features.encoder",
          "market.by", "market.buyer", "data.label", "data.sheet", "cifar10",
          "tables")  # fmt: skip
+# Whoever sets one of these without choosing a model has the network in mind, and gets it alone.
+_OF_NETWORKS = {"model", "strategy", "training"}
 
 
 def choices(group: str) -> list[str]:
@@ -56,8 +58,11 @@ def _split(
     keys = {override.partition("=")[0] for override in rest}
     if literals.get("market.path") and "market" not in keys and "runtime=remote" not in rest:
         rest.insert(0, "market=table" if "market.by" in literals else "market=folder")
-    if "strategy.mu" in {key.lstrip("+") for key in (*keys, *literals)} and "strategy" not in keys:
+    named = {key.lstrip("+") for key in (*keys, *literals)}
+    if "strategy.mu" in named and "strategy" not in keys:
         rest.insert(0, "strategy=fedprox")
+    if "model" not in keys and {key.partition(".")[0] for key in named} & _OF_NETWORKS:
+        rest.insert(0, "model=mlp")
     return rest, literals
 
 

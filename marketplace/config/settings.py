@@ -127,7 +127,15 @@ class ModelSettings(Frozen):
 
     @property
     def dense(self) -> bool:
-        return self.name in ("linear", "mlp")
+        return self.name in ("linear", "mlp", "auto")
+
+    @property
+    def candidates(self) -> list["ModelSettings"]:
+        """The models that a study with this setting may train."""
+        if self.name != "auto":
+            return [self]
+        network = ModelSettings(name="mlp", hidden=self.hidden)
+        return [network, ModelSettings(name="trees", args=self.args)]
 
 
 class StrategySettings(Frozen):
@@ -251,6 +259,9 @@ class Settings(Frozen):
             "weight_decay": 0.0 if own_rate or not short else "auto",
         }
         return given | {key: value for key, value in usual.items() if given.get(key, 0) is None}
+
+    def with_model(self, model: ModelSettings) -> Self:
+        return self.model_copy(update={"model": model})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,6 +1,7 @@
 """The fixed set of requests that a party answers, and their replies."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -54,6 +55,20 @@ class Agreement(Frozen):
     metric: str
     # The digest of the model's frozen part, if all parties hold it and it does not travel.
     frozen: str | None = Field(None, exclude_if=lambda digest: digest is None)
+    # Further models that are trained on the same rows. A seller is asked for each one apart.
+    others: list[ModelSettings] = Field(default_factory=list, exclude_if=lambda others: not others)
+    own_rows: bool = Field(False, exclude_if=lambda own_rows: not own_rows)
+
+    @property
+    def parts(self) -> list["Agreement"]:
+        """One agreement for each model."""
+        alone = {"others": [], "own_rows": False}
+        return [self.model_copy(update=alone | {"model": m}) for m in (self.model, *self.others)]
+
+    @property
+    def blended(self) -> bool:
+        """Whether the buyer's side makes the delivered model from several."""
+        return self.own_rows or bool(self.others)
 
 
 class Hello(Frozen):
@@ -80,6 +95,8 @@ class Header(Frozen):
     min_rows: PositiveInt
     encoder_width: PositiveInt | None = None
     notes: list[str] = Field(default_factory=list)
+    # The models that `model=auto` would try and its policy does not allow.
+    forbids: list[str] = Field(default_factory=list, exclude_if=lambda forbids: not forbids)
 
 
 class Describe(Frozen):
@@ -195,7 +212,18 @@ def chained(digest: str, question: bytes) -> str:
     return hashlib.sha256(digest.encode() + question).hexdigest()
 
 
+def model_arrays(models: Sequence[np.ndarray]) -> Arrays:
+    """Names the weights (count, size) of each of an agreement's parts for a request."""
+    return {weights_name(part): weights for part, weights in enumerate(models)}
+
+
+def weights_name(part: int) -> str:
+    return f"weights{part or ''}"
+
+
 class Evaluate(Frozen):
+    """Sent with `model_arrays`. Answered with their scores on the rows that guide the selection."""
+
     kind: Literal["evaluate"] = "evaluate"
     agreement: Agreement
 
@@ -208,6 +236,7 @@ class Score(Frozen):
 
 class Scores(Frozen):
     scores: list[Score | None]
+    constant: float | None = None  # the score of a constant answer, on delivery
 
 
 class ErrorGroup(Frozen):
@@ -228,8 +257,47 @@ class Deliver(Frozen):
     agreement: Agreement
 
 
+class Assess(Frozen):
+    """Asks what a purchase adds to the buyer's own model. Answered with an `Assessment`.
+
+    It is sent with `model_arrays` of one purchase. If the buyer's selecting rows `helped` to choose
+    that, they may not judge it, and a second purchase may follow that they did not help to choose.
+    """
+
+    kind: Literal["assess"] = "assess"
+    agreement: Agreement
+    helped: bool
+
+
+class Assessment(Frozen):
+    constant: float
+    own: Score  # of the best model from the buyer's rows alone
+    blend: Score  # of the model that also draws on the purchase
+    gain_error: NonNegativeFloat  # the standard error of their difference
+
+
+class Finish(Frozen):
+    """As `Deliver`, for a blend. It comes with `model_arrays`, or bare if nothing was bought."""
+
+    kind: Literal["finish"] = "finish"
+    agreement: Agreement
+    assess: Assess | None = None  # to be answered too, where no quote has done so
+
+
+class Finished(Frozen):
+    achieved: Score  # on the held-out rows
+    own: float | None = None  # on the same rows
+    constant: float
+    weights: dict[str, NonNegativeFloat]  # of the blend's members
+    errors: list[ErrorGroup]
+    assessment: Assessment | None = None
+
+
 class Appraise(Frozen):
-    """Returns the `gradients` of a seller's own released points, for it to keep."""
+    """Returns the `gradients` of a seller's own released points, for it to keep.
+
+    A lone seller also gets each point's `demand`, if the buyer has no labels.
+    """
 
     kind: Literal["appraise"] = "appraise"
     release: ReleaseRequest
@@ -261,6 +329,8 @@ Request = Annotated[
     | Sum
     | Evaluate
     | Deliver
+    | Assess
+    | Finish
     | Appraise
     | Settle,
     Field(discriminator="kind"),

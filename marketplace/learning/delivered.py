@@ -1,27 +1,40 @@
-"""The model that a study delivers, as `predict` uses it."""
+"""The model that a study delivers: its files, and how `predict` uses them.
 
+model.safetensors holds the study's first model. Any other is NAME.safetensors, and where the
+buyer's side finished the model, blend.safetensors says how they all go together.
+"""
+
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from marketplace.config.settings import ReadOptions
+from marketplace.learning.blend.model import BLEND_FILE, Blend, estimates_of
 from marketplace.learning.learners import Learner
-from marketplace.learning.modelfile import MODEL_FILE, Card, load_model
+from marketplace.learning.modelfile import MODEL_FILE, Card, load_model, save_model
+
+Model = tuple[Learner, np.ndarray]  # with its weights
 
 
 @dataclass(frozen=True)
 class Delivered:
     card: Card
-    learner: Learner
-    weights: np.ndarray
+    models: dict[str, Model]  # by name
+    blend: Blend | None
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
         """Logits (n, classes) or standardised targets (n, 1). In x, a missing cell is NaN."""
-        return self.learner.predict(self.weights, x if self.learner.reads_missing else filled(x))
+        outputs = {name: predict_any(*model, x) for name, model in self.models.items()}
+        if self.blend is None:
+            return outputs[self.card.model.name]
+        return self.blend.outputs(x, {name: estimates_of(own) for name, own in outputs.items()})
 
     def classes(self, outputs: np.ndarray) -> np.ndarray:
         """The class number (n,) that the model answers with, which need not be the most likely."""
-        return outputs.argmax(axis=1)
+        return (outputs + (self.blend.offsets if self.blend else 0)).argmax(axis=1)
 
 
 def filled(x: np.ndarray) -> np.ndarray:
@@ -29,6 +42,33 @@ def filled(x: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(x), np.float32(0), x)
 
 
+def predict_any(learner: Learner, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """`Learner.predict` for rows with NaN where a cell is missing."""
+    return learner.predict(weights, x if learner.reads_missing else filled(x))
+
+
+def save_models(
+    folder: Path, models: Sequence[Model], reading: ReadOptions, blended: bool = False
+) -> None:
+    for number, (learner, weights) in enumerate(models):
+        name = f"{learner.spec.name}.safetensors" if number else MODEL_FILE
+        save_model(folder / name, learner, weights, reading, blended and not number)
+
+
 def open_delivered(folder: Path) -> Delivered:
     learner, weights, card = load_model(folder / MODEL_FILE)
-    return Delivered(card, learner, weights)
+    models = {card.model.name: (learner, weights)}
+    if not card.blended:
+        return Delivered(card, models, None)
+    if not (folder / BLEND_FILE).exists():
+        logging.getLogger("fedmarket").warning(
+            "%s lacks %s, so the purchased model answers alone, and the study's scores do not "
+            "hold for it. The finished model is in the buyer's own folder for this study.",
+            folder,
+            BLEND_FILE,
+        )
+        return Delivered(card, models, None)
+    blend = Blend.load(folder / BLEND_FILE)
+    for name in blend.purchased - models.keys():
+        models[name] = load_model(folder / f"{name}.safetensors")[:2]
+    return Delivered(card, {name: models[name] for name in blend.purchased}, blend)

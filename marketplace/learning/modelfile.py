@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from marketplace.config.settings import ModelSettings, ReadOptions
@@ -18,14 +18,19 @@ MODEL_FILE = "model.safetensors"
 
 
 class Card(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1  # Format 2 adds `blended`, and is written only where that is set.
     model: ModelSettings
     layout: Schema
     reading: ReadOptions
+    blended: bool = Field(False, exclude_if=lambda blended: not blended)  # is it part of a blend?
 
 
-def save_model(path: Path, learner: Learner, weights: np.ndarray, reading: ReadOptions) -> None:
+def save_model(
+    path: Path, learner: Learner, weights: np.ndarray, reading: ReadOptions, blended: bool = False
+) -> None:
     card = Card(model=learner.spec, layout=learner.layout, reading=reading)
+    if blended:
+        card = card.model_copy(update={"format": 2, "blended": True})
     write_whole(path, learner.save(weights, {"fedmarket": card.model_dump_json()}))
 
 
@@ -36,6 +41,6 @@ def load_model(path: Path) -> tuple[Learner, np.ndarray, Card]:
     except OSError:
         raise InputError(f"{path} cannot be read; did this study train a model?") from None
     except (SafetensorError, KeyError, TypeError, ValidationError):
-        raise InputError(f"{path} is not a fedmarket model of format 1") from None
+        raise InputError(f"{path} is not a fedmarket model of format 1 or 2") from None
     learner = get_learner(card.model)(card.model, card.layout)
     return learner, learner.load(path), card

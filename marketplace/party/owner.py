@@ -59,7 +59,7 @@ class Owner:
         if labels.kind != "classes" and len(labels.names) > max(20, self.data.rows / 2):
             raise RefusalError(
                 "most rows have a label of their own, so they are no classes; "
-                "check data.label and data.task"
+                "check data.label, data.task and metric"
             )
         return labels.names
 

@@ -41,8 +41,11 @@ class Policy(Frozen):
             raise broken("releases", f"release={release.name} is not among {self.releases}")
         get_release(release).check_policy(self)
 
+    def allows(self, model: ModelSettings) -> bool:
+        return bool({model.target or model.name, ANY} & set(self.models))
+
     def check_model(self, model: ModelSettings) -> None:
-        if not {model.target or model.name, ANY} & set(self.models):
+        if not self.allows(model):
             cure = "choose another model=, or ask the owner to add it to that list"
             raise broken(
                 "models", f"{model.target or model.name} is not among {self.models}; {cure}"

@@ -124,8 +124,10 @@ class Worker(ABC):
     def header(self, hello: Hello) -> Header:
         self.policy.check_release(hello.release)
         self.policy.check_encoder(hello.encoder)
-        if hello.model is not None:
-            self.policy.check_model(hello.model)
+        candidates = hello.model.candidates if hello.model else []
+        forbids = [model.name for model in candidates if not self.policy.allows(model)]
+        if forbids and len(forbids) == len(candidates):
+            self.policy.check_model(candidates[0])
         data = self.data
         # Keyed, since a plain hash would let someone who knows all rows but one guess the last.
         version = hmac.new(self.ledger.secret, data.fingerprint.encode(), "sha256").hexdigest()
@@ -143,6 +145,7 @@ class Worker(ABC):
             min_rows=self.policy.min_rows,
             encoder_width=load_encoder(hello.encoder).width if hello.encoder else None,
             notes=data.notes,
+            forbids=forbids,
         )
 
     def learner(self, agreement: Agreement) -> Learner:
@@ -154,8 +157,12 @@ class Worker(ABC):
         return self._learner[1]
 
     def folder(self, terms: Terms) -> Path:
-        """Where the owner finds what a study gave it."""
-        return self.state / "studies" / terms.study
+        return study_folder(self.state, terms.study)
+
+
+def study_folder(state: Path, study: str) -> Path:
+    """Where an owner finds what a study gave it."""
+    return state / "studies" / study
 
 
 def stacked(arrays: Arrays, name: str, width: int, count: int | None = None) -> np.ndarray:

@@ -9,7 +9,7 @@ from marketplace.events import Watcher, ignore
 from marketplace.learning.metrics import get_metric
 from marketplace.privacy.releases import get_release
 from marketplace.runtime.folder import claimed, find_folder, resumed, settled
-from marketplace.runtime.workers import WorkerSpec, local_specs
+from marketplace.runtime.workers import WorkerSpec, collect_finished, local_specs
 from marketplace.study.request import StudyRequest
 
 
@@ -53,6 +53,7 @@ def _embedded(request: StudyRequest, market: Path, watch: Watcher) -> None:
     request, specs = _local_parties(request, market)
     with claimed(request), embedded_grid(specs) as grid:
         conduct(request.among(grid.members), grid, watch)
+        collect_finished(specs, request.out)
 
 
 def _processes(request: StudyRequest, market: Path, watch: Watcher) -> None:
@@ -62,6 +63,7 @@ def _processes(request: StudyRequest, market: Path, watch: Watcher) -> None:
     request, specs = _local_parties(request, market)
     with claimed(request), local_federation(specs, request.out / "logs") as local:
         drive(request.among(local.members), local.kit, local.link, watch, local.supervisor.tend)
+        collect_finished(specs, request.out)
 
 
 def _remote(request: StudyRequest, market: Path, watch: Watcher) -> None:

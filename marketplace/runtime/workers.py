@@ -5,12 +5,14 @@ import importlib
 import logging
 import os
 import sys
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marketplace.config.settings import Settings
 from marketplace.errors import InputError
-from marketplace.files import file_name, user_folder
+from marketplace.files import file_name, user_folder, write_whole
 from marketplace.party.policy import Policy, local_policy
 from marketplace.privacy.releases import get_release
 from marketplace.records import Frozen, Role
@@ -58,6 +60,24 @@ def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]
         )
         for holding in holdings(market)
     ]
+
+
+def collect_finished(specs: Sequence[WorkerSpec], out: Path) -> None:
+    """Where one user plays every part, copy what the buyer's side made to the study's folder."""
+    from marketplace.learning.blend.model import BLEND_FILE
+    from marketplace.learning.modelfile import MODEL_FILE
+    from marketplace.party.worker import study_folder
+    from marketplace.study.result import load_result
+    from marketplace.study.store import INTAKE, STORE_FILE, Store
+
+    if load_result(out).blend is None:
+        return
+    with closing(Store(out / STORE_FILE)) as store:
+        study = store.get(INTAKE)["agreement"]["terms"]["study"]
+    [folder] = [study_folder(spec.state, study) for spec in specs if spec.role == "buyer"]
+    for name in (MODEL_FILE, BLEND_FILE):
+        if (folder / name).exists() and not (out / name).exists():
+            write_whole(out / name, (folder / name).read_bytes())
 
 
 def _serve(spec: str, socket: str) -> None:

@@ -17,7 +17,10 @@ from marketplace.selection.trial import Trial
 
 # The share of the trials' noise variance that training again adds. The rest is taken to come from
 # the rows that scored them, which the anchor's own errors already cover.
-_RETRAINING_SHARE = 0.5
+_RETRAINING_SHARE = 0.25
+# A gain's interval reaches this much farther up than down. A purchase helps most on rare rows, and
+# a sample that lacks them shows both too little gain and too little doubt.
+GAIN_MARGINS = Z_90 * np.array([1.0, 1.5])
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class AnchoredProcess(Surrogate):
         # The link may clip the anchor's score, so the gain is built on the score itself.
         gains = sign * (anchor.score - anchor.own + (scores - self.link.score(self._level)))
         ends = self.link.score(np.stack([mean - margin, mean + margin]))
-        below, above = np.hypot(Z_90 * anchor.gain_error, ends - scores)
+        below, above = np.hypot(GAIN_MARGINS[:, None] * anchor.gain_error, ends - scores)
         intervals = np.column_stack([gains, gains - below, gains + above]).tolist()
         return [
             replace(prediction, gain=Prediction(*interval))

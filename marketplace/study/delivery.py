@@ -1,12 +1,27 @@
 """The stages after the quote: formal training, and what each party receives."""
 
+from typing import Any
+
 import numpy as np
 
 from marketplace.errors import MarketError
-from marketplace.federation.messages import Appraise, Deliver, Payload, Settle
+from marketplace.federation.messages import (
+    Appraise,
+    Assess,
+    Deliver,
+    Finish,
+    Finished,
+    Payload,
+    Score,
+    Scores,
+    Settle,
+    model_arrays,
+)
+from marketplace.federation.replies import read_body
 from marketplace.files import write_whole
+from marketplace.learning.delivered import save_models
 from marketplace.learning.learners import agreed_learner
-from marketplace.learning.modelfile import MODEL_FILE, save_model
+from marketplace.learning.metrics import get_metric
 from marketplace.records import Frozen
 from marketplace.seeds import derive
 from marketplace.selection.trial import Trial
@@ -16,64 +31,100 @@ from marketplace.study.quote import Quote
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import Achieved, Result
 from marketplace.study.stage import Federation, remembered
-from marketplace.study.training import make_trainer
+from marketplace.study.training import train_models
+from marketplace.study.verdict import Judge, lopsided_note
 from strategies.base import read_scores
 
 
 class Receipt(Frozen):
     achieved: Achieved | None
+    constant: float | None = None
+    finished: Finished | None = None
 
 
 @remembered("appraisal", exchanges=1)
 def send_row_scores(federation: Federation, market: Handshake, distances: Distances) -> bool:
     """Send each seller the gradients of its own points, at the even split."""
-    gradients = distances.landscape.point_gradients(distances.market.even)
-    payloads = [Payload.of(Appraise(release=market.release), gradients=own) for own in gradients]
+    request = Appraise(release=market.release)
+    payloads = [Payload.of(request, **own) for own in distances.appraisals()]
     federation.dispatcher.ask(dict(zip(market.order.sellers, payloads, strict=True)))
     return True
 
 
-def train_purchase(federation: Federation, market: Handshake, quote: Quote) -> np.ndarray:
-    """Formal training, which is one more trial, on the rows that were bought."""
+def train_purchase(federation: Federation, market: Handshake, quote: Quote) -> list[np.ndarray]:
+    """Formal training, which is one more trial. Returns each model's weights (1, size), if any."""
     assert quote.result.rows is not None and quote.result.strategy is not None
     rows, settings = np.array(list(quote.result.rows.values())), market.settings
+    if not rows.any():
+        return []
     seed, source = derive(settings.seed, "formal"), market.order.source
     formal = Trial(
         rows / rows.sum(), rows, quote.result.strategy, quote.samples_per_round, seed, source
     )
-    trainer = make_trainer(federation, settings, market.order, market.agreement)
-    [formal] = trainer.train("formal", "Formal training", [formal], scored=False)
-    if formal.loss is None or formal.weights is None:
+    [formal], models = train_models(federation, market, "formal", "Formal training", [formal])
+    if formal.loss is None:
         raise MarketError("formal training diverged; try a lower training.lr and another out=")
-    return formal.weights
+    return models
 
 
-def deliver(federation: Federation, market: Handshake, quote: Quote, weights: np.ndarray) -> Result:
-    """Save the model in the study's folder, hand it over, and add its score to the quote."""
-    learner, reading = agreed_learner(market.agreement), market.settings.data.reading()
-    save_model(market.request.out / MODEL_FILE, learner, weights, reading)
-    receipt = _hand_over(federation, market, quote, weights)
-    return quote.result.model_copy(update={"achieved": receipt.achieved})
+def deliver(
+    federation: Federation, market: Handshake, quote: Quote, models: list[np.ndarray]
+) -> Result:
+    """Save the purchased models in the study's folder, hand them over, and complete the result."""
+    agreement, result = market.agreement, quote.result
+    parts = agreement.parts[: len(models)]
+    trained = [(agreed_learner(part), own[0]) for part, own in zip(parts, models, strict=True)]
+    save_models(market.request.out, trained, market.settings.data.reading(), agreement.blended)
+    receipt = _hand_over(federation, market, quote, models)
+    fields: dict[str, Any] = {"achieved": receipt.achieved}
+    fields["models"] = [part.model.name for part in parts]
+    if (finished := receipt.finished) is not None:
+        fields |= {"blend": finished.weights, "errors": finished.errors or None}
+        if finished.assessment is not None:
+            judge = Judge(get_metric(agreement.metric), finished.assessment)
+            fields |= judge.fields(judge.measured_gain)
+    notes = [] if result.baseline else lopsided_note(agreement.metric, receipt.constant)
+    if agreement.blended and market.settings.runtime.name == "remote":
+        notes.append(
+            "The finished model stays with the buyer, in its state folder under "
+            f"studies/{agreement.terms.study}. Give that folder to `fedmarket predict`."
+        )
+    return result.model_copy(update=fields | {"warnings": [*result.warnings, *notes]})
 
 
 @remembered("delivery", exchanges=1)
 def _hand_over(
-    federation: Federation, market: Handshake, quote: Quote, weights: np.ndarray
+    federation: Federation, market: Handshake, quote: Quote, models: list[np.ndarray]
 ) -> Receipt:
-    """The model goes to the buyer, and a statement to each seller."""
+    """The models go to the buyer, and a statement to each seller."""
     agreement, buyer = market.agreement, federation.dispatcher.roster.buyer
     requests = {
         name: Payload.of(Settle(terms=agreement.terms, statement=seller.statement))
         for name, seller in quote.result.sellers.items()
         if seller.statement is not None
     }
-    requests[buyer] = Payload.of(Deliver(agreement=agreement), weights=weights[None])
-    [score] = read_scores(buyer, federation.dispatcher.ask(requests)[buyer], 1, agreement)
+    request: Deliver | Finish = Deliver(agreement=agreement)
+    if agreement.blended:
+        assess = Assess(agreement=agreement, helped=market.order.mixture is None)
+        unjudged = agreement.own_rows and quote.result.baseline is None
+        request = Finish(agreement=agreement, assess=assess if unjudged else None)
+    requests[buyer] = Payload.of(request, **model_arrays(models))
+    federation.progress("Delivery", 0, 1)
+    reply = federation.dispatcher.ask(requests)[buyer]
+    federation.progress("Delivery", 1, 1)
+    if agreement.blended:
+        found = read_body(buyer, reply, Finished)
+        achieved = _achieved(found.achieved, found.own)
+        return Receipt(achieved=achieved, constant=found.constant, finished=found)
+    [score] = read_scores(buyer, reply, 1, agreement)
     if score is None and market.order.labelled:
         raise MarketError("the trained model's outputs overflow; try a lower training.lr")
-    return Receipt(
-        achieved=score and Achieved(score=score.value, error=score.error, rows=score.rows)
-    )
+    constant = read_body(buyer, reply, Scores).constant
+    return Receipt(achieved=score and _achieved(score), constant=constant)
+
+
+def _achieved(score: Score, own: float | None = None) -> Achieved:
+    return Achieved(score=score.value, error=score.error, rows=score.rows, own=own)
 
 
 def publish(federation: Federation, request: StudyRequest, result: Result) -> Result:

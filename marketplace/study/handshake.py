@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from marketplace.config import identity
@@ -22,6 +23,7 @@ from marketplace.learning.learners import get_learner
 from marketplace.learning.metrics import DEFAULT_METRICS, get_metric
 from marketplace.study import schema
 from marketplace.study.frozen import agree_on_frozen
+from marketplace.study.models import allowed_models, fitting_models, uses_own_rows
 from marketplace.study.notes import data_notes
 from marketplace.study.order import Order
 from marketplace.study.request import StudyRequest
@@ -44,9 +46,17 @@ class Handshake:
     notes: list[str]  # about the parties' data
     exchanges: int = 2  # that it took
 
-    @property
+    @cached_property
     def settings(self) -> Settings:
-        return self.request.settings
+        """The request's, with the first model that `model=auto` came to, and this market's rounds.
+
+        On a table, more rounds for more sellers would be nearly all waiting.
+        """
+        settings = self.request.settings.with_model(self.agreement.model)
+        if self.agreement.layout.kind == "table":
+            return settings
+        training = settings.training.among(len(self.order.sellers))
+        return settings.model_copy(update={"training": training})
 
     def record(self) -> dict[str, Any]:
         """The body of the step `INTAKE`."""
@@ -54,7 +64,7 @@ class Handshake:
             "agreement": self.agreement.model_dump(mode="json"),
             "release": self.release.model_dump(mode="json"),
             "notes": self.notes,
-            "settings": identity.record(self.request.command, self.settings),
+            "settings": identity.record(self.request.command, self.request.settings),
             "typed": self.settings.typed,
             **_declared(self.headers),
         }
@@ -137,19 +147,25 @@ def _agree(
         raise InputError(
             f"target={settings.target:g} is above {highest:g}; give a score such as 0.85"
         )
+    models, skipped = [settings.model], list[str]()
     if hello.model is not None:
-        check_training(settings, layout.model_copy(update={"labels": ["0", "1"]}))
+        models, skipped = allowed_models(settings, headers, layout, order.labelled)
+        two_classes = layout.model_copy(update={"labels": ["0", "1"]})
+        check_training(settings.with_model(models[0]), two_classes)
     asked = schema.question(settings.data, layout, terms, max(h.stock for h in headers.values()))
     federation.progress(TITLE, 1, 3)
     replies = federation.dispatcher.ask(dict.fromkeys(headers, Payload.of(asked)))
     profiles = {name: read_body(name, payload, Profile) for name, payload in replies.items()}
     layout = schema.complete(settings.data, layout, asked, profiles)
     sgd = default_sgd(settings, layout, order.goal.budget)
-    agreement = Agreement(terms=terms, layout=layout, model=settings.model, sgd=sgd, metric=metric)
+    agreement = Agreement(terms=terms, layout=layout, model=models[0], sgd=sgd, metric=metric)
     release = ReleaseRequest(terms=terms, layout=layout, described=asked)
     notes, exchanges = data_notes(settings, headers, profiles, release), 2
     if hello.model is not None:
-        notes += get_learner(hello.model).notes(settings)
+        others, unfit = fitting_models(models[1:], layout)
+        own_rows, no_baseline = uses_own_rows(settings, next(iter(headers.values())))
+        agreement = agreement.model_copy(update={"others": others, "own_rows": own_rows})
+        notes += [*skipped, *unfit, *no_baseline, *get_learner(models[0]).notes(settings)]
         if not settings.training.send_frozen:
             agreement, differences = agree_on_frozen(federation.dispatcher, agreement)
             notes += differences

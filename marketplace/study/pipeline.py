@@ -11,6 +11,7 @@ from marketplace.study.distances import Distances, collect_releases
 from marketplace.study.handshake import Handshake, handshake
 from marketplace.study.order import order_to_run, order_to_train, order_to_value
 from marketplace.study.quote import Quote, quote_distances, quote_mixture, quote_recommendation
+from marketplace.study.rehearsal import rehearse
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import Result
 from marketplace.study.stage import Federation, connect, remembered
@@ -25,8 +26,8 @@ def run_study(federation: Federation, request: StudyRequest) -> Result:
     send_row_scores(federation, market, distances)  # eq. 5
     if quote.result.rows is None:  # The target is out of reach, so nothing is bought.
         return quote.result
-    weights = train_purchase(federation, market, quote)
-    return deliver(federation, market, quote, weights)
+    models = train_purchase(federation, market, quote)
+    return deliver(federation, market, quote, models)
 
 
 @remembered("quote")
@@ -34,7 +35,9 @@ def quote_by_trials(federation: Federation, market: Handshake, distances: Distan
     selector = make_selector(market, distances)
     while trials := selector.ask():  # Algorithm 1
         selector.tell(run_trials(federation, market, selector, trials))
-    return quote_recommendation(federation, market, distances, selector)  # Algorithm 2
+    judged = market.agreement.own_rows and market.settings.selector.name == "guarded"
+    rehearsal = rehearse(federation, market, distances.market, selector) if judged else None
+    return quote_recommendation(federation, market, distances, selector, rehearsal)  # Algorithm 2
 
 
 def value_study(federation: Federation, request: StudyRequest) -> Result:
@@ -49,8 +52,8 @@ def train_study(federation: Federation, request: StudyRequest) -> Result:
     market = handshake(federation, request, order_to_train, request.settings.model)
     distances = collect_releases(federation, market)
     quote = quote_mixture(federation, market, distances)
-    weights = train_purchase(federation, market, quote)
-    return deliver(federation, market, quote, weights)
+    models = train_purchase(federation, market, quote)
+    return deliver(federation, market, quote, models)
 
 
 STUDIES = {"run": run_study, "value": value_study, "train": train_study}

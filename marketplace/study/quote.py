@@ -22,9 +22,11 @@ from marketplace.selection.shapley import Contributions, contributions
 from marketplace.study import evidence
 from marketplace.study.distances import Distances
 from marketplace.study.handshake import Handshake
+from marketplace.study.rehearsal import Rehearsal
 from marketplace.study.result import Offer, Privacy, Result, SellerResult
 from marketplace.study.stage import Federation, remembered
 from marketplace.study.training import samples_per_round, strategy_names
+from marketplace.study.verdict import Judge, lopsided_note
 
 
 class Quote(Frozen):
@@ -56,20 +58,23 @@ def quote_mixture(federation: Federation, market: Handshake, distances: Distance
 
 
 def quote_recommendation(
-    federation: Federation, market: Handshake, distances: Distances, selector: Selector
+    federation: Federation,
+    market: Handshake,
+    distances: Distances,
+    selector: Selector,
+    rehearsal: Rehearsal | None,
 ) -> Quote:
-    """The purchase that the trials favour. If it misses the target, nothing is bought."""
-    settings, order, best = market.settings, market.order, selector.recommend()
-    purchase, optimizer, buys = best.purchase, best.optimizer, best.purchase.reaches is not False
+    """The purchase that the trials favour, unless it misses the target or is not worth buying."""
+    settings, order, metric = market.settings, market.order, get_metric(market.agreement.metric)
+    best = selector.recommend(rehearsal.anchor if rehearsal else None)
+    purchase, optimizer = best.purchase, best.optimizer
     federation.progress("Statements", 0, 1)
 
     def offer(each: Purchase) -> Offer:
         rows, cost = order.by_name(each.rows), distances.market.cost(each.rows)
-        predicted = evidence.interval(each.predicted)
-        return Offer(budget=each.budget, cost=cost, rows=rows, predicted=predicted)
+        predicted, gain = evidence.interval(each.predicted), evidence.gain(each.predicted)
+        return Offer(budget=each.budget, cost=cost, rows=rows, predicted=predicted, gain=gain)
 
-    warnings = list(evidence.warnings(settings, distances.market, selector, purchase))
-    result = _valuation(market, distances, purchase if buys else None, warnings)
     history = evidence.history(order, distances.market, selector, best.held_out)
     frontier = [] if order.prices is None else optimizer.frontier(purchase, best.candidates)
     fields: dict[str, Any] = {
@@ -89,11 +94,23 @@ def quote_recommendation(
         "history": history,
         "trials": len(history),
     }
+    warnings = list(evidence.warnings(settings, distances.market, selector, purchase))
+    floor = metric.chance(market.agreement.layout)
+    if rehearsal is not None:
+        floor, judge = rehearsal.assessment.own.value, Judge(metric, rehearsal.assessment)
+        fields |= judge.decide(selector.goal, offer(purchase), purchase.reaches)
+        warnings += lopsided_note(market.agreement.metric, rehearsal.assessment.constant)
+    buys = purchase.reaches is not False and "declined" not in fields
+    result = _valuation(market, distances, purchase if buys else None, warnings)
     if buys:
-        chance = get_metric(market.agreement.metric).chance(market.agreement.layout)
-        shares = contributions(optimizer, purchase, chance, generator(settings.seed, "shapley"))
+        shares = contributions(optimizer, purchase, floor, generator(settings.seed, "shapley"))
         fields["sellers"] = _with_statements(result, purchase, shares)
         fields["predicted"] = evidence.interval(purchase.predicted)
+    elif "declined" in fields:
+        nothing = Purchase(0 * purchase.rows)
+        fields |= dict.fromkeys(["rows", "mixture"], order.by_name(nothing.rows))
+        fields["sellers"] = _with_statements(result, nothing)
+        fields |= {"cost": distances.market.cost(nothing.rows), "distance": None, "aggwad": None}
     else:
         fields |= {"best_reachable": offer(purchase), "distance": None, "aggwad": None}
     federation.progress("Statements", 1, 1)
@@ -139,6 +156,9 @@ def _valuation(
         command=market.request.command,
         metric=market.agreement.metric if order.labelled else None,
         sellers=sellers,
+        excluded=market.request.excluded,
+        worth=market.settings.worth,
+        spend=market.settings.spend,
         mixture=order.by_name(mixture) if purchase or order.mixture is not None else None,
         rows=purchase and order.by_name(purchase.rows),
         cost=purchase and distances.market.cost(purchase.rows),

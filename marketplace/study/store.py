@@ -52,6 +52,9 @@ class Store:
             self._db.execute("DELETE FROM arrays WHERE key = ?", (key,))
             self._db.executemany("INSERT INTO arrays VALUES (?, ?, ?)", rows)
 
+    def drop_arrays(self, prefix: str) -> None:
+        self._db.execute("DELETE FROM arrays WHERE instr(key, ?) = 1", (prefix,))
+
     def exchanges(self) -> int:
         return int(self._db.execute("SELECT TOTAL(exchanges) FROM steps").fetchone()[0])
 

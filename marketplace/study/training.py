@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from marketplace.study.order import Order
 from marketplace.study.stage import Federation
 from strategies import Course, FedAvg, FedNova, FedProx, MarketStrategy, Scaffold, ScaffoldM
 from strategies.schedule import Schedule
+
+if TYPE_CHECKING:
+    from marketplace.study.handshake import Handshake
 
 _WIDE = 256  # features, beyond which rows are like images: steep losses, and far apart by class
 # A dense model learns a small table by heart. A weight decay of this over the rows bought acts as a
@@ -56,7 +60,7 @@ def samples_per_round(settings: Settings, order: Order, budget: float) -> float:
         return settings.training.epochs * budget
     # Two passes; up to ten where two would leave each seller only a few steps.
     long_round = max(2 * budget, min(10 * budget, max(6_000, 640 * len(order.sellers))))
-    return settings.training.among(len(order.sellers)).effort * long_round
+    return settings.training.effort * long_round
 
 
 def schedule_of(training: TrainingSettings, lr: float) -> Schedule:
@@ -120,13 +124,11 @@ def make_trainer(
             dispatcher, federation.store, learner, agreement, order.sellers, seed, message_bytes
         )
 
-    training = settings.training.among(len(order.sellers))
-
     def strategy_for(trials: Sequence[Trial]) -> MarketStrategy:
         courses = [course_of(trial, order, agreement.sgd.batch_size) for trial in trials]
         parties = dispatcher.nodes, dispatcher.roster.buyer
         strategy = strategies[trials[0].strategy](agreement, courses, *parties, learner.trainable)
-        strategy.schedule = schedule_of(training, agreement.sgd.lr)
+        strategy.schedule = schedule_of(settings.training, agreement.sgd.lr)
         return strategy
 
     return BatchedTrainer(
@@ -134,9 +136,28 @@ def make_trainer(
         federation.store,
         strategy_for,
         learner.start(seed),
-        training.rounds,
+        settings.training.rounds,
         message_bytes,
     )
+
+
+def train_models(
+    federation: Federation, market: "Handshake", key: str, title: str, trials: Sequence[Trial]
+) -> tuple[list[Trial], list[np.ndarray]]:
+    """Train each of the study's models on the same trials, and score none.
+
+    Returns the trials with the first model's losses, and each model's weights (trials, size).
+    """
+    found = []
+    for number, part in enumerate(market.agreement.parts):
+        trainer = make_trainer(
+            federation, market.settings.with_model(part.model), market.order, part
+        )
+        names = (
+            (f"{key}/{part.model.name}", f"{title}, {part.model.name}") if number else (key, title)
+        )
+        found.append(trainer.train(*names, trials, scored=False))
+    return found[0], [np.array([trial.weights for trial in own]) for own in found]
 
 
 def course_of(trial: Trial, order: Order, batch_size: int) -> Course:

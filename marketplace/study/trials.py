@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from marketplace.federation.batched import finished_trial, keep_trial
+from marketplace.federation.messages import Evaluate, Payload, model_arrays
 from marketplace.learning.metrics import get_metric
 from marketplace.seeds import derive, generator
 from marketplace.selection.guarded import GuardedSelector
@@ -12,19 +14,23 @@ from marketplace.selection.trial import Trial
 from marketplace.study.distances import Distances
 from marketplace.study.handshake import Handshake
 from marketplace.study.stage import Federation
-from marketplace.study.training import make_trainer, samples_per_round, strategy_names
+from marketplace.study.training import make_trainer, samples_per_round, strategy_names, train_models
+from strategies.base import read_scores
 
 
 def make_selector(market: Handshake, distances: Distances) -> Selector:
     settings, order = market.settings, market.order
-    question = distances.market, order.goal, get_metric(market.agreement.metric).link
+    metric, count = get_metric(market.agreement.metric), settings.trials
+    question = distances.market, replace(order.goal, step=metric.step), metric.link
+    if "trials" not in settings.typed:  # The default is a number of trainings.
+        count //= len(market.agreement.parts)
     strategies, rng = strategy_names(settings), generator(settings.seed, "selector")
     if settings.selector.name == "guarded":
-        return GuardedSelector(*question, strategies, settings.trials, rng)
+        return GuardedSelector(*question, strategies, count, rng)
     from marketplace.selection.paper import PaperSelector  # It loads scikit-learn.
 
     estimator = settings.selector.estimator
-    return PaperSelector(*question, strategies[0], settings.trials, rng, estimator, order.start)
+    return PaperSelector(*question, strategies[0], count, rng, estimator, order.start)
 
 
 def run_trials(
@@ -40,5 +46,29 @@ def run_trials(
         samples = samples_per_round(settings, market.order, selector.trial_budget(trial))
         seed = derive(settings.seed, "trial", wave, number)
         trials.append(replace(trial, samples_per_round=samples, seed=seed))
-    trainer = make_trainer(federation, settings, market.order, market.agreement)
-    return trainer.train(key, f"Wave {wave}: {len(trials)} trials", trials)
+    title = f"Wave {wave}: {len(trials)} trials"
+    if market.agreement.others:
+        return _train_several(federation, market, key, title, trials)
+    return make_trainer(federation, settings, market.order, market.agreement).train(
+        key, title, trials
+    )
+
+
+def _train_several(
+    federation: Federation, market: Handshake, key: str, title: str, trials: list[Trial]
+) -> list[Trial]:
+    """Each trial trains every model of the study, and the buyer gives them one score together."""
+    store, agreement, scored = federation.store, market.agreement, f"{key}/scored"
+    if store.get(scored) is None:
+        finished, models = train_models(federation, market, key, title, trials)
+        buyer = federation.dispatcher.roster.buyer
+        request = Payload.of(Evaluate(agreement=agreement), **model_arrays(models))
+        reply = federation.dispatcher.ask({buyer: request})[buyer]
+        scores = read_scores(buyer, reply, len(trials), agreement)
+        with store.transaction():
+            store.put(scored, True, exchanges=1)
+            store.drop_arrays(f"{key}/")
+            for number, (trial, score) in enumerate(zip(finished, scores, strict=True)):
+                loss, score = (np.nan, None) if trial.loss is None else (trial.loss, score)
+                keep_trial(store, f"{key}/{number}", loss, score, None)
+    return [finished_trial(store, f"{key}/{n}", trial) for n, trial in enumerate(trials)]

@@ -17,7 +17,8 @@ def test_the_demo(cli):
     status, printed, _ = cli("run", "out=demo")
     result = result_in("demo")
     assert status == 0 and " 568 rows" in printed
-    assert result["format"] == 1 and result["trials"] == 40 and result["exchanges"] == 4 * 45 + 8
+    assert result["format"] == 2 and result["trials"] == 40 and result["exchanges"] == 5 * 45 + 9
+    assert result["models"] == ["mlp"] and result["verdict"] in printed.replace(" ", "_")
     assert result["mixture"]["c"] < 0.25  # half of its labels are wrong
     assert (
         result["predicted"]["low"] < result["predicted"]["score"] < result["predicted"]["high"] < 1

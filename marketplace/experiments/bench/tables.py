@@ -1,5 +1,6 @@
 """The natural markets of `tables=DIR`: tables with the columns `source` and `label`."""
 
+import io
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -49,6 +50,13 @@ def dealt(
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as folder:
         table.deal(market, seed, Path(folder))
         yield Path(folder)
+
+
+def typed_sources(table: SourcedTable) -> dict[str, pd.DataFrame]:
+    """Each source's rows as pandas would type them, with the labels in the column `label`."""
+    text = pd.concat(table.sources.values()).rename(columns={table.label: "label"}).to_csv()
+    typed = pd.read_csv(io.StringIO(text), index_col=0).dropna(subset="label")
+    return {name: typed[typed.index.isin(cells.index)] for name, cells in table.sources.items()}
 
 
 def frames(parties: list[Dataset], layout: Schema) -> list[pd.DataFrame]:

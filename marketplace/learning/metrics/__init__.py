@@ -60,6 +60,7 @@ class Metric(ABC):
     percent = False  # whether it is shown as a percentage
     gain_unit = "units of the score"
     step = 0.01  # the change in it that `worth=` puts a price on
+    by_rank = False  # whether it reads only the order of the rows' probabilities
     needs = "other rows"  # what a sample lacks if `measure` is NaN, and the cure
 
     @abstractmethod

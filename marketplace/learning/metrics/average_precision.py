@@ -7,6 +7,7 @@ class AveragePrecision(OneVsRest):
     """The mean, over the rows of the class, of the precision among all that rank as high."""
 
     title = "average precision"
+    by_rank = True
 
     def binary(self, truth: np.ndarray, answers: np.ndarray) -> float:
         own = np.sort(answers[truth])

@@ -10,6 +10,7 @@ class RocAuc(OneVsRest):
     """The chance that a row of the class ranks above a row of the rest. A tie counts half."""
 
     title = "ROC AUC"
+    by_rank = True
 
     def binary(self, truth: np.ndarray, answers: np.ndarray) -> float:
         shares = _share_below(answers[truth], answers[~truth])

@@ -53,3 +53,17 @@ def test_settings_reach_the_server_app_unchanged(typed):
 def test_mu_alone_means_fedprox(typed, values, name, mu):
     found = configure(typed.split(), values).strategy
     assert (found.name, found.mu) == (name, mu)
+
+
+@pytest.mark.parametrize(
+    ("typed", "models"),
+    [
+        ("budget=9", ["mlp", "trees"]),
+        ("strategy=fedavg", ["mlp"]),
+        ("model.hidden=8", ["mlp"]),
+        ("training.lr=0.1", ["mlp"]),
+        ("model=auto training.lr=0.1", ["mlp", "trees"]),
+    ],
+)
+def test_a_setting_of_networks_means_the_network_alone(typed, models):
+    assert [model.name for model in configure(typed.split()).model.candidates] == models

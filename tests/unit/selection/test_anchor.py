@@ -50,7 +50,7 @@ def test_at_the_anchor_the_gain_is_the_one_measured(link, score, own, gain):
     assert found.purchase.rows.tolist() == first.purchase.rows.tolist()
     assert predicted.score == pytest.approx(min(score, 0.998))
     assert predicted.gain.score == pytest.approx(gain, abs=1e-9)
-    for margin in (gain - predicted.gain.low, predicted.gain.high - gain):
+    for margin in (gain - predicted.gain.low, (predicted.gain.high - gain) / 1.5):
         assert 0.01644 < margin < 1.05 * 0.01645
     assert evidence.gain(predicted).low == predicted.gain.low
     assert evidence.interval(predicted).low == predicted.low

@@ -1,0 +1,101 @@
+"""The buyer's labelled rows, and the blends that its side makes of them and a purchase."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from marketplace.data.dataset import Dataset
+from marketplace.data.encoder import model_inputs
+from marketplace.federation.messages import Agreement
+from marketplace.learning.blend.blender import Blender
+from marketplace.learning.blend.model import Blend, Estimates, Member, estimates_of, outputs_of
+from marketplace.learning.metrics import Predictions, get_metric
+from marketplace.seeds import derive
+
+# The folds of each half, up to a number of rows. A fold's model lacks that fold's rows, which
+# matters most where rows are few, and there more folds also cost least.
+_FOLDS = ((500, 5), (2_000, 3), (np.inf, 2))
+
+
+class OwnRows:
+    """The rows that guide the selection come first, and then those that are `held_out`."""
+
+    def __init__(
+        self, data: Dataset, selecting: np.ndarray, held_out: np.ndarray, agreement: Agreement
+    ) -> None:
+        assert data.labels is not None
+        self.agreement, layout, rows = agreement, agreement.layout, np.append(selecting, held_out)
+        labels = data.labels.under(layout)
+        self.x, self.y = model_inputs(data, rows, layout, missing=True), labels[rows]
+        self.metric = get_metric(agreement.metric).for_buyer(labels, layout)
+        self.selecting, self.held_out = np.split(np.arange(len(rows)), [len(selecting)])
+
+    def predictions(self, outputs: np.ndarray, rows: np.ndarray) -> Predictions:
+        """`outputs` has all rows, of which `rows` are taken."""
+        return Predictions(outputs[rows], self.y[rows], self.agreement.layout)
+
+    def rank(self, purchase: Estimates) -> np.ndarray:
+        """Outputs for the selecting rows, in which the held-out rows have no part."""
+        if not self.agreement.own_rows:
+            return outputs_of(purchase[self._best(purchase)][self.selecting])
+        blend, outputs = self._selecting.blend(_at(purchase, self.selecting))
+        return outputs + blend.offsets
+
+    def judge(self, purchases: Sequence[Estimates], whole: bool) -> list[np.ndarray]:
+        """Each purchase's outputs for the held-out rows, or for all if `whole`. The rest are 0.
+
+        No row has a part in the blend that predicts it, neither in its members nor in its weights.
+        """
+        if not self.agreement.own_rows:
+            return [outputs_of(purchase[self._best(purchase)]) for purchase in purchases]
+        found = np.zeros((len(purchases), len(self.y), self.agreement.layout.outputs))
+        levels = np.full(found.shape, np.nan)
+        for fold in self._folds(whole):
+            rest = np.delete(np.arange(len(self.y)), fold)
+            blender = self._blender(rest)
+            for number, purchase in enumerate(purchases):
+                blend, usual = blender.blend(_at(purchase, rest))
+                outputs = blend.outputs(self.x[fold], _at(purchase, fold))
+                found[number, fold] = outputs + blend.offsets
+                levels[number, fold] = outputs_of(estimates_of(usual).mean(axis=0)[None])
+        if self.metric.by_rank:
+            # A fold with more of a class leaves less of it to learn from, and so gets lower
+            # probabilities. Ranked among the other folds, a weak model would lose to chance.
+            found -= np.nan_to_num(levels - np.nanmean(levels, axis=1, keepdims=True))
+        return list(found)
+
+    def finish(self, purchase: Estimates) -> Blend:
+        """The model to deliver, which learns from all rows."""
+        if not self.agreement.own_rows:
+            best = Member(purchased=self._best(purchase), weight=1)
+            return Blend([best], np.zeros(self.agreement.layout.outputs))
+        return self._blender(np.arange(len(self.y))).blend(purchase)[0]
+
+    def _folds(self, whole: bool) -> Iterator[np.ndarray]:
+        """Each lies within one half, and has about its share of every label."""
+        count = next(count for most, count in _FOLDS if len(self.y) <= most)
+        for half in [self.held_out, self.selecting] if whole else [self.held_out]:
+            by_label = half[np.argsort(self.y[half], kind="stable")]
+            yield from (by_label[start::count] for start in range(count))
+
+    @cached_property
+    def _selecting(self) -> Blender:
+        return self._blender(self.selecting)
+
+    def _blender(self, rows: np.ndarray) -> Blender:
+        seed = derive(self.agreement.terms.seed, "blend")
+        return Blender(self.x[rows], self.y[rows], self.agreement.layout, self.metric, seed)
+
+    def _best(self, purchase: Estimates) -> str:
+        """Where the buyer's rows only validate, they choose one of the purchased models."""
+
+        def utility(model: str) -> float:
+            predictions = self.predictions(outputs_of(purchase[model]), self.selecting)
+            return float(self.metric.link.utility(self.metric.checked(predictions)))
+
+        return max(purchase, key=utility)
+
+
+def _at(purchase: Estimates, rows: np.ndarray) -> Estimates:
+    return {model: estimates[rows] for model, estimates in purchase.items()}

@@ -1,0 +1,119 @@
+"""A finished blend: its predictions, and its file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import safetensors.numpy
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from scipy.special import softmax
+
+from marketplace.errors import InputError
+from marketplace.files import write_whole
+from marketplace.learning.blend.features import KINDS, Features, Scaling
+from marketplace.records import Frozen
+
+BLEND_FILE = "blend.safetensors"
+Estimates = Mapping[str, np.ndarray]  # (n, outputs), by the name of the purchased model
+_LEAST_SHARE = 1e-3  # A ridge regression's estimate of a probability is raised to this.
+_TINY = 1e-30  # keeps a logarithm finite
+
+
+class Member(Frozen):
+    """A purchased model, a smoother, or their sum."""
+
+    purchased: str | None = None
+    smoother: str | None = None
+    power: float = 1.0  # see `sharpened`
+    weight: float
+
+    @property
+    def name(self) -> str:
+        if self.purchased and self.smoother:
+            return f"adapted {self.purchased} by {self.smoother}"
+        return f"purchased {self.purchased}" if self.purchased else f"own {self.smoother}"
+
+
+class _Card(Frozen):
+    format: Literal[1] = 1
+    members: list[Member]
+    kinds: dict[str, str]  # of each smoother's features
+    offsets: list[float]
+
+
+def estimates_of(outputs: np.ndarray) -> np.ndarray:
+    """A learner's outputs (n, outputs) as estimates."""
+    outputs = outputs.astype(np.float64)
+    return softmax(outputs, axis=1) if outputs.shape[1] > 1 else outputs
+
+
+def outputs_of(estimates: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(estimates, _TINY)) if estimates.shape[1] > 1 else estimates
+
+
+def sharpened(estimates: np.ndarray, power: float) -> np.ndarray:
+    """Probabilities in proportion to estimates^power, since least squares is too unsure."""
+    if estimates.shape[1] == 1:
+        return estimates
+    raised = np.maximum(estimates, _LEAST_SHARE) ** power
+    return raised / raised.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Blend:
+    members: list[Member]
+    offsets: np.ndarray  # (outputs,): added to the logits before the top class is taken
+    scaling: Scaling | None = None
+    features: dict[str, Features] = field(default_factory=dict)  # by smoother
+    # By the name of each member with a smoother: its readout, and its intercept as a last row.
+    readouts: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def purchased(self) -> set[str]:
+        return {member.purchased for member in self.members if member.purchased}
+
+    def outputs(self, x: np.ndarray, purchased: Estimates) -> np.ndarray:
+        """Logits (n, classes) or standardised targets (n, 1), for rows with NaN where missing."""
+        z = self.scaling(x) if self.scaling else x
+        values = {name: features(z) for name, features in self.features.items()}
+        total = np.zeros((len(x), len(self.offsets)))
+        for member in self.members:
+            estimates = purchased[member.purchased] if member.purchased else np.zeros(1)
+            if member.smoother:
+                readout = self.readouts[member.name]
+                estimates = estimates + values[member.smoother] @ readout[:-1] + readout[-1]
+                estimates = sharpened(estimates, member.power)
+            total += member.weight * estimates
+        return outputs_of(total)
+
+    def save(self, path: Path) -> None:
+        names = {kind: name for name, kind in KINDS.items()}
+        kinds = {smoother: names[type(features)] for smoother, features in self.features.items()}
+        card = _Card(members=self.members, kinds=kinds, offsets=self.offsets.tolist())
+        groups = {name: vars(features) for name, features in self.features.items()}
+        groups |= {"readout": self.readouts, "scaling": vars(self.scaling) if self.scaling else {}}
+        arrays = {
+            f"{group}/{name}": np.ascontiguousarray(array)
+            for group, own in groups.items()
+            for name, array in own.items()
+        }
+        write_whole(path, safetensors.numpy.save(arrays, {"fedmarket": card.model_dump_json()}))
+
+    @classmethod
+    def load(cls, path: Path) -> "Blend":
+        try:
+            with safe_open(path, "np") as file:
+                card = _Card.model_validate_json(file.metadata()["fedmarket"])
+            groups: dict[str, dict[str, np.ndarray]] = {}
+            for key, array in safetensors.numpy.load_file(path).items():
+                group, name = key.split("/")
+                groups.setdefault(group, {})[name] = array
+            features = {s: KINDS[kind](**groups.get(s, {})) for s, kind in card.kinds.items()}
+            scaling = Scaling(**groups["scaling"]) if features else None
+        except (SafetensorError, KeyError, TypeError, ValueError, ValidationError):
+            raise InputError(f"{path} is not a fedmarket blend of format 1") from None
+        readouts = groups.get("readout", {})
+        return cls(card.members, np.array(card.offsets), scaling, features, readouts)

@@ -1,0 +1,146 @@
+"""Models that are set up once on the buyer's rows, and then fit any targets in milliseconds.
+
+Each also predicts every row without that row's own target, at no further cost: a ridge regression
+by the leave-one-out formula, and a forest from the trees whose samples left the row out.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from sklearn import config_context
+from sklearn.tree import DecisionTreeRegressor
+
+from marketplace.learning.blend.features import Columns, Features, Leaves, Units
+
+# More of either would gain little, and a verdict fits them some twenty times.
+_UNITS, _TREES = 600, 64
+_BIAS_STD = 0.7  # A unit's input has a deviation of 1, so most units bend among the rows.
+_PENALTIES = np.geomspace(1e-3, 1e3, 13)  # in multiples of a row's mean squared length
+_ROUNDING = 1e-10  # An eigenvalue below this share of the greatest counts as zero.
+_LEAVES = 500  # about the most in one tree, which bounds the file's size
+_COLUMNS_AT_A_FORK = 32  # the most that a regression tree tries, unless their number's root is more
+
+
+@dataclass(frozen=True)
+class Smoothed:
+    """A smoother's fit, which predicts features(z) @ readout + intercept."""
+
+    readout: np.ndarray  # (features, outputs)
+    intercept: np.ndarray  # (outputs,)
+    held_out: np.ndarray  # (n, outputs)
+
+
+class Smoother(Protocol):
+    @property
+    def features(self) -> Features: ...
+
+    def fit(self, targets: np.ndarray) -> Smoothed: ...
+
+
+class Ridge:
+    """Ridge regression, with the penalty that has the least leave-one-out error.
+
+    With the centred features U diag(s) V', the penalty a keeps the share s^2 / (s^2 + a) of each
+    component. Left out, a row's residual is the fitted one over 1 less the row's leverage.
+    """
+
+    def __init__(self, features: Columns | Units, z: np.ndarray) -> None:
+        self.features, values = features, features(z).astype(np.float64)
+        self._mean = values.mean(axis=0)
+        self._u, self._s, self._v = _decompose(values - self._mean)
+        squares = self._s**2
+        self._kept = squares / (squares + _PENALTIES[:, None] * squares.sum() / len(z))
+        self._free = 1 - 1 / len(z) - self._kept @ (self._u**2).T  # (penalties, n)
+
+    def fit(self, targets: np.ndarray) -> Smoothed:
+        centred = targets - (level := targets.mean(axis=0))
+        parts = self._kept[:, :, None] * (self._u.T @ centred)  # (penalties, rank, outputs)
+        fitted = np.tensordot(parts, self._u, (1, 1)).transpose(0, 2, 1)
+        missed = (centred - fitted) / self._free[:, :, None]
+        best = (missed**2).sum(axis=(1, 2)).argmin()
+        readout = self._v @ (parts[best] / self._s[:, None])
+        return Smoothed(readout, level - self._mean @ readout, targets - missed[best])
+
+
+def _decompose(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """U, s and V of a thin SVD, from the smaller Gram matrix, which is several times faster."""
+    if len(values) < values.shape[1]:
+        return _decompose(values.T)[::-1]
+    squares, v = np.linalg.eigh(values.T @ values)
+    real = squares > _ROUNDING * squares.max()
+    s = np.sqrt(squares[real])
+    return values @ v[:, real] / s, s, v[:, real]
+
+
+class Forest:
+    """A forest that was grown on the labels. A fit keeps its leaves, and gives them new means.
+
+    `drawn` (n, trees) says how often each row is in each of scikit-learn's `trees`' samples.
+    """
+
+    def __init__(self, trees: list[Any], drawn: np.ndarray, z: np.ndarray) -> None:
+        roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
+        children = []
+        for root, tree in zip(roots, trees, strict=True):
+            own = np.column_stack([tree.children_left, tree.children_right])
+            children.append(root + np.where(own < 0, np.arange(len(own))[:, None], own))
+        self.features = forest = Leaves(
+            roots,
+            np.concatenate([tree.feature.clip(0) for tree in trees], dtype=np.int32),
+            np.concatenate([tree.threshold for tree in trees]),
+            np.concatenate(children, dtype=np.int32),
+        )
+        leaves = forest.reached(z)
+        in_leaf = np.bincount(leaves.ravel(), drawn.ravel())[leaves]
+        self._means = forest.matrix(leaves, drawn / np.maximum(in_leaf, 1)).T
+        unseen = drawn == 0
+        self._unseen = forest.matrix(leaves, unseen / unseen.sum(axis=1, keepdims=True).clip(1))
+
+    def fit(self, targets: np.ndarray) -> Smoothed:
+        readout = self._means @ targets
+        return Smoothed(readout, np.zeros(targets.shape[1]), self._unseen @ readout)
+
+
+def smoothers(z: np.ndarray, targets: np.ndarray, seed: int) -> dict[str, Smoother]:
+    """By name, for scaled rows z (n, columns). They err in different ways, so a blend gains."""
+    rng = np.random.default_rng(seed)
+    with np.errstate(invalid="ignore"):
+        relevance = np.abs(z.T @ (targets - targets.mean(axis=0))).max(axis=1) / z.std(axis=0)
+    return {
+        "linear": Ridge(Columns(), z),
+        "kernel": Ridge(_units(z, np.ones(z.shape[1]), rng), z),
+        "weighted kernel": Ridge(_units(z, np.nan_to_num(relevance, posinf=0) ** 0.5, rng), z),
+        "forest": _grow(z, targets, rng, extra=False),
+        "extra trees": _grow(z, targets, rng, extra=True),
+    }
+
+
+def _units(z: np.ndarray, emphasis: np.ndarray, rng: np.random.Generator) -> Units:
+    """Random units, in which each column counts by its `emphasis` (columns,)."""
+    length = math.sqrt(((z * emphasis) ** 2).sum(axis=1).mean()) or 1
+    weights = rng.standard_normal((z.shape[1], _UNITS)) * emphasis[:, None] / length
+    return Units(weights.astype("f4"), rng.normal(0, _BIAS_STD, _UNITS).astype("f4"))
+
+
+def _grow(z: np.ndarray, targets: np.ndarray, rng: np.random.Generator, extra: bool) -> Forest:
+    """A random forest, or extremely randomised trees, which need more columns and less pruning.
+
+    On targets of 0 and 1, squared error is Gini's impurity. The trees are grown one by one, since
+    on a few hundred rows scikit-learn's forests spend most of their time on checks.
+    """
+    tried, least = math.isqrt(z.shape[1]), 2
+    if targets.shape[1] == 1:
+        tried = max(tried, min(z.shape[1] // (1 if extra else 2), _COLUMNS_AT_A_FORK))
+        least = 1 if extra else 2
+    grower = DecisionTreeRegressor(
+        splitter="random" if extra else "best",
+        max_features=tried,
+        min_samples_leaf=max(least, len(z) // _LEAVES // 2),
+        random_state=np.random.RandomState(rng.integers(2**31)),
+    )
+    drawn = rng.multinomial(len(z), np.full(len(z), 1 / len(z)), _TREES).astype(np.float64)
+    with config_context(skip_parameter_validation=True):
+        trees = [grower.fit(z, targets, counts, check_input=False).tree_ for counts in drawn]
+    return Forest(trees, drawn.T, z)

@@ -1,0 +1,114 @@
+"""Whether to buy at all: the purchase's gain over the model that the buyer's own rows give."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from marketplace.federation.messages import Assessment, Score
+from marketplace.learning.metrics import Metric
+from marketplace.selection.anchor import GAIN_MARGINS
+from marketplace.selection.market import Goal
+from marketplace.selection.mixtures import EPSILON
+from marketplace.selection.surrogate import Z_90
+from marketplace.study.result import Baseline, Interval, Offer, Verdict
+
+_NO_GAIN = Interval(score=0, low=0, high=0)
+# A gain below one `Metric.step` of a score is negligible, and so is this share of an error.
+_NEGLIGIBLE_SHARE = 0.02
+_POWER = 0.8  # the chance with which the rows that are asked for settle an unclear verdict
+_MOST_ROWS = 100  # times the buyer's; with so many more, the question would be another one
+_LOPSIDED = 0.9  # the accuracy of a constant answer from which accuracy misleads
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Draws conclusions from the buyer's assessment of a purchase."""
+
+    metric: Metric
+    assessment: Assessment
+
+    def decide(self, goal: Goal, offer: Offer, reaches: bool | None) -> dict[str, Any]:
+        """The result's fields for the best offer. They have `declined` if nothing is to be bought.
+
+        An exact budget is bought whatever the verdict, and so is a purchase that a target needs.
+        Otherwise the gain must stand out from noise, since buying nothing is cheapest.
+        """
+        assert offer.gain is not None
+        price = (offer.cost or 0) / goal.worth * goal.step if goal.worth else 0.0
+        fields = self.fields(offer.gain, price)
+        nothing = {"declined": offer, "gain": _NO_GAIN, "predicted": self.baseline.own}
+        if goal.target is None:
+            return fields if goal.exact or fields["verdict"] == "buy" else fields | nothing
+        refusal = {"baseline": self.baseline, "verdict": "do_not_buy"}
+        if self._own_reaches(goal.target, goal) and not goal.asks_too_much(self.metric.link):
+            return refusal | nothing | {"reachable": True}
+        return fields if reaches else refusal
+
+    def fields(self, gain: Interval, price: float = 0.0) -> dict[str, Any]:
+        """The result's fields for this gain. `price` is the gain that would pay for the rows."""
+        verdict = self.verdict(gain, price)
+        settle = self._rows_to_settle(gain, price) if verdict == "unclear" else None
+        return {
+            "baseline": self.baseline,
+            "gain": gain,
+            "verdict": verdict,
+            "rows_to_settle": settle,
+        }
+
+    @property
+    def baseline(self) -> Baseline:
+        own = self.assessment.own
+        low, high = sorted(self._quantile(own, z) for z in (-Z_90, Z_90))
+        interval = Interval(score=own.value, low=min(low, own.value), high=max(high, own.value))
+        return Baseline(constant=self.assessment.constant, own=interval, rows=own.rows)
+
+    @property
+    def measured_gain(self) -> Interval:
+        found, (below, above) = self.assessment, GAIN_MARGINS * self.assessment.gain_error
+        gain = (found.blend.value - found.own.value) * self._direction
+        return Interval(score=gain, low=gain - below, high=gain + above)
+
+    def verdict(self, gain: Interval, price: float = 0.0) -> Verdict:
+        assert gain.low is not None and gain.high is not None
+        if gain.low > 0 and gain.score > price:
+            return "buy"
+        return "do_not_buy" if gain.high < self._bar(price) else "unclear"
+
+    def _own_reaches(self, target: float, goal: Goal) -> bool:
+        least = self._quantile(self.assessment.own, -ndtri(goal.confidence))
+        return (least - target) * self._direction >= 0
+
+    @property
+    def _direction(self) -> int:
+        return 1 if self.metric.link.greater_is_better else -1
+
+    def _quantile(self, score: Score, z: float) -> float:
+        """The score that is z standard errors better, on the link's scale."""
+        link, value = self.metric.link, np.array(score.value)
+        return float(link.score(link.utility(value) + z * score.error * link.slope(value)))
+
+    def _bar(self, price: float) -> float:
+        """The least gain that matters."""
+        own = self.assessment.own.value
+        return max(price, self.metric.step if self._direction > 0 else _NEGLIGIBLE_SHARE * own)
+
+    def _rows_to_settle(self, gain: Interval, price: float) -> int | None:
+        """If the estimate is right. An interval narrows with the root of the rows."""
+        assert gain.low is not None and gain.high is not None
+        surer, rows = 1 + ndtri(_POWER) / Z_90, self.assessment.own.rows
+        to_buy = gain.score / (gain.score - gain.low) if gain.score > price else 0
+        to_refuse = (self._bar(price) - gain.score) / (gain.high - gain.score)
+        times = (surer / max(to_buy, to_refuse, EPSILON)) ** 2
+        return None if times > _MOST_ROWS else int(float(f"{max(rows * (times - 1), 10):.2g}"))
+
+
+def lopsided_note(metric: str, constant: float | None) -> list[str]:
+    if metric != "accuracy" or constant is None or constant < _LOPSIDED:
+        return []
+    return [
+        f"Always answering with your most common class is right for {constant:.0%} of your rows, "
+        "so accuracy hides how well the rare ones are found. Use metric=roc_auc, "
+        "average_precision, f1 or balanced_accuracy."
+    ]

@@ -1,0 +1,144 @@
+"""Whole studies in which the buyer's side finishes the model, judged on rows that none has seen."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+from sklearn.ensemble import RandomForestClassifier
+
+from marketplace import api
+from marketplace.federation.envelope import Envelope
+from tests.helpers import answer, result_in, tables, tamper
+
+SMALL = ("model=auto", "trials=4", "model.args.trees=12", "training.rounds=8", "training.lr=0.2")
+
+
+def machines(seed, rows, shuffled=False):
+    """A few dozen rows teach little of this label, and some hundreds teach most of it."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, 8)), columns=list("abcdefgh"))
+    worn = (frame.a * (frame.b + frame.c - frame.d) > 0).to_numpy()
+    return frame.assign(label=np.where(rng.permutation(worn) if shuffled else worn, "worn", "fine"))
+
+
+BUYER, FRESH = machines(0, 100), machines(1, 2000)
+
+
+def market(shuffled=False, buyer=BUYER):
+    return tables("m", buyer=buyer, x=machines(2, 600, shuffled), y=machines(3, 600, shuffled))
+
+
+def fresh_score(study="out"):
+    return api.load_model(study).score(FRESH, FRESH.label)
+
+
+def test_useful_rows_are_bought_and_the_scores_come_true():
+    result = api.run(*market(), *SMALL, budget=1200, out="out")
+    alone = RandomForestClassifier(random_state=0).fit(BUYER.drop(columns="label"), BUYER.label)
+    score = fresh_score()
+    assert (result.verdict, result.models) == ("buy", ["mlp", "trees"])
+    assert score > alone.score(FRESH.drop(columns="label"), FRESH.label) + 0.15
+    assert result.predicted.low < score < result.predicted.high
+    assert result.gain.score == pytest.approx(result.predicted.score - result.baseline.own.score)
+    assert result.baseline.constant == BUYER.label.value_counts(normalize=True).max()
+    assert sum(result.blend.values()) == pytest.approx(1)
+    assert sum(group.rows for group in result.errors) == result.achieved.rows == 50
+    assert load_file("out/model.safetensors")["1.weight"].shape == torch.Size([64, 8])
+
+
+def test_shuffled_labels_are_not_bought_at_any_price_and_the_buyer_keeps_its_own_model():
+    buyer = machines(0, 300)
+    asked = {"prices": {"x": 0.001, "y": 0.001}, "worth": 1e6, "out": "out"}
+    result = api.run(*market(shuffled=True, buyer=buyer), *SMALL, **asked)
+    assert result.verdict != "buy"
+    assert (result.rows, result.cost, result.gain.score) == ({"x": 0, "y": 0}, 0, 0)
+    assert [seller.statement.payment for seller in result.sellers.values()] == [0, 0]
+    assert result.declined.budget > 0 and result.models == []
+    assert all(member.startswith("own ") for member in result.blend)
+    assert result.baseline.own.low - 0.03 < fresh_score() < result.baseline.own.high + 0.03
+    Path("out/blend.safetensors").unlink()  # What is left is a network from the buyer's rows.
+    assert fresh_score() > 0.7
+
+
+def test_a_target_that_the_own_model_reaches_costs_nothing():
+    result = api.run(*market(buyer=machines(0, 300)), *SMALL, target=0.55, out="out")
+    assert (result.verdict, result.reachable, result.rows) == ("do_not_buy", True, {"x": 0, "y": 0})
+
+
+def test_a_bad_purchase_does_not_spoil_the_own_model_and_train_says_so():
+    words = (*market(shuffled=True, buyer=machines(0, 300)), *SMALL, "mixture={x:1}", "budget=600")
+    finished, bare = api.train(*words, out="out"), api.train(*words, own_rows=False, out="bare")
+    assert finished.verdict != "buy" and finished.gain.low < 0
+    assert fresh_score() > 0.7 > 0.6 > fresh_score("bare")
+    assert (bare.baseline, bare.verdict, list(bare.blend.values())) == (None, None, [1])
+
+
+def test_the_buyer_sends_no_arrays_after_its_release_and_a_crash_changes_nothing(monkeypatch):
+    words, kinds, crashes = (*market(), *SMALL, "budget=400"), [], {"evaluate", "assess", "finish"}
+    whole = api.run(*words, out="whole").model_dump(mode="json")
+
+    def crash_once(party, kind, reply: Envelope):
+        if party == "buyer" and any(payload.arrays for payload in reply.payloads):
+            kinds.append(kind)
+        if kind in crashes:
+            crashes.remove(kind)
+            raise KeyboardInterrupt
+        return reply
+
+    tamper(monkeypatch, crash_once)
+    for _ in range(len(crashes)):
+        with pytest.raises(KeyboardInterrupt):
+            api.run(*words, out="out")
+    api.run(*words, out="out")
+    assert kinds == ["release"]
+    assert answer(result_in("out")) == answer(whole) and result_in("out")["gain"] == whole["gain"]
+    assert (
+        Path("out/blend.safetensors").read_bytes() == Path("whole/blend.safetensors").read_bytes()
+    )
+    [kept] = Path("out/parties/buyer/studies").iterdir()
+    shutil.copytree(kept, "taken home")
+    assert fresh_score("taken home") == fresh_score()
+
+
+@pytest.mark.parametrize(
+    ("words", "policy", "models", "note"),
+    [
+        ((), {"min_rows": 10}, ["mlp"], "skipped trees, since the rule 'models' of 'x'"),
+        ((), {"models": ["trees"]}, ["trees"], "skipped mlp"),
+        (("release=dp", "data.labels=[fine,worn]"), None, ["mlp"], "release=dp does not cover"),
+    ],
+)
+def test_auto_skips_what_is_forbidden(words, policy, models, note):
+    where = market()
+    if policy:
+        Path("m/policies").mkdir()
+        Path("m/policies/x.yaml").write_text(json.dumps(policy))
+    result = api.train(*where, *SMALL, *words, "mixture={x:1}", own_rows=False, budget=100)
+    assert result.models == models
+    assert any(note in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize(
+    ("buyer", "note"),
+    [(BUYER.drop(columns="label"), "there is no baseline"), (BUYER[:16], "20 labelled rows")],
+)
+def test_a_buyer_that_can_have_no_baseline_is_told(buyer, note):
+    result = api.train(*market(buyer=buyer), *SMALL, "release=rows", "mixture={x:1}", budget=100)
+    assert (result.baseline, result.gain, result.verdict) == (None, None, None)
+    assert any(note in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("own_rows", [True, False])
+def test_accuracy_on_rare_positives_comes_with_a_cure(own_rows):
+    rare = {n: machines(s, 400) for s, n in enumerate(["buyer", "x"])}
+    rare = {n: f.assign(label=np.where(f.a > 1.7, "worn", "fine")) for n, f in rare.items()}
+    words = (*tables("m", **rare), "training.rounds=3", "mixture={x:1}")
+    assert any("roc_auc" in note for note in api.train(*words, own_rows=own_rows).warnings)
+    f1 = api.train(*words, metric="f1", own_rows=own_rows)
+    assert not any("roc_auc" in note for note in f1.warnings)
+    assert not own_rows or f1.achieved.score > 0.7

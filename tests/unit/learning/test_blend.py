@@ -1,0 +1,103 @@
+"""The blend's parts against scikit-learn and SciPy, and the whole against what it promises."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from sklearn.linear_model import RidgeCV
+from sklearn.tree import DecisionTreeRegressor
+
+from marketplace.errors import InputError
+from marketplace.learning.blend.blender import Blender, convex_weights
+from marketplace.learning.blend.features import Columns, Scaling
+from marketplace.learning.blend.model import Blend
+from marketplace.learning.blend.smoothers import _PENALTIES, Forest, Ridge
+from marketplace.learning.metrics import get_metric
+from marketplace.schema import Schema
+
+QUANTITY = Schema(kind="table", shape=(4,), task="regression")
+
+
+def curved(rng, rows):
+    x = rng.normal(size=(rows, 4)).astype(np.float32)
+    truth = np.sin(3 * x[:, 0]) + x[:, 1] * x[:, 2]
+    return x, truth + rng.normal(0, 0.1, rows), truth[:, None]
+
+
+@pytest.mark.parametrize("columns", [5, 90])
+def test_ridge_is_scikit_learns_with_its_leave_one_out_errors(columns):
+    rng = np.random.default_rng(columns)
+    z = rng.normal(size=(40, columns))
+    targets = z[:, :2] + rng.normal(size=(40, 2))
+    penalties = _PENALTIES * z.var(axis=0).sum()
+    known = RidgeCV(penalties, store_cv_results=True).fit(z, targets)
+    found = Ridge(Columns(), z).fit(targets)
+    assert z @ found.readout + found.intercept == pytest.approx(known.predict(z))
+    errors = known.cv_results_[:, :, penalties == known.alpha_][..., 0]
+    assert (found.held_out - targets) ** 2 == pytest.approx(errors)
+
+
+def test_a_forest_predicts_as_its_trees_do_and_holds_out_by_their_samples():
+    rng = np.random.default_rng(0)
+    (z, y, _), (new, *_) = curved(rng, 60), curved(rng, 30)
+    drawn = rng.multinomial(60, np.full(60, 1 / 60), 20).T
+    trees = [DecisionTreeRegressor(min_samples_leaf=2).fit(z, y, counts) for counts in drawn.T]
+    forest = Forest([tree.tree_ for tree in trees], drawn, z)
+    found = forest.fit(y[:, None])
+    expected = np.mean([tree.predict(new) for tree in trees], axis=0)
+    assert (forest.features(new) @ found.readout)[:, 0] == pytest.approx(expected)
+    each = np.column_stack([tree.predict(z) for tree in trees])
+    assert found.held_out[:, 0] == pytest.approx(np.average(each, axis=1, weights=drawn == 0))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_weights_are_the_best_with_a_sum_of_one(seed):
+    rng = np.random.default_rng(seed)
+    errors = rng.normal(size=(1, 50, 2)) + rng.normal(size=(4, 50, 2)) * rng.random((4, 1, 1))
+    best = minimize(
+        lambda w: (np.tensordot(w, errors, 1) ** 2).mean(),
+        np.full(4, 0.25),
+        bounds=[(0, 1)] * 4,
+        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
+        tol=1e-12,
+    )
+    assert convex_weights(errors, np.ones((1, 50))) == pytest.approx(best.x, abs=1e-3)
+    wild = np.concatenate([errors, 1e12 * rng.normal(size=(1, 50, 2))])
+    assert convex_weights(wild, np.ones((1, 50)))[:4] == pytest.approx(best.x, abs=0.1)
+
+
+def test_a_blend_takes_what_helps_and_ignores_what_does_not():
+    rng = np.random.default_rng(0)
+    (x, y, truth), (new, _, new_truth) = curved(rng, 100), curved(rng, 500)
+    blender = Blender(x, y, QUANTITY, get_metric("mse"), seed=0)
+
+    def error(purchased):
+        blend, _ = blender.blend({"mlp": purchased(x, truth)} if purchased else {})
+        outputs = blend.outputs(new, {"mlp": purchased(new, new_truth)} if purchased else {})
+        return ((outputs - new_truth) ** 2).mean()
+
+    alone = error(None)
+    assert error(lambda _, truth: truth) < 0.01 * alone
+    assert error(lambda x, truth: truth + 5 + 3 * x[:, 3:]) < 0.02 * alone  # another region's
+    assert error(lambda x, _: rng.normal(size=(len(x), 1))) < 1.05 * alone
+
+
+def test_gaps_wild_cells_and_large_images_become_tame_columns():
+    x = np.array([[1, np.nan, 7], [3, np.nan, np.nan], [2, np.nan, 7]])
+    scaling = Scaling.of(x)
+    assert np.isfinite(scaling(x)).all()
+    assert (scaling(np.array([[9999.0, 1, 7]]))[0, 0]) == scaling(x)[1, 0]
+    assert scaling(x)[:, -1].tolist() == [0, 1, 0]
+    images = np.random.default_rng(0).random((3, 2, 100, 64))
+    assert Scaling.of(images)(images).shape == (3, 2 * 25 * 32)
+
+
+def test_a_blend_is_the_same_after_saving_and_a_damaged_one_is_refused(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "blend.safetensors"
+    x, y, truth = curved(rng, 60)
+    x[::7, 0], purchased = np.nan, {"mlp": truth + rng.normal(size=truth.shape)}
+    blend, _ = Blender(x, y, QUANTITY, get_metric("mse"), seed=0).blend(purchased)
+    blend.save(path)
+    assert (Blend.load(path).outputs(x, purchased) == blend.outputs(x, purchased)).all()
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(InputError, match="not a fedmarket blend"):
+        Blend.load(path)

@@ -1,0 +1,57 @@
+import pytest
+
+from marketplace.federation.messages import Assessment, Score
+from marketplace.learning.metrics import get_metric
+from marketplace.selection.market import Goal
+from marketplace.study.result import Interval, Offer
+from marketplace.study.verdict import Judge
+
+OPEN = {"exact": False, "step": 0.01}
+
+
+def judge(own=0.8, blend=0.85, metric="accuracy", rows=400, error=0.02):
+    scores = {
+        k: Score(value=v, error=error, rows=rows) for k, v in [("own", own), ("blend", blend)]
+    }
+    return Judge(get_metric(metric), Assessment(constant=0.5, gain_error=error, **scores))
+
+
+def gain(low, high):
+    return Interval(score=(low + high) / 2, low=low, high=high)
+
+
+@pytest.mark.parametrize(
+    ("goal", "ends", "reaches", "verdict", "buys"),
+    [
+        ({}, (0.01, 0.05), None, "buy", True),
+        ({}, (-0.01, 0.05), None, "unclear", True),
+        ({}, (-0.02, 0.005), None, "do_not_buy", True),
+        ({"spend": 500, **OPEN}, (-0.01, 0.05), None, "unclear", False),
+        ({"worth": 100, **OPEN}, (0.02, 0.06), None, "buy", True),
+        ({"worth": 100, **OPEN}, (0.01, 0.04), None, "unclear", False),
+        ({"worth": 100, **OPEN}, (0.01, 0.02), None, "do_not_buy", False),
+        ({"worth": 1e9, **OPEN}, (-0.001, 0.05), None, "unclear", False),
+        ({"target": 0.75, **OPEN}, (0.01, 0.05), True, "do_not_buy", False),
+        ({"target": 0.79, **OPEN}, (-0.01, 0.05), True, "unclear", True),
+    ],
+)
+def test_what_is_bought_for_300(goal, ends, reaches, verdict, buys):
+    offer = Offer(budget=9, cost=300, rows={"a": 9}, predicted=Interval(score=1), gain=gain(*ends))
+    fields = judge().decide(Goal(1000, **goal), offer, reaches)
+    assert (fields["verdict"], "declined" not in fields) == (verdict, buys)
+    assert fields["gain"] == (offer.gain if buys else gain(0, 0))
+
+
+def test_a_fall_in_an_error_is_a_gain_and_is_weighed_by_the_errors_size():
+    dollars = judge(own=50_000, blend=49_900, metric="rmse", error=200)
+    assert dollars.measured_gain.score == 100
+    assert dollars.verdict(dollars.measured_gain) == "do_not_buy"
+    assert dollars.baseline.own.low < 50_000 < dollars.baseline.own.high
+
+
+def test_the_rows_that_are_asked_for_would_settle_it():
+    more = judge().fields(gain(-0.01, 0.05))["rows_to_settle"]
+    margin = 0.03 * (400 / (400 + more)) ** 0.5
+    assert 0.5 * 0.02 < margin < 0.75 * 0.02
+    assert judge().fields(gain(-0.5, 0.51))["rows_to_settle"] is None
+    assert judge().fields(gain(0.01, 0.05))["rows_to_settle"] is None

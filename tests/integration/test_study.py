@@ -134,7 +134,11 @@ def test_a_single_seller_sells_its_best_rows_to_an_unlabelled_buyer(tmp_path, mo
     [scores] = Path("out/parties/only").rglob("row_scores.csv")
     ranked = np.loadtxt(scores, delimiter=",", skiprows=1)[:, 0].astype(int)
     assert np.mean(y[ranked[-120:]] < 2) > 0.8  # half of all rows are
-    assert set(drawn[-1]) == set(ranked[-120:])
+    wanted = x[y < 2]  # The rows of lowest gradient would crowd into a part of these.
+    offsets = [
+        np.linalg.norm(x[r].mean(axis=0) - wanted.mean(axis=0)) for r in (drawn[-1], ranked[-120:])
+    ]
+    assert np.mean(y[drawn[-1]] < 2) > 0.8 and offsets[0] < offsets[1]
 
 
 @pytest.mark.parametrize("release", ["rows", "groups"])

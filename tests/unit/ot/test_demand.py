@@ -1,5 +1,8 @@
 """Choosing one seller's rows for a buyer without labels."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
@@ -78,3 +81,10 @@ def test_a_seller_refuses_a_demand_that_does_not_fit(tmp_path):
         ]
     assert [b"does not fit" in reply.to_bytes() for reply in replies] == [False, True, True, True]
     assert replies[0].payloads
+
+
+def test_fig8_shows_the_design_nearer_to_the_buyer_than_the_paper_s_rule(cli):
+    status, _, errors = cli("reproduce", "fig8", "seeds=[0]")
+    assert status == 0, errors
+    [found] = json.loads(Path("results/fig8.json").read_text())["details"]["one seller"]
+    assert max(found["design, rows"][-1], found["design, groups"][-1]) < found["gradient"][-1]

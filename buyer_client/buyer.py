@@ -74,9 +74,11 @@ class Buyer(Worker):
             save_models(self.folder(agreement.terms), [(learner, models[0])], self.reading)
         if self.data.labels is None:
             return Scores(scores=[None] * len(models))
-        rows = (self._held_out if final else self.offered)[:_SCORED]
         layout, labels = agreement.layout, self.data.labels.under(agreement.layout)
-        metric = get_metric(agreement.metric).for_buyer(labels, layout)
+        metric, rows = (
+            get_metric(agreement.metric).for_buyer(labels, layout),
+            self._halves(agreement, _SCORED)[final],
+        )
         x = model_inputs(self.data, rows, layout, learner.reads_missing)
         predictions = [Predictions(learner.predict(w, x), labels[rows], layout) for w in models]
         return Scores(
@@ -138,9 +140,27 @@ class Buyer(Worker):
         if self._rows is None or self._rows[0] != wanted:
             self.policy.check_encoder(agreement.layout.encoder)
             most = _SCORED_IF_WIDE if math.prod(agreement.layout.input_shape) > _WIDE else _SCORED
-            halves = self.offered[:most], self._held_out[:most]
-            self._rows = wanted, OwnRows(self.data, *halves, agreement)
+            self._rows = wanted, OwnRows(self.data, *self._halves(agreement, most), agreement)
         return self._rows[1]
+
+    def _halves(self, agreement: Agreement, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The selecting rows and the held-out ones. The metric must be able to score both."""
+        assert self.data.labels is not None
+        halves, layout = [self.offered[:most], self._held_out[:most]], agreement.layout
+        labels = self.data.labels.under(layout)
+        metric = get_metric(agreement.metric).for_buyer(labels, layout)
+
+        def guess(rows: np.ndarray) -> Predictions:
+            return Predictions(np.zeros((len(rows), layout.outputs)), labels[rows], layout)
+
+        for poor, rich in ((0, 1), (1, 0)):  # By chance, one may have all rows of a rare class.
+            if layout.labels and math.isnan(metric.measure(guess(halves[poor]))):
+                moved = np.flatnonzero(~np.isin(labels[halves[rich]], labels[halves[poor]]))[1::2]
+                halves[poor] = np.append(halves[poor], halves[rich][moved])
+                halves[rich] = np.delete(halves[rich], moved)
+        for half in halves:
+            metric.checked(guess(half))
+        return halves[0], halves[1]
 
     def _purchases(self, agreement: Agreement, arrays: Arrays, x: np.ndarray) -> list[Estimates]:
         """What each purchase's models say of the rows x. A model that overflows is left out."""

@@ -35,6 +35,9 @@ from marketplace.selection.trial import Trial, pilot_trial
 
 # The guards.
 _EVIDENCE_STDS = 1.645  # The normal distribution's 95% quantile.
+# A few scoring rows favour some mixtures by luck. Two blends differ less than a blend and the own
+# model do, so the error of their difference is taken as this share of a paired trial's error.
+_LUCK_SHARE = 0.7
 # A trial vouches for a mixture if their shares differ by less than this in sum, so that under 3% of
 # the rows change seller. That allows for rounding at another size, but not for another mixture.
 _TRIED_GAP = 0.06
@@ -72,6 +75,7 @@ _MAX_TRIAL_BUDGET, _MAX_TARGET_BUDGET = 4, 2
 class GuardedSelector(Selector):
     """Chooses a purchase and one of `strategies`, with `trials` trials in all.
 
+    With `paired`, a trial's error is that of its difference from the buyer's own model.
     `trials` must be at least the number of strategies. In every method, `pool`, `mixtures` and
     `finalists` have shape (n, sellers), and their first row is the even split.
     """
@@ -84,8 +88,10 @@ class GuardedSelector(Selector):
         strategies: Sequence[str],
         trials: int,
         rng: np.random.Generator,
+        paired: bool = False,
     ) -> None:
         super().__init__()
+        self._luck = _LUCK_SHARE if paired else 0.0
         self.market, self.goal, self.link = market, goal, link
         self.strategies, self.rng = strategies, rng
         steps = (self._explore, self._refine, self._confirm)
@@ -284,7 +290,8 @@ class GuardedSelector(Selector):
         even_split = self._at_same_cost(purchase, even)
         if even_split is None:
             return None, None
-        return even_split, _clearly_better(process, optimizer.points([purchase, even_split]))
+        pair = optimizer.points([purchase, even_split])
+        return even_split, _clearly_better(process, pair, self._luck)
 
     def _at_same_cost(self, purchase: Purchase, mixture: np.ndarray) -> Purchase | None:
         """Return the purchase of `mixture` (sellers,) that is a fair rival to `purchase`, if any.
@@ -318,12 +325,14 @@ def _wave_sizes(trials: int, strategies: int) -> tuple[int, int, int]:
     return explore, refine, trials - explore - refine if confirm else 0
 
 
-def _clearly_better(process: GaussianProcess, pair: Points) -> bool:
+def _clearly_better(process: GaussianProcess, pair: Points, luck: float) -> bool:
     """Return whether the first of two points has the greater expected utility, at 95% probability.
 
-    Their difference is judged under the joint posterior, so an error that they share cancels.
+    Their difference is judged under the joint posterior, so an error that they share cancels. The
+    share `luck` of the sampling error does not cancel, and no number of repeats removes it.
     """
     contrast = np.array([1.0, -1.0])
     variance = contrast @ process.covariance(pair) @ contrast
     variance += (contrast @ process.extrapolation_std(pair)) ** 2
+    variance += (luck * process.sampling_std) ** 2
     return bool(contrast @ process.mean(pair) > _EVIDENCE_STDS * np.sqrt(max(variance, EPSILON)))

@@ -26,7 +26,7 @@ def make_selector(market: Handshake, distances: Distances) -> Selector:
         count //= len(market.agreement.parts)
     strategies, rng = strategy_names(settings), generator(settings.seed, "selector")
     if settings.selector.name == "guarded":
-        return GuardedSelector(*question, strategies, count, rng)
+        return GuardedSelector(*question, strategies, count, rng, market.agreement.own_rows)
     from marketplace.selection.paper import PaperSelector  # It loads scikit-learn.
 
     estimator = settings.selector.estimator

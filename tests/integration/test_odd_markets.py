@@ -29,7 +29,9 @@ def test_a_tiny_seller_does_not_hold_a_target_down(tmp_path):
 
 
 def test_a_dear_seller_does_not_hold_the_purchase_down(tmp_path):
-    result = api.run(*alike(tmp_path, (600,) * 3, (0.01, 0.01, 10)), *SHORT, spend=10, own_rows=False)
+    result = api.run(
+        *alike(tmp_path, (600,) * 3, (0.01, 0.01, 10)), *SHORT, spend=10, own_rows=False
+    )
     assert result.rows["c"] == 0 and result.cost <= 10
     assert max(offer.budget for offer in result.frontier if offer.cost <= 10) >= 600
 

@@ -1,5 +1,6 @@
 """Whole studies in which the buyer's side finishes the model, judged on rows that none has seen."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -12,6 +13,8 @@ from safetensors.torch import load_file
 from sklearn.ensemble import RandomForestClassifier
 
 from marketplace import api
+from marketplace.config.settings import ReadOptions
+from marketplace.data.reader import read
 from marketplace.federation.envelope import Envelope
 from tests.helpers import answer, result_in, tables, tamper
 
@@ -142,3 +145,19 @@ def test_accuracy_on_rare_positives_comes_with_a_cure(own_rows):
     f1 = api.train(*words, metric="f1", own_rows=own_rows)
     assert not any("roc_auc" in note for note in f1.warnings)
     assert not own_rows or f1.achieved.score > 0.7
+
+
+@pytest.mark.parametrize("positives", [1, 2])
+def test_two_positive_rows_are_enough_for_a_rank_metric_and_one_is_refused_early(positives, cli):
+    """They are placed so that chance puts them all in the selecting half."""
+    words = ("training.rounds=3", "metric=roc_auc", "trials=2", "budget=100", "out=out")
+    for seed in itertools.count():
+        worn = np.random.default_rng(seed).permutation(100) < positives
+        BUYER.assign(label=np.where(worn, "worn", "fine")).to_csv("buyer.csv", index=False)
+        if worn[read(Path("buyer.csv"), ReadOptions()).order("buyer")[:50]].sum() == positives:
+            break
+    where = market()
+    shutil.copy("buyer.csv", "m/buyer.csv")
+    status, _, errors = cli("run", *where, *words)
+    assert (status, "two classes" in errors) == ((2, True) if positives == 1 else (0, False))
+    assert Path("out/model.safetensors").exists() == (positives == 2)

@@ -37,6 +37,15 @@ def gap_to_nearest_scored_trial(purchase, waves):
     return min(np.abs(trial.mixture - purchase.mixture).sum() for trial in scored)
 
 
+@pytest.mark.parametrize(("lead", "stays"), [(0.03, True), (0.2, False)])
+def test_a_lead_within_the_luck_of_the_buyers_rows_does_not_move_the_purchase(lead, stays):
+    selector = GuardedSelector(
+        toy_market(), Goal(900), Logit(), ["fedavg"], 20, np.random.default_rng(0), paired=True
+    )
+    found = run(selector, lambda trial: 0.7 + lead * trial.mixture[0], error=0.025)
+    assert (found.purchase.rows.tolist() == [300] * 3) == stays
+
+
 @pytest.mark.parametrize("sellers", [2, 3, 10, 100])
 def test_it_avoids_bad_sellers_and_knows_what_it_will_get(sellers):
     market = toy_market(sellers)

@@ -83,7 +83,7 @@ class Buyer(Worker):
         predictions = [Predictions(learner.predict(w, x), labels[rows], layout) for w in models]
         return Scores(
             scores=[scoring.score_of(metric, each) for each in predictions],
-            constant=scoring.constant_score(metric, predictions[0]) if final else None,
+            context=scoring.context(metric, predictions[0]) if final else None,
         )
 
     def _rank(self, agreement: Agreement, arrays: Arrays) -> list[Score | None]:
@@ -127,7 +127,7 @@ class Buyer(Worker):
         return Finished(
             achieved=scoring.measured(rows.metric, delivered),
             own=alone and rows.metric.checked(alone),
-            constant=scoring.constant_score(rows.metric, delivered),
+            context=scoring.context(rows.metric, delivered),
             weights={member.name: member.weight for member in blend.members},
             errors=scoring.error_groups(delivered, alone, self.policy.min_group),
             assessment=assessment,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from buyer_client.own_rows import OwnRows
-from marketplace.federation.messages import Assessment, ErrorGroup, Score
+from marketplace.federation.messages import Assessment, Context, ErrorGroup, Score
 from marketplace.learning.blend.model import outputs_of
 from marketplace.learning.metrics import Metric, Predictions
 from marketplace.seeds import generator
@@ -39,6 +39,10 @@ def constant_score(metric: Metric, predictions: Predictions) -> float:
     outputs = outputs_of(np.tile(targets.mean(axis=0), (len(y), 1)))
     outputs += metric.offsets(Predictions(outputs, y, layout))
     return metric.checked(Predictions(outputs, y, layout))
+
+
+def context(metric: Metric, predictions: Predictions) -> Context:
+    return Context(constant=constant_score(metric, predictions), positive=metric.positive)
 
 
 def trial_score(rows: OwnRows, outputs: np.ndarray, own: np.ndarray | None) -> Score:

@@ -234,9 +234,16 @@ class Score(Frozen):
     rows: PositiveInt
 
 
+class Context(Frozen):
+    """What a reader needs in order to place a score on the buyer's rows."""
+
+    constant: float  # the score of a constant answer
+    positive: Literal[0, 1] | None = None  # which of two classes the metric scores
+
+
 class Scores(Frozen):
     scores: list[Score | None]
-    constant: float | None = None  # the score of a constant answer, on delivery
+    context: Context | None = None  # on delivery
 
 
 class ErrorGroup(Frozen):
@@ -287,7 +294,7 @@ class Finish(Frozen):
 class Finished(Frozen):
     achieved: Score  # on the held-out rows
     own: float | None = None  # on the same rows
-    constant: float
+    context: Context
     weights: dict[str, NonNegativeFloat]  # of the blend's members
     errors: list[ErrorGroup]
     assessment: Assessment | None = None

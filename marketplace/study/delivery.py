@@ -1,5 +1,6 @@
 """The stages after the quote: formal training, and what each party receives."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from marketplace.errors import MarketError
 from marketplace.federation.messages import (
     Appraise,
     Assess,
+    Context,
     Deliver,
     Finish,
     Finished,
@@ -38,7 +40,7 @@ from strategies.base import read_scores
 
 class Receipt(Frozen):
     achieved: Achieved | None
-    constant: float | None = None
+    context: Context | None = None
     finished: Finished | None = None
 
 
@@ -83,13 +85,22 @@ def deliver(
         if finished.assessment is not None:
             judge = Judge(get_metric(agreement.metric), finished.assessment)
             fields |= judge.fields(judge.measured_gain)
-    notes = [] if result.baseline else lopsided_note(agreement.metric, receipt.constant)
+    fields["warnings"] = [*result.warnings, *_notes(market, result, receipt.context)]
+    return result.model_copy(update=fields)
+
+
+def _notes(market: Handshake, quoted: Result, context: Context | None) -> Iterator[str]:
+    agreement = market.agreement
+    if context is not None and quoted.baseline is None:
+        yield from lopsided_note(agreement.metric, context.constant)
+    if context is not None and context.positive is not None:
+        label = agreement.layout.labels[context.positive]
+        yield f"The {get_metric(agreement.metric).title} takes '{label}' as the positive class."
     if agreement.blended and market.settings.runtime.name == "remote":
-        notes.append(
+        yield (
             "The finished model stays with the buyer, in its state folder under "
             f"studies/{agreement.terms.study}. Give that folder to `fedmarket predict`."
         )
-    return result.model_copy(update=fields | {"warnings": [*result.warnings, *notes]})
 
 
 @remembered("delivery", exchanges=1)
@@ -115,12 +126,12 @@ def _hand_over(
     if agreement.blended:
         found = read_body(buyer, reply, Finished)
         achieved = _achieved(found.achieved, found.own)
-        return Receipt(achieved=achieved, constant=found.constant, finished=found)
+        return Receipt(achieved=achieved, context=found.context, finished=found)
     [score] = read_scores(buyer, reply, 1, agreement)
     if score is None and market.order.labelled:
         raise MarketError("the trained model's outputs overflow; try a lower training.lr")
-    constant = read_body(buyer, reply, Scores).constant
-    return Receipt(achieved=score and _achieved(score), constant=constant)
+    context = read_body(buyer, reply, Scores).context
+    return Receipt(achieved=score and _achieved(score), context=context)
 
 
 def _achieved(score: Score, own: float | None = None) -> Achieved:

@@ -104,8 +104,8 @@ class Judge:
         return None if times > _MOST_ROWS else int(float(f"{max(rows * (times - 1), 10):.2g}"))
 
 
-def lopsided_note(metric: str, constant: float | None) -> list[str]:
-    if metric != "accuracy" or constant is None or constant < _LOPSIDED:
+def lopsided_note(metric: str, constant: float) -> list[str]:
+    if metric != "accuracy" or constant < _LOPSIDED:
         return []
     return [
         f"Always answering with your most common class is right for {constant:.0%} of your rows, "

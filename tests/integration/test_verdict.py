@@ -144,6 +144,7 @@ def test_accuracy_on_rare_positives_comes_with_a_cure(own_rows):
     assert any("roc_auc" in note for note in api.train(*words, own_rows=own_rows).warnings)
     f1 = api.train(*words, metric="f1", own_rows=own_rows)
     assert not any("roc_auc" in note for note in f1.warnings)
+    assert "The F1 score takes 'worn' as the positive class." in f1.warnings
     assert not own_rows or f1.achieved.score > 0.7
 
 

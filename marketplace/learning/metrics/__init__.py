@@ -61,6 +61,7 @@ class Metric(ABC):
     gain_unit = "units of the score"
     step = 0.01  # the change in it that `worth=` puts a price on
     by_rank = False  # whether it reads only the order of the rows' probabilities
+    positive: int | None = None  # the one class that it scores, if `for_buyer` chose one
     needs = "other rows"  # what a sample lacks if `measure` is NaN, and the cure
 
     @abstractmethod

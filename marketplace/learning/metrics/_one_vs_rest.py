@@ -36,7 +36,6 @@ class OneVsRest(Proportion):
 
     task = "classification"
     needs = "rows of two classes; label more rows of the rare class, or choose metric=log_loss"
-    positive: int | None = None  # set by `for_buyer`, if there are two classes
 
     @abstractmethod
     def binary(self, truth: np.ndarray, answers: np.ndarray) -> float:

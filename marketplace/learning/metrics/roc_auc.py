@@ -12,6 +12,9 @@ class RocAuc(OneVsRest):
     title = "ROC AUC"
     by_rank = True
 
+    def for_buyer(self, y: np.ndarray, layout: Schema) -> "RocAuc":
+        return self  # It is the same for both of two classes.
+
     def binary(self, truth: np.ndarray, answers: np.ndarray) -> float:
         shares = _share_below(answers[truth], answers[~truth])
         return float(shares.sum() / len(shares))

@@ -73,7 +73,7 @@ def test_a_policy_says_how_its_owners_file_is_read():
     Path("market/policies").mkdir()
     shutil.copy(SAMPLES / "reading/a.csv", "market/sellers")
     shutil.copy(SAMPLES / "reading/policy.yaml", "market/policies/a.yaml")
-    api.value("market.path=market", "release=groups", "out=out")
+    api.value("market.path=market", "release=groups", "release.by_name=false", "out=out")
     assert_holds(result_in("out")["sellers"], stored("reading/result.json")["sellers"])
 
 

@@ -47,8 +47,8 @@ def test_a_mistake_raises_an_input_error():
 def test_a_new_model_loads_by_the_recipe_for_plain_pytorch(cli):
     follow(examples("own-data.txt", "Example: a table"))
     market = "market.path=clinics", "data.label=diagnosis", "mixture={north:1,south:1}"
-    model = "model=mlp", "model.hidden=[64]"  # the network that the recipe spells out
-    succeed(cli, "train", *market, *model, "training.rounds=2", "out=clinics-study")
+    succeed(cli, "train", *market, "training.rounds=2", "out=clinics-study")
+    Path("clinics-study/blend.safetensors").unlink()  # so that `predict` uses the network alone
     guesses = follow(examples("own-data.txt", "The model in plain PyTorch"))["guesses"]
     assert guesses == api.predict("clinics-study", Path("clinics/buyer.csv"))
     assert set(guesses) == {"benign", "malignant"}

@@ -165,7 +165,7 @@ def test_every_setting_of_the_training_changes_the_model():
     models = set()
     for number, change in enumerate([{}, *({key: value} for key, value in changes.items())]):
         given = "market.path=market", "model=linear", "strategy=fedprox", "mixture={a:1}"
-        api.train(*given, **fixed | change, out=f"o{number}")
+        api.train(*given, "own_rows=false", **fixed | change, out=f"o{number}")
         with safe_open(f"o{number}/model.safetensors", "np") as file:
             models.add(file.get_tensor("1.weight").tobytes())
     assert len(models) == len(changes) + 1

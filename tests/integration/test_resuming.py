@@ -8,7 +8,7 @@ from marketplace import api
 from marketplace.errors import InputError, MarketError
 from tests.helpers import answer, on, tamper
 
-SHORT = "training.epochs=1", "training.rounds=2", "budget=120", "trials=8"
+SHORT = "training.epochs=1", "training.rounds=2", "budget=120", "trials=8", "own_rows=false"
 
 
 def test_a_stopped_study_resumes_to_its_own_answer(market, monkeypatch, later_release):
@@ -30,8 +30,8 @@ def test_a_stopped_study_resumes_to_its_own_answer(market, monkeypatch, later_re
         (["seed=1"], [], "'seed'"),
         ([], ["strategy=fedavg"], "'strategy.name'"),
         ([], ["market=demo"], "'market.name'"),
-        ([], ["trials=40", "model=mlp", "seed=0"], None),  # typed now, as it was then
-        (["seed=0", "model=mlp"], [], None),  # typed then, as it is now
+        ([], ["trials=40", "model=auto", "seed=0"], None),  # typed now, as it was then
+        (["seed=0", "model=auto"], [], None),  # typed then, as it is now
     ],
 )
 def test_only_typed_settings_are_compared(market, later_release, then, now, named):
@@ -48,7 +48,7 @@ def test_only_typed_settings_are_compared(market, later_release, then, now, name
 def test_two_commands_that_a_new_default_has_parted_get_a_folder_each(market, later_release):
     later_release()
     commands = [["training.rounds=15"], []]
-    bought = {"mixture": {"a": 1}, "budget": 20}
+    bought = {"mixture": {"a": 1}, "budget": 20, "own_rows": False}
     first = [api.train(*on(market), *typed, **bought).exchanges for typed in commands]
     assert first[0] - first[1] == 15 - 2
     assert [api.train(*on(market), *typed, **bought).exchanges for typed in commands] == first

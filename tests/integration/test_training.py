@@ -12,7 +12,7 @@ from marketplace.federation.messages import Payload
 from marketplace.runtime.embedded import EmbeddedGrid
 from tests.helpers import blobs, on, tamper, write_market
 
-EVEN = {"mixture": {"a": 1, "b": 1}, "budget": 400}
+EVEN = {"mixture": {"a": 1, "b": 1}, "budget": 400, "own_rows": False}
 SHORT = "training.rounds=8", "training.epochs=1"
 
 

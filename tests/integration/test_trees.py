@@ -21,7 +21,7 @@ from marketplace.runtime.kits import Kit
 from seller_client.tallies import Tallies
 from tests.helpers import ROOT, answer, on, patients, rounds_done, tables, tamper, write_market
 
-TREES = "model=trees", "model.args.trees=8", "model.args.depth=3"
+TREES = "model=trees", "model.args.trees=8", "model.args.depth=3", "own_rows=false"
 EVEN = "mixture={a:1,b:1}", "budget=400"
 
 
@@ -44,7 +44,7 @@ def study(market, monkeypatch):
 
 
 def test_trials_of_trees_avoid_the_seller_with_wrong_labels(market, cli):
-    result = api.run(*on(market), "model=trees", "trials=12", "budget=400", out="out")
+    result = api.run(*on(market), "model=trees", "trials=12", budget=400, own_rows=False, out="out")
     assert result.strategy == "trees" and result.mixture["c"] < 0.15
     assert result.achieved.score > 0.75
     assert result.predicted.score == pytest.approx(result.achieved.score, abs=0.1)

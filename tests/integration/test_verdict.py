@@ -68,6 +68,15 @@ def test_shuffled_labels_are_not_bought_at_any_price_and_the_buyer_keeps_its_own
     assert fresh_score() > 0.7
 
 
+def test_the_selector_still_avoids_a_seller_with_wrong_labels():
+    sellers = {"x": machines(2, 600), "y": machines(3, 600)}
+    sellers["y"]["label"] = sellers["y"].label.map({"worn": "fine", "fine": "worn"})
+    words = (*tables("m", buyer=machines(0, 200), **sellers), "training.rounds=15", "trials=10")
+    result = api.run(*words, budget=500, out="out")
+    assert max(result.mixture.values()) > 0.9  # The blend can turn a reversed model round, too.
+    assert result.verdict == "buy" and result.predicted.low < fresh_score() < result.predicted.high
+
+
 def test_a_target_that_the_own_model_reaches_costs_nothing():
     result = api.run(*market(buyer=machines(0, 300)), *SMALL, target=0.55, out="out")
     assert (result.verdict, result.reachable, result.rows) == ("do_not_buy", True, {"x": 0, "y": 0})

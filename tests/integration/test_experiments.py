@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
@@ -13,7 +14,7 @@ from marketplace.experiments.bench.growth import metered
 from marketplace.experiments.paper import fedwad
 from marketplace.experiments.paper.sweeps import grid
 from marketplace.experiments.paper.unlabelled import daved
-from tests.helpers import blobs
+from tests.helpers import blobs, patients
 
 TINY = "cases=[digits]", "seeds=[0]", "mixtures=8", "scale=0.013", "training.rounds=2"
 
@@ -134,3 +135,19 @@ def test_fedwad_approaches_the_exact_distance_from_above():
 
 def test_daved_weighs_the_rows_in_the_buyers_direction():
     assert daved(np.repeat(np.eye(3), 2, axis=0), np.eye(3)[1:2]).argmax() in (2, 3)
+
+
+def test_real_tables_are_judged_on_the_rows_that_the_buyer_did_not_keep(cli):
+    sources = {"buyer, large": patients(1, 300), "b": patients(2, 150), "c": patients(3, 150)}
+    Path("tables").mkdir()
+    pd.concat(sources, names=["source"]).reset_index(0).to_csv("tables/clinics.csv", index=False)
+    quick = "trials=2", "training.rounds=3", "model.args.trees=4"
+    status, _, errors = cli("bench", "natural", "tables=tables", *quick)
+    assert status == 0, errors
+    found = json.loads(Path("results/natural.json").read_text())
+    honest, shuffled = found["details"]
+    assert (honest["baseline"]["rows"], sum(honest["rows"].values())) == (100, 300)
+    assert honest["delivered"] == pytest.approx(max(honest["alone"].values()), abs=0.02)
+    assert shuffled["rows"] == {"b": 0, "c": 0}
+    assert shuffled["delivered"] == pytest.approx(shuffled["own"])
+    assert found["table"][-1]["shuffled, bought"] == "0/1"

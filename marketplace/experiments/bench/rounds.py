@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from flwr.app import Message
 
 from marketplace.events import ignore
-from marketplace.experiments.experiment import Experiment, Findings
+from marketplace.experiments.experiment import SKEW_STUDY, Experiment, Findings
 from marketplace.experiments.harness import embedded_request
 from marketplace.study.pipeline import conduct
 
-README_STUDY = "market=skew", "market.dataset=fashion", "budget=5000"
 _TRAININGS = {
     "long rounds": ["strategy=fedprox", "training.rounds=15", "training.schedule=constant"],
     "the default": [],
@@ -43,7 +42,7 @@ def _measured(overrides: list[str]) -> dict[str, float]:
 def rounds(experiment: Experiment) -> Findings:
     _measured(experiment.overrides("trials=1", "training.rounds=1"))  # Neither pays for imports.
     runs = {
-        k: _measured(experiment.overrides(*README_STUDY, *own)) for k, own in _TRAININGS.items()
+        k: _measured(experiment.overrides(*SKEW_STUDY, *own)) for k, own in _TRAININGS.items()
     }
     before, after = runs.values()
     table = [{"training": k, **{n: f"{v:.1f}" for n, v in run.items()}} for k, run in runs.items()]

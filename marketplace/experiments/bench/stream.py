@@ -22,7 +22,7 @@ from marketplace.events import Event, Watcher
 from marketplace.experiments.bench import distant_client
 from marketplace.experiments.bench.flower import exchanging
 from marketplace.experiments.bench.speed import timed
-from marketplace.experiments.experiment import Experiment, Findings, Row
+from marketplace.experiments.experiment import SKEW_STUDY, Experiment, Findings, Row
 from marketplace.federation.messages import Hello, Payload
 from marketplace.runtime.control import Apps
 from marketplace.runtime.launch import launch
@@ -34,7 +34,6 @@ from marketplace.study.request import StudyRequest
 from marketplace.study.result import load_result
 from marketplace.study.stage import connect
 
-_STUDY = "market=skew", "market.dataset=fashion", "budget=5000"  # the README's
 _REPEATS = {"stream": 200, "messages": 3}
 _FASTER, _SLOWER, _START = 50, 1.5, 60  # the bars: times, times and seconds
 _ANSWER = {"rows", "predicted", "achieved", "history", "exchanges"}
@@ -149,7 +148,7 @@ def stream(experiment: Experiment) -> Findings:
 
         def settings(name: str, runtime: str = "processes") -> Settings:
             print(f"Measuring: {name}", file=sys.stderr)
-            overrides = experiment.overrides(*_STUDY, f"runtime={runtime}")
+            overrides = experiment.overrides(*SKEW_STUDY, f"runtime={runtime}")
             return configure(overrides, {"out": str(Path(scratch, name))})
 
         if "exchange" in cases:

@@ -1,4 +1,7 @@
+import hashlib
 import math
+import shutil
+from pathlib import Path
 
 import numpy as np
 
@@ -22,11 +25,13 @@ from marketplace.federation.messages import (
     Terms,
     weights_name,
 )
+from marketplace.files import write_whole
 from marketplace.learning.alone import train_alone
 from marketplace.learning.blend.model import BLEND_FILE, Estimates, estimates_of
-from marketplace.learning.delivered import predict_any, save_models
+from marketplace.learning.delivered import inputs_for, save_models
 from marketplace.learning.metrics import Predictions, get_metric
 from marketplace.party.worker import Worker, stacked
+from marketplace.privacy.releases import get_release
 
 _RELEASED = 2_000  # rows in the buyer's release, unless the sellers' pilots are larger
 _SCORED = 10_000  # rows in each half; more would add time and little precision
@@ -75,10 +80,9 @@ class Buyer(Worker):
         if self.data.labels is None:
             return Scores(scores=[None] * len(models))
         layout, labels = agreement.layout, self.data.labels.under(agreement.layout)
-        metric, rows = (
-            get_metric(agreement.metric).for_buyer(labels, layout),
-            self._halves(agreement, _SCORED)[final],
-        )
+        metric = get_metric(agreement.metric).for_buyer(labels, layout)
+        selecting, held_out = self._halves(agreement, _SCORED)
+        rows = held_out if final else selecting
         x = model_inputs(self.data, rows, layout, learner.reads_missing)
         predictions = [Predictions(learner.predict(w, x), labels[rows], layout) for w in models]
         return Scores(
@@ -120,16 +124,18 @@ class Buyer(Worker):
             models = [(each, arrays[weights_name(n)][0]) for n, each in enumerate(learners)]
         else:
             models = [(learners[0], train_alone(learners[0], rows.x, rows.y, agreement))]
+        _set_aside(folder, content := blend.to_bytes())
         save_models(folder, models, self.reading, blended=True)
-        blend.save(folder / BLEND_FILE)
+        write_whole(folder / BLEND_FILE, content)
         delivered = rows.predictions(outputs, rows.held_out)
         alone = None if own is None else rows.predictions(own, rows.held_out)
+        errors = scoring.error_groups(delivered, alone, self.policy.min_group)
         return Finished(
             achieved=scoring.measured(rows.metric, delivered),
             own=alone and rows.metric.checked(alone),
             context=scoring.context(rows.metric, delivered),
             weights={member.name: member.weight for member in blend.members},
-            errors=scoring.error_groups(delivered, alone, self.policy.min_group),
+            errors=[] if get_release(agreement.terms.release).private else errors,
             assessment=assessment,
         )
 
@@ -169,7 +175,15 @@ class Buyer(Worker):
         for number, part in enumerate(agreement.parts):
             learner = self.learner(part)
             models = stacked(arrays, weights_name(number), learner.size, count)
+            inputs = inputs_for(learner, x)
             for purchase, weights in zip(purchases, models, strict=True):
-                if np.isfinite(outputs := predict_any(learner, weights, x)).all():
+                if np.isfinite(outputs := learner.predict(weights, inputs)).all():
                     purchase[part.model.name] = estimates_of(outputs)
         return list(purchases)
+
+
+def _set_aside(folder: Path, blend: bytes) -> None:
+    """The same settings on other data have the same id, and this may be a model's only copy."""
+    if (path := folder / BLEND_FILE).exists() and (old := path.read_bytes()) != blend:
+        earlier = folder.with_name(f"{folder.name}-{hashlib.sha256(old).hexdigest()[:8]}")
+        shutil.copytree(folder, earlier, dirs_exist_ok=True)

@@ -1,21 +1,26 @@
 """The buyer's labelled rows, and the blends that its side makes of them and a purchase."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import model_inputs
+from marketplace.data.tables import TableData
 from marketplace.federation.messages import Agreement
 from marketplace.learning.blend.blender import Blender
 from marketplace.learning.blend.model import Blend, Estimates, Member, estimates_of, outputs_of
 from marketplace.learning.metrics import Predictions, get_metric
+from marketplace.schema import Column, Schema
 from marketplace.seeds import derive
 
 # The folds of each half, up to a number of rows. A fold's model lacks that fold's rows, which
 # matters most where rows are few, and there more folds also cost least.
 _FOLDS = ((500, 5), (2_000, 3), (np.inf, 2))
+_MOST_CATEGORIES = 200  # of one column, since each becomes a feature
 
 
 class OwnRows:
@@ -27,13 +32,15 @@ class OwnRows:
         assert data.labels is not None
         self.agreement, layout, rows = agreement, agreement.layout, np.append(selecting, held_out)
         labels = data.labels.under(layout)
-        self.x, self.y = model_inputs(data, rows, layout, missing=True), labels[rows]
+        self.categories = own_categories(data, layout)
+        self.x = model_inputs(data, rows, layout.widened(self.categories), missing=True)
+        self.y = labels[rows]
         self.metric = get_metric(agreement.metric).for_buyer(labels, layout)
         self.selecting, self.held_out = np.split(np.arange(len(rows)), [len(selecting)])
 
     def predictions(self, outputs: np.ndarray, rows: np.ndarray) -> Predictions:
         """`outputs` has all rows, of which `rows` are taken."""
-        return Predictions(outputs[rows], self.y[rows], self.agreement.layout)
+        return Predictions(outputs, self.y, self.agreement.layout)[rows]
 
     def rank(self, purchase: Estimates) -> np.ndarray:
         """Outputs for the selecting rows, in which the held-out rows have no part."""
@@ -70,7 +77,8 @@ class OwnRows:
         if not self.agreement.own_rows:
             best = Member(purchased=self._best(purchase), weight=1)
             return Blend([best], np.zeros(self.agreement.layout.outputs))
-        return self._blender(np.arange(len(self.y))).blend(purchase)[0]
+        blend, _ = self._blender(np.arange(len(self.y))).blend(purchase)
+        return replace(blend, categories=self.categories)
 
     def _folds(self, whole: bool) -> Iterator[np.ndarray]:
         """Each lies within one half, and has about its share of every label."""
@@ -95,6 +103,19 @@ class OwnRows:
             return float(self.metric.link.utility(self.metric.checked(predictions)))
 
         return max(purchase, key=utility)
+
+
+def own_categories(data: Dataset, layout: Schema) -> list[Column]:
+    """The values that recur at the buyer, and are too rare for the schema that all parties see."""
+    found = []
+    for column in layout.columns:
+        if column.categories is not None and isinstance(data, TableData):
+            counts = Counter(data.texts(column.name).tolist()).most_common()
+            known = {"", *column.categories}
+            values = [value for value, count in counts if count > 1 and value not in known]
+            if values:
+                found.append(Column(name=column.name, categories=values[:_MOST_CATEGORIES]))
+    return found
 
 
 def _at(purchase: Estimates, rows: np.ndarray) -> Estimates:

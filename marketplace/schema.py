@@ -55,6 +55,14 @@ class Schema(Frozen):
     encoder_width: PositiveInt | None = None
     head: bool = False  # whether the model, too, reads the encoder's features
 
+    def widened(self, columns: list[Column]) -> "Schema":
+        """A table's schema with the 0/1 features of further categories after its own."""
+        if not (added := sum(len(column.categories or ()) for column in columns)):
+            return self
+        scaling = {"centre": self.centre + [0.0] * added, "scale": self.scale + [1.0] * added}
+        wider = {"columns": self.columns + columns, "shape": (self.shape[0] + added,)}
+        return self.model_copy(update=scaling | wider)
+
     @property
     def outputs(self) -> int:
         return len(self.labels) if self.task == "classification" else 1

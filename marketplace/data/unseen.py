@@ -67,7 +67,8 @@ def read_in_memory(rows: Any, options: ReadOptions, layout: Schema) -> Dataset:
             continue
         if name in cells:
             raise InputError(f"{_FRAME} has two columns named '{title}'; rename one")
-        cells[name] = _texts(values) if wanted and wanted[name].categories else _cells(values)
+        as_text = bool(wanted) and wanted[name].categories is not None
+        cells[name] = _texts(values) if as_text else _cells(values)
     if lacking := [column.name for name, column in wanted.items() if name not in cells]:
         raise InputError(f"{_FRAME} has no column {quoted(lacking)}, which the model needs")
     raw = RawTable(pd.DataFrame(cells).set_axis(range(1, len(rows) + 1)), from_file=False)

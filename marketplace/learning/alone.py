@@ -3,7 +3,7 @@
 import numpy as np
 
 from marketplace.federation.messages import Agreement
-from marketplace.learning.delivered import filled
+from marketplace.learning.delivered import inputs_for
 from marketplace.learning.learners import Learner, LocalRound, draw_batches, start_seed
 from marketplace.learning.summing import SummingLearner
 
@@ -16,11 +16,7 @@ def train_alone(learner: Learner, x: np.ndarray, y: np.ndarray, agreement: Agree
     seed, sgd = start_seed(agreement), agreement.sgd
     if agreement.layout.labels:
         x, y = x[y >= 0], y[y >= 0]
-    x, weights, rows = (
-        x if learner.reads_missing else filled(x),
-        learner.start(seed),
-        np.arange(len(y)),
-    )
+    x, weights, rows = inputs_for(learner, x), learner.start(seed), np.arange(len(y))
     if not len(rows):
         return weights
     if isinstance(learner, SummingLearner):

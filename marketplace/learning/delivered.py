@@ -15,6 +15,7 @@ from marketplace.config.settings import ReadOptions
 from marketplace.learning.blend.model import BLEND_FILE, Blend, estimates_of
 from marketplace.learning.learners import Learner
 from marketplace.learning.modelfile import MODEL_FILE, Card, load_model, save_model
+from marketplace.schema import Schema
 
 Model = tuple[Learner, np.ndarray]  # with its weights
 
@@ -25,9 +26,20 @@ class Delivered:
     models: dict[str, Model]  # by name
     blend: Blend | None
 
+    @property
+    def layout(self) -> Schema:
+        """The study's schema, with the categories that only the buyer's own models know."""
+        return self.card.layout.widened(self.blend.categories if self.blend else [])
+
     def outputs(self, x: np.ndarray) -> np.ndarray:
-        """Logits (n, classes) or standardised targets (n, 1). In x, a missing cell is NaN."""
-        outputs = {name: predict_any(*model, x) for name, model in self.models.items()}
+        """Logits (n, classes) or standardised targets (n, 1), for rows in the form of `layout`.
+
+        A missing cell is NaN.
+        """
+        outputs = {
+            name: learner.predict(weights, inputs_for(learner, x))
+            for name, (learner, weights) in self.models.items()
+        }
         if self.blend is None:
             return outputs[self.card.model.name]
         return self.blend.outputs(x, {name: estimates_of(own) for name, own in outputs.items()})
@@ -37,14 +49,12 @@ class Delivered:
         return (outputs + (self.blend.offsets if self.blend else 0)).argmax(axis=1)
 
 
-def filled(x: np.ndarray) -> np.ndarray:
-    """Scaled rows, with each missing cell at its column's centre."""
-    return np.where(np.isnan(x), np.float32(0), x)
-
-
-def predict_any(learner: Learner, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """`Learner.predict` for rows with NaN where a cell is missing."""
-    return learner.predict(weights, x if learner.reads_missing else filled(x))
+def inputs_for(learner: Learner, x: np.ndarray) -> np.ndarray:
+    """The rows that a blend reads, as one of its purchased models reads them."""
+    if learner.layout.kind != "table":
+        return x
+    x = np.ascontiguousarray(x[:, : learner.layout.shape[0]])
+    return x if learner.reads_missing else np.where(np.isnan(x), np.float32(0), x)
 
 
 def save_models(

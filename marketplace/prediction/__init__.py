@@ -1,6 +1,7 @@
 """A study's model at work on new rows: for `predict`, for a table, and for scikit-learn."""
 
 import logging
+from collections import defaultdict
 
 import numpy as np
 
@@ -14,15 +15,12 @@ _CHUNK = 1024  # rows that are scaled and predicted at once, which bounds the me
 
 def model_outputs(model: Delivered, data: Dataset) -> np.ndarray:
     """Logits (n, classes) or standardised targets (n, 1), for all the rows."""
-    layout = model.card.layout
+    layout, known = model.layout, defaultdict[str, set[str]](set)
     for column in layout.columns if data.kind == "table" else []:
-        if not column.categories:
-            continue
-        values = set(data.texts(column.name)) - {""}
-        if values and values.isdisjoint(column.categories):
-            _log.warning(
-                "%s: the model knows none of the values in column '%s'", data.path, column.name
-            )
+        known[column.name].update(column.categories or ())
+    for name, categories in known.items():
+        if categories and (values := set(data.texts(name)) - {""}) and not values & categories:
+            _log.warning("%s: the model knows none of the values in column '%s'", data.path, name)
     chunks = np.array_split(np.arange(data.rows), -(-data.rows // _CHUNK))
     outputs = [model.outputs(model_inputs(data, rows, layout, missing=True)) for rows in chunks]
     return np.concatenate(outputs, dtype=np.float64)

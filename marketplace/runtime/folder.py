@@ -13,7 +13,13 @@ from marketplace.errors import InputError, quoted
 from marketplace.study.request import StudyRequest
 from marketplace.study.store import INTAKE, STORE_FILE, Store
 
-_OUTPUTS = ("result.json", "report.html", "model.safetensors")
+_OUTPUTS = (
+    "result.json",
+    "report.html",
+    "model.safetensors",
+    "trees.safetensors",
+    "blend.safetensors",
+)
 
 
 def find_folder(command: Command, settings: Settings) -> Path:

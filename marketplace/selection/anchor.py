@@ -65,7 +65,7 @@ class AnchoredProcess(Surrogate):
         return self._process.lower_bound(points) + self._shift
 
     def predictive_std(self, points: Points) -> np.ndarray:
-        error = self._anchor.error * self.link.slope(np.array(self._anchor.score))
+        error = self.link.spread(self._anchor.score, self._anchor.error)
         return np.hypot(error, self._model_std(points))
 
     def sample(self, points: Points, rng: np.random.Generator) -> np.ndarray:

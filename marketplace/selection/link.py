@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri
 
 # The logit of 0 or 1 is infinite. This range holds utilities within about 6.2 of zero, so that one
 # perfect trial does not dominate a fit. In return, accuracies outside it all look alike.
 _ACCURACY_RANGE = (0.002, 0.998)
 # The slope grows faster than the logit does, so it is clipped sooner. It then stays near 100.
 _SLOPE_RANGE = (0.01, 0.99)
+_FARTHEST_ERRORS = 2.5  # A 90% interval reaches no more standard errors away from a bound.
 _MIN_ERROR = 1e-300  # Near the least normal float. It keeps the log of a zero error finite.
 
 
@@ -32,6 +33,10 @@ class Link(ABC):
     @abstractmethod
     def slope(self, score: np.ndarray) -> np.ndarray:
         """Return |d utility / d score|, which turns a score's standard error into a utility's."""
+
+    def spread(self, score: float, error: float) -> float:
+        """Return a score's standard error in utility."""
+        return float(error * self.slope(np.array(score)))
 
     def ceiling(self, rows: float) -> float:
         """Return the greatest score that a sample of this many rows can give evidence for."""
@@ -59,6 +64,12 @@ class Logit(Link):
     def slope(self, score: np.ndarray) -> np.ndarray:
         share = np.clip((score - self._low) / self._span, *_SLOPE_RANGE)
         return 1 / (self._span * share * (1 - share))
+
+    def spread(self, score: float, error: float) -> float:
+        """Near a bound the slope explodes, so the way back from the bound sets a limit."""
+        inwards = np.sign(self._low + self._span / 2 - score) or 1
+        way = self.utility(score + inwards * _FARTHEST_ERRORS * error) - self.utility(score)
+        return min(super().spread(score, error), float(abs(way) / ndtri(0.95)))
 
     def ceiling(self, rows: float) -> float:
         """A model that is right on all n rows may well be wrong on one new row in n."""

@@ -51,7 +51,7 @@ def _vocabularies(profiles: dict[str, Profile]) -> Iterator[str]:
     sold = {name: set(map(label_key, own.labels)) for name, own in sellers}
     on_sale = set().union(*sold.values())
     if unsold := [label for key, label in wanted.items() if key not in on_sale]:
-        yield f"No seller has the buyer's labels {_some(unsold)}, so no model can learn them."
+        yield f"No seller has the buyer's labels {_some(unsold)}, so no purchase can teach them."
     if wanted and (apart := [name for name, own in sold.items() if own.isdisjoint(wanted)]):
         yield (
             f"None of the labels of {_some(apart)} is among the buyer's. "
@@ -92,7 +92,7 @@ def _unused(settings: Settings, release: ReleaseRequest) -> Iterator[str]:
             if release_class(settings.release.name).private
             else "is common enough to be named"
         )
-        yield f"The model does not use {_some(lost)}, in which no value {why}."
+        yield f"The purchased model does not use {_some(lost)}, in which no value {why}."
     known = {"features", "label", *(fold(column.name) for column in columns)}
     if strays := [name for name in settings.data.bounds or {} if fold(name) not in known]:
         yield f"data.bounds names {_some(strays)}, which is no column in use."

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from scipy.special import ndtri
 
 from marketplace.federation.messages import Assessment, Score
@@ -86,8 +85,8 @@ class Judge:
 
     def _quantile(self, score: Score, z: float) -> float:
         """The score that is z standard errors better, on the link's scale."""
-        link, value = self.metric.link, np.array(score.value)
-        return float(link.score(link.utility(value) + z * score.error * link.slope(value)))
+        link, value = self.metric.link, score.value
+        return float(link.score(link.utility(value) + z * link.spread(value, score.error)))
 
     def _bar(self, price: float) -> float:
         """The least gain that matters."""

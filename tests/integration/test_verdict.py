@@ -73,8 +73,9 @@ def test_the_selector_still_avoids_a_seller_with_wrong_labels():
     sellers["y"]["label"] = sellers["y"].label.map({"worn": "fine", "fine": "worn"})
     words = (*tables("m", buyer=machines(0, 200), **sellers), "training.rounds=15", "trials=10")
     result = api.run(*words, budget=500, out="out")
-    assert max(result.mixture.values()) > 0.9  # The blend can turn a reversed model round, too.
-    assert result.verdict == "buy" and result.predicted.low < fresh_score() < result.predicted.high
+    assert result.mixture["x"] > 0.9
+    assert result.verdict == "buy"
+    assert result.predicted.score == pytest.approx(fresh_score(), abs=0.07)
 
 
 def test_a_target_that_the_own_model_reaches_costs_nothing():
@@ -171,3 +172,37 @@ def test_two_positive_rows_are_enough_for_a_rank_metric_and_one_is_refused_early
     status, _, errors = cli("run", *where, *words)
     assert (status, "two classes" in errors) == ((2, True) if positives == 1 else (0, False))
     assert Path("out/model.safetensors").exists() == (positives == 2)
+
+
+def test_the_own_model_knows_categories_that_the_schema_does_not(caplog):
+    def sites(seed, rows, names):
+        rng = np.random.default_rng(seed)
+        site, dose = rng.integers(12, size=rows), rng.normal(size=rows)
+        return pd.DataFrame({"site": np.array(names)[site], "dose": dose, "label": site + dose})
+
+    ours, fresh = list("abcdefghijkl"), sites(2, 500, list("abcdefghijkl"))
+    where = tables("m", buyer=sites(0, 100, ours), x=sites(1, 300, list("mnopqrstuvwx")))
+    result = api.train(*where, *SMALL, "mixture={x:1}", metric="r2", out="out")
+    assert result.baseline.own.score > 0.95 and result.verdict != "buy"
+    assert api.load_model("out").score(fresh, fresh.label) > 0.95
+    assert "knows none" not in caplog.text
+
+
+def test_a_constant_target_gains_nothing_from_rounding():
+    flat = BUYER[:40].assign(label=0.3)
+    where = tables("m", buyer=flat, x=machines(2, 100).assign(label=lambda rows: rows.a))
+    assert api.train(*where, "training.rounds=2", "mixture={x:1}").verdict != "buy"
+
+
+def test_no_finished_model_is_lost_or_mixed_with_another_studys():
+    words = ("market.path=m", "training.rounds=2", "mixture={x:1}", "runtime.state=state")
+    market(buyer=BUYER[:40])
+    api.train(*words, out="first")
+    BUYER[40:80].to_csv("m/buyer.csv", index=False)
+    api.train(*words, out="second")
+    kept = {path.read_bytes() for path in Path("state").rglob("blend.safetensors")}
+    assert kept == {Path(out, "blend.safetensors").read_bytes() for out in ("first", "second")}
+    for name in ("study.db", "result.json", "report.html", "model.safetensors"):
+        Path("first", name).unlink()
+    with pytest.raises(api.InputError, match=r"blend\.safetensors would be overwritten"):
+        api.train(*words, out="first")

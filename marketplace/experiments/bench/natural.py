@@ -115,7 +115,7 @@ def _true_scores(out: Path, own: Path, unseen: Path, seed: int) -> dict[str, flo
     layout, parts = model.card.layout, []
     for data in (read(path, model.card.reading) for path in (own, unseen)):
         assert data.labels is not None
-        x = model_inputs(data, np.arange(data.rows), layout, missing=True)
+        x = model_inputs(data, np.arange(data.rows), model.layout, missing=True)
         parts.append((x, data.labels.under(layout)))
     (x, y), metric = parts[1], get_metric(load_result(out).metric or "")
     alone, _ = Blender(*parts[0], layout, metric, derive(seed, "blend")).blend({})

@@ -41,9 +41,7 @@ def _measured(overrides: list[str]) -> dict[str, float]:
 
 def rounds(experiment: Experiment) -> Findings:
     _measured(experiment.overrides("trials=1", "training.rounds=1"))  # Neither pays for imports.
-    runs = {
-        k: _measured(experiment.overrides(*SKEW_STUDY, *own)) for k, own in _TRAININGS.items()
-    }
+    runs = {k: _measured(experiment.overrides(*SKEW_STUDY, *own)) for k, own in _TRAININGS.items()}
     before, after = runs.values()
     table = [{"training": k, **{n: f"{v:.1f}" for n, v in run.items()}} for k, run in runs.items()]
     ratios = {name: f"{after[name] / before[name]:.2f}" for name in before}

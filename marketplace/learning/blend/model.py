@@ -12,9 +12,9 @@ from safetensors import SafetensorError, safe_open
 from scipy.special import softmax
 
 from marketplace.errors import InputError
-from marketplace.files import write_whole
 from marketplace.learning.blend.features import KINDS, Features, Scaling
 from marketplace.records import Frozen
+from marketplace.schema import Column
 
 BLEND_FILE = "blend.safetensors"
 Estimates = Mapping[str, np.ndarray]  # (n, outputs), by the name of the purchased model
@@ -42,6 +42,7 @@ class _Card(Frozen):
     members: list[Member]
     kinds: dict[str, str]  # of each smoother's features
     offsets: list[float]
+    categories: list[Column]
 
 
 def estimates_of(outputs: np.ndarray) -> np.ndarray:
@@ -70,6 +71,7 @@ class Blend:
     features: dict[str, Features] = field(default_factory=dict)  # by smoother
     # By the name of each member with a smoother: its readout, and its intercept as a last row.
     readouts: dict[str, np.ndarray] = field(default_factory=dict)
+    categories: list[Column] = field(default_factory=list)  # by which it widens the schema
 
     @property
     def purchased(self) -> set[str]:
@@ -89,10 +91,15 @@ class Blend:
             total += member.weight * estimates
         return outputs_of(total)
 
-    def save(self, path: Path) -> None:
+    def to_bytes(self) -> bytes:
         names = {kind: name for name, kind in KINDS.items()}
         kinds = {smoother: names[type(features)] for smoother, features in self.features.items()}
-        card = _Card(members=self.members, kinds=kinds, offsets=self.offsets.tolist())
+        card = _Card(
+            members=self.members,
+            kinds=kinds,
+            offsets=self.offsets.tolist(),
+            categories=self.categories,
+        )
         groups = {name: vars(features) for name, features in self.features.items()}
         groups |= {"readout": self.readouts, "scaling": vars(self.scaling) if self.scaling else {}}
         arrays = {
@@ -100,7 +107,7 @@ class Blend:
             for group, own in groups.items()
             for name, array in own.items()
         }
-        write_whole(path, safetensors.numpy.save(arrays, {"fedmarket": card.model_dump_json()}))
+        return safetensors.numpy.save(arrays, {"fedmarket": card.model_dump_json()})
 
     @classmethod
     def load(cls, path: Path) -> "Blend":
@@ -116,4 +123,6 @@ class Blend:
         except (SafetensorError, KeyError, TypeError, ValueError, ValidationError):
             raise InputError(f"{path} is not a fedmarket blend of format 1") from None
         readouts = groups.get("readout", {})
-        return cls(card.members, np.array(card.offsets), scaling, features, readouts)
+        return cls(
+            card.members, np.array(card.offsets), scaling, features, readouts, card.categories
+        )

@@ -5,9 +5,11 @@ A new metric subclasses `Proportion` or `Error`, and gives `title`, `task`, `mea
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from marketplace.errors import RefusalError
@@ -34,6 +36,9 @@ class Predictions:
     outputs: np.ndarray
     y: np.ndarray
     layout: Schema
+
+    def __getitem__(self, rows: np.ndarray) -> "Predictions":
+        return Predictions(self.outputs[rows], self.y[rows], self.layout)
 
     @property
     def classes(self) -> np.ndarray:
@@ -88,13 +93,8 @@ class Metric(ABC):
     def standard_error(self, predictions: Predictions) -> float:
         """How much the score would vary with another sample of rows, by the bootstrap."""
         self.checked(predictions)
-        rows = len(predictions.y)
-        samples = generator("bootstrap").integers(rows, size=(_RESAMPLES, rows))
-        resampled = (
-            replace(predictions, outputs=predictions.outputs[sample], y=predictions.y[sample])
-            for sample in samples
-        )
-        return float(np.nanstd([self.measure(each) for each in resampled]))
+        rows = np.arange(len(predictions.y))
+        return float(bootstrap(lambda sample: self.measure(predictions[sample]), rows))
 
     def offsets(self, predictions: Predictions) -> np.ndarray:
         """What to add to each class's logit (outputs,), so that the top class suits this metric."""
@@ -124,6 +124,13 @@ class Error(Metric):
 
     bounds, link = (0.0, math.inf), NegativeLog()
     gain_unit = "units of the error"
+
+
+def bootstrap(statistic: Callable[[np.ndarray], ArrayLike], *groups: np.ndarray) -> np.ndarray:
+    """The standard errors of a function of rows, when each group of rows is drawn anew."""
+    rng = generator("bootstrap")
+    samples = np.hstack([rng.choice(group, (_RESAMPLES, len(group))) for group in groups])
+    return np.nanstd(np.array([statistic(sample) for sample in samples]), axis=0)
 
 
 def get_metric(name: str) -> Metric:

@@ -18,6 +18,12 @@ def sampling_error(deviations: np.ndarray) -> float:
     return math.sqrt(squares.sum() + squares.max()) / len(squares)
 
 
+def losses(predictions: Predictions, power: int) -> np.ndarray:
+    """|residual|^power. None counts as less than rounding, so the link's logarithm is finite."""
+    least = RESOLUTION * predictions.layout.target_scale
+    return np.maximum(np.abs(predictions.residuals), least) ** power
+
+
 class ResidualNorm(Error):
     """(mean |residual|^power)^(1 / power), in the label's own unit."""
 
@@ -25,15 +31,10 @@ class ResidualNorm(Error):
     power: int
 
     def measure(self, predictions: Predictions) -> float:
-        return float(self._losses(predictions).mean() ** (1 / self.power))
+        return float(losses(predictions, self.power).mean() ** (1 / self.power))
 
     def standard_error(self, predictions: Predictions) -> float:
         """By the delta method. Even equal losses leave the doubt of one row."""
-        losses = self._losses(predictions)
-        relative = max(sampling_error(losses / losses.mean() - 1), 1 / len(losses))
+        each = losses(predictions, self.power)
+        relative = max(sampling_error(each / each.mean() - 1), 1 / len(each))
         return self.measure(predictions) * relative / self.power
-
-    def _losses(self, predictions: Predictions) -> np.ndarray:
-        """No residual counts as less than rounding, so that the link's logarithm is finite."""
-        least = RESOLUTION * predictions.layout.target_scale
-        return np.maximum(np.abs(predictions.residuals), least) ** self.power

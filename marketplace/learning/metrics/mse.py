@@ -1,6 +1,7 @@
 import numpy as np
 
 from marketplace.learning.metrics import Error, Predictions
+from marketplace.learning.metrics._losses import losses
 from marketplace.schema import Schema
 
 
@@ -9,7 +10,7 @@ class MeanSquaredError(Error):
     step = 1.0
 
     def measure(self, predictions: Predictions) -> float:
-        return float((predictions.residuals**2).mean())
+        return float(losses(predictions, 2).mean())
 
     def standard_error(self, predictions: Predictions) -> float:
         return float((predictions.residuals**2).std() / np.sqrt(len(predictions.y)))

@@ -85,4 +85,16 @@ def test_small_groups_of_errors_are_not_told():
         ("0", 96, 0),
         ("1", 4, 1),
     ]
-    assert [group.label for group in scoring.error_groups(always, None, 5)] == ["0"]
+    assert scoring.error_groups(always, None, 5) == []  # The one would give the other away.
+
+
+def test_one_row_moves_the_gain_by_about_one_row():
+    """The neutral blend is perfect on the held-out rows, and the chosen one misses one of them."""
+    y = np.arange(100) % 2
+    rows, right = own_rows(np.zeros((100, 1)), y, "accuracy"), np.eye(2)[y]
+    neutral = np.where(np.arange(100)[:, None] < 6, 1 - right, right)
+    chosen = np.where(np.arange(100)[:, None] == 99, 1 - right, neutral)
+    assert scoring.assess(rows, neutral, chosen, neutral).blend.value == pytest.approx(
+        0.92, abs=0.015
+    )
+    assert scoring.assess(rows, neutral, neutral, neutral).gain_error >= 0.01

@@ -96,7 +96,7 @@ def test_a_blend_is_the_same_after_saving_and_a_damaged_one_is_refused(tmp_path)
     x, y, truth = curved(rng, 60)
     x[::7, 0], purchased = np.nan, {"mlp": truth + rng.normal(size=truth.shape)}
     blend, _ = Blender(x, y, QUANTITY, get_metric("mse"), seed=0).blend(purchased)
-    blend.save(path)
+    path.write_bytes(blend.to_bytes())
     assert (Blend.load(path).outputs(x, purchased) == blend.outputs(x, purchased)).all()
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="not a fedmarket blend"):

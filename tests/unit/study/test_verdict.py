@@ -55,3 +55,8 @@ def test_the_rows_that_are_asked_for_would_settle_it():
     assert 0.5 * 0.02 < margin < 0.75 * 0.02
     assert judge().fields(gain(-0.5, 0.51))["rows_to_settle"] is None
     assert judge().fields(gain(0.01, 0.05))["rows_to_settle"] is None
+
+
+def test_a_perfect_score_has_about_the_exact_binomial_interval():
+    own = judge(own=1.0, blend=1.0, rows=24, error=0.05).baseline.own
+    assert (own.low, own.high) == pytest.approx((0.05 ** (1 / 24), 1), abs=0.03)

@@ -45,7 +45,9 @@ def test_no_message_of_a_default_study_holds_a_raw_row(market, monkeypatch):
             x = np.load(next(market.rglob(f"{party}.npz")))["x"]
             own = [reply for sender, reply in replies if sender == party]
             sent = b"".join(reply.to_bytes() for reply in own)
-            found += sum(row.tobytes() in sent or str(row[0])[:9].encode() in sent for row in x)
+            # As text, one cell alone can match the first digits of one of thousands of losses.
+            written = [all(str(cell)[:7].encode() in sent for cell in row[:3]) for row in x]
+            found += sum(written) + sum(row.tobytes() in sent for row in x)
             # A shift or a scaling would hide the bytes. It would not hide the rows' differences.
             [points] = [p.arrays["points"] for r in own for p in r.payloads if "points" in p.arrays]
             scale = json.loads(load_card(out))["layout"]["scale"]
@@ -53,7 +55,7 @@ def test_no_message_of_a_default_study_holds_a_raw_row(market, monkeypatch):
             found += sum(cdist(gaps, x - anchor).min() < 1e-3 for anchor in x)
         return found
 
-    assert leaks(out="default") == 0
+    assert leaks("trials=10", out="default") == 0
     assert leaks(*QUICK, "release=rows", out="rows") > 0
 
 

@@ -162,7 +162,7 @@ def natural(experiment: Experiment) -> Findings:
         about = {key: getattr(case, key) for key in ("table", "buyer", "own_rows", "seed", "aside")}
         kind = case.table, case.own_rows, case.seed
         for shuffled in [False] if kind in met else [False, True]:
-            key = ["natural", *map(str, about.values()), str(shuffled), experiment.overrides()]
+            key = ["natural", *map(str, about.values()), str(shuffled), experiment.extra]
             found = experiment.noted(key, partial(_study, experiment, case, shuffled))
             runs.append(about | {"shuffled": shuffled} | found)
         met.add(kind)

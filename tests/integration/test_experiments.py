@@ -149,5 +149,5 @@ def test_real_tables_are_judged_on_the_rows_that_the_buyer_did_not_keep(cli):
     assert (honest["baseline"]["rows"], sum(honest["rows"].values())) == (100, 300)
     assert honest["delivered"] == pytest.approx(max(honest["alone"].values()), abs=0.02)
     assert shuffled["rows"] == {"b": 0, "c": 0}
-    assert shuffled["delivered"] == pytest.approx(shuffled["own"])
+    assert shuffled["delivered"] == pytest.approx(shuffled["own"], abs=0.005)
     assert found["table"][-1]["shuffled, bought"] == "0/1"

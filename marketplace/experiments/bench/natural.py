@@ -110,7 +110,7 @@ def _study(experiment: Experiment, case: _Case, shuffled: bool) -> Row:
 
 
 def _true_scores(out: Path, own: Path, unseen: Path, seed: int) -> dict[str, float]:
-    """Those of the delivered model, and of the buyer's own that the verdict compares it with."""
+    """Those of the delivered model, and of the buyer's own, refitted with other random draws."""
     model = open_delivered(out)
     layout, parts = model.card.layout, []
     for data in (read(path, model.card.reading) for path in (own, unseen)):

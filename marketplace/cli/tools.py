@@ -8,6 +8,7 @@ from pathlib import Path
 from marketplace.cli.display import show_table
 from marketplace.config.compose import configure
 from marketplace.errors import InputError
+from marketplace.wording import counted
 
 
 def leading_paths(options: Namespace, count: int) -> list[Path]:
@@ -38,7 +39,7 @@ def predict(options: Namespace) -> None:
         print(*map(as_text, api.predict(study, data)), sep="\n")
     else:
         rows = write_predictions(study, data, options.output, options.id)
-        print(f"Wrote {options.output}, with {rows:,} row{'' if rows == 1 else 's'}.")
+        print(f"Wrote {options.output}, with {counted(rows, 'row')}.")
 
 
 def inspect(options: Namespace) -> None:

@@ -23,7 +23,7 @@ class Facts:
         # A buyer without labels has no metric, and no score is then shown.
         self.result, self.metric = result, get_metric(result.metric or "accuracy")
         self.score = self.metric.show
-        self.direction = 1 if self.metric.link.greater_is_better else -1
+        self.direction = self.metric.link.direction
         self.bought = sum((result.rows or {}).values())
         self.keeps_own = result.rows is not None and not self.bought
         self.proposal: Proposal | None = None

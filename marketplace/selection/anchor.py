@@ -76,7 +76,7 @@ class AnchoredProcess(Surrogate):
 
     def predict(self, points: Points) -> list[Prediction]:
         """Return the scores, each with its gain over the own model in the score's units."""
-        anchor, sign = self._anchor, 1 if self.link.greater_is_better else -1
+        anchor, sign = self._anchor, self.link.direction
         mean, margin = self.mean(points), Z_90 * self._model_std(points)
         scores = self.link.score(mean)
         # The link may clip the anchor's score, so the gain is built on the score itself.

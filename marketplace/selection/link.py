@@ -22,6 +22,11 @@ class Link(ABC):
 
     greater_is_better: bool
 
+    @property
+    def direction(self) -> int:
+        """The sign of a change for the better in the score."""
+        return 1 if self.greater_is_better else -1
+
     @abstractmethod
     def utility(self, score: np.ndarray | float) -> np.ndarray:
         """Return the utility of each score."""

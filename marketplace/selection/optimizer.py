@@ -187,7 +187,7 @@ class PurchaseOptimizer:
         """Return the purchase for which the score's worth less the cost is greatest."""
         assert goal.worth is not None and self.market.prices is not None
         points, link = self.every_size(goal, mixtures), self.surrogate.link
-        scores = link.score(self.surrogate.mean(points)) * (1 if link.greater_is_better else -1)
+        scores = link.score(self.surrogate.mean(points)) * link.direction
         costs = points.sizes * (points.mixtures @ self.market.prices)
         net_gains = goal.worth / goal.step * scores - costs
         return self.first_purchase(goal, points[np.argsort(-net_gains, kind="stable")])

@@ -44,7 +44,7 @@ def contributions(
         rows[:, selling] = members * purchase.rows[selling]
         points = optimizer.points([Purchase(part) for part in rows])
         scores = link.score(optimizer.surrogate.sample(points, rng))
-        return np.maximum((scores - chance) * (1 if link.greater_is_better else -1), 0)
+        return np.maximum((scores - chance) * link.direction, 0)
 
     found = shapley(worth, len(selling), rng)
     values, errors = np.zeros((2, len(purchase.rows)))

@@ -7,6 +7,7 @@ from marketplace.errors import quoted
 from marketplace.federation.messages import Header, Profile, ReleaseRequest
 from marketplace.privacy.releases import release_class
 from marketplace.schema import fold, label_key
+from marketplace.wording import printable
 
 _NAMED = 10
 
@@ -37,7 +38,7 @@ def _from_readers(headers: dict[str, Header]) -> Iterator[str]:
     for name, header in headers.items():
         empty = [column for column, numeric in header.columns.items() if numeric is None]
         for note in [*header.notes, *(f"column '{column}' is empty" for column in empty)][:20]:
-            by_note.setdefault("".join(filter(str.isprintable, note[:200])), []).append(name)
+            by_note.setdefault(printable(note[:200]), []).append(name)
     for note, names in by_note.items():
         yield f"At {'every party' if len(names) == len(headers) else quoted(names)}, {note}."
     if {"table", "array"} <= {header.kind for header in headers.values()}:

@@ -66,7 +66,7 @@ class Judge:
     @property
     def measured_gain(self) -> Interval:
         found, (below, above) = self.assessment, GAIN_MARGINS * self.assessment.gain_error
-        gain = (found.blend.value - found.own.value) * self._direction
+        gain = (found.blend.value - found.own.value) * self.metric.link.direction
         return Interval(score=gain, low=gain - below, high=gain + above)
 
     def verdict(self, gain: Interval, price: float = 0.0) -> Verdict:
@@ -77,11 +77,7 @@ class Judge:
 
     def _own_reaches(self, target: float, goal: Goal) -> bool:
         least = self._quantile(self.assessment.own, -ndtri(goal.confidence))
-        return (least - target) * self._direction >= 0
-
-    @property
-    def _direction(self) -> int:
-        return 1 if self.metric.link.greater_is_better else -1
+        return (least - target) * self.metric.link.direction >= 0
 
     def _quantile(self, score: Score, z: float) -> float:
         """The score that is z standard errors better, on the link's scale."""
@@ -91,7 +87,9 @@ class Judge:
     def _bar(self, price: float) -> float:
         """The least gain that matters."""
         own = self.assessment.own.value
-        return max(price, self.metric.step if self._direction > 0 else _NEGLIGIBLE_SHARE * own)
+        return max(
+            price, self.metric.step if self.metric.link.direction > 0 else _NEGLIGIBLE_SHARE * own
+        )
 
     def _rows_to_settle(self, gain: Interval, price: float) -> int | None:
         """If the estimate is right. An interval narrows with the root of the rows."""

@@ -16,12 +16,15 @@ $(INSTALLED): pyproject.toml requirements.lock
 demo: $(INSTALLED)
 	$(BIN)/fedmarket run
 
-# The tests' models are tiny, and more threads would only wait for each other.
+# The tests' models are tiny, and more threads would only wait for each other. The third worker
+# keeps two cores busy while a test waits for Flower, whose many processes then find bytecode.
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
+	$(BIN)/python -m compileall -q marketplace seller_client buyer_client strategies
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 3 --dist worksteal
 
+# The containers use every core, and the embedded run must too if the last digits are to agree.
 test-compose: $(INSTALLED)
-	$(BIN)/python -m pytest -m compose tests/compose
+	env -u OMP_NUM_THREADS $(BIN)/python -m pytest -m compose tests/compose
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -97,10 +97,27 @@ services:
     command: platform /kit --part gateway --link superlink:9093
     networks: [control, a, b, c, buyer]
     sysctls: {net.ipv4.ip_forward: 0}
-    volumes: ["kit-platform:/kit:ro"]
+    volumes: ["kit-platform:/kit"]
     healthcheck:
       <<: *health
       test: [CMD, python, -c, "import socket as s; s.create_connection(('127.0.0.1', 9092))"]
+
+  # Runs the studies that buyers ask for.
+  queue:
+    <<: *common
+    command: platform /kit --part queue --link superlink:9093
+    networks: [control]
+    volumes: ["kit-platform:/kit"]
+
+  # The buyer's own commands, such as:  docker compose run --rm ask quote runtime=remote runtime.kit=/kit
+  ask:
+    <<: *common
+    profiles: [command]
+    restart: "no"
+    working_dir: /results
+    environment: {NO_PROXY: gateway}
+    networks: [buyer]
+    volumes: ["kit-buyer:/kit:ro", "state-buyer:/kit/state", "${RESULTS:-./results}:/results"]
 
   study:
     <<: *common

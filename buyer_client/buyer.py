@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from buyer_client import scoring
-from buyer_client.own_rows import OwnRows
+from buyer_client.own_rows import Answers, OwnRows, own_columns
+from marketplace.check.strays import tame_targets
 from marketplace.data.encoder import model_inputs
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import (
@@ -19,19 +20,23 @@ from marketplace.federation.messages import (
     Finish,
     Finished,
     Payload,
-    Request,
     Score,
     Scores,
-    Terms,
+    Simulation,
     weights_name,
 )
+from marketplace.federation.private import Summarise
+from marketplace.federation.profile import Terms
+from marketplace.federation.requests import Request
 from marketplace.files import write_whole
 from marketplace.learning.alone import train_alone
 from marketplace.learning.blend.model import BLEND_FILE, Estimates, estimates_of
 from marketplace.learning.delivered import inputs_for, save_models
 from marketplace.learning.metrics import Predictions, get_metric
+from marketplace.party.policy import Policy
 from marketplace.party.worker import Worker, stacked
 from marketplace.privacy.releases import get_release
+from marketplace.sales import record_sales
 
 _RELEASED = 2_000  # rows in the buyer's release, unless the sellers' pilots are larger
 _SCORED = 10_000  # rows in each half; more would add time and little precision
@@ -45,10 +50,12 @@ class Buyer(Worker):
     role = "buyer"
     _rows: tuple[object, OwnRows] | None = None  # after what they were made for
 
+    def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
+        super().__init__(name, path, policy, state)
+        self.usable = self.data.order(name)
+
     def offer(self, order: np.ndarray) -> np.ndarray:
         if self.data.labels is None:
-            if self.reading.label is not None and self.data.kind == "table":
-                self.data.notes.append(f"it has no column '{self.reading.label}'")
             return order
         if len(order) < 2:
             raise InputError(f"{self.data.path} has one row; a buyer needs more to score a model")
@@ -60,13 +67,25 @@ class Buyer(Worker):
 
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         match request:
+            case Summarise():
+                from buyer_client.simulation import summarise
+
+                return summarise(self, request)
+            case Evaluate(simulation=Simulation()) | Assess(simulation=Simulation()):
+                from buyer_client.simulation import simulate
+
+                return simulate(self, request, arrays)
             case Evaluate(agreement=agreement) if agreement.blended:
                 return Payload.of(Scores(scores=self._rank(agreement, arrays)))
-            case Evaluate() | Deliver():
+            case Evaluate():
+                return Payload.of(self._validate(request, arrays))
+            case Deliver():
+                record_sales(self.state, request.sales)
                 return Payload.of(self._validate(request, arrays))
             case Assess():
                 return Payload.of(self._assess(request, arrays)[0])
             case Finish():
+                record_sales(self.state, request.sales)
                 return Payload.of(self._finish(request, arrays))
         raise RefusalError(f"a buyer does not answer '{request.kind}'")
 
@@ -94,12 +113,12 @@ class Buyer(Worker):
         rows = self._own_rows(agreement)
         own = rows.rank({}) if agreement.own_rows else None
         return [
-            scoring.trial_score(rows, rows.rank(purchase), own) if purchase else None
+            scoring.trial_score(rows, purchase, own) if purchase else None
             for purchase in self._purchases(agreement, arrays, rows.x[rows.selecting])
         ]
 
-    def _assess(self, request: Assess, arrays: Arrays) -> tuple[Assessment, np.ndarray, np.ndarray]:
-        """Also returns the outputs of the own model and of the first purchase's blend."""
+    def _assess(self, request: Assess, arrays: Arrays) -> tuple[Assessment, Answers, Answers]:
+        """Also returns the answers of the own model and of the first purchase's blend."""
         rows = self._own_rows(request.agreement)
         purchases = self._purchases(request.agreement, arrays, rows.x)
         own, chosen, *second = rows.judge([{}, *purchases], whole=True)
@@ -113,22 +132,23 @@ class Buyer(Worker):
             raise RefusalError("the trained model's outputs overflow; try a lower training.lr")
         assessment, own = None, None
         if request.assess is not None:
-            assessment, own, outputs = self._assess(request.assess, arrays)
+            assessment, own, answers = self._assess(request.assess, arrays)
         elif agreement.own_rows:
-            own, outputs = rows.judge([{}, purchase], whole=False)
+            own, answers = rows.judge([{}, purchase], whole=False)
         else:
-            [outputs] = rows.judge([purchase], whole=False)
+            [answers] = rows.judge([purchase], whole=False)
         blend, folder = rows.finish(purchase), self.folder(agreement.terms)
         learners = [self.learner(part) for part in agreement.parts]
         if arrays:
             models = [(each, arrays[weights_name(n)][0]) for n, each in enumerate(learners)]
         else:
-            models = [(learners[0], train_alone(learners[0], rows.x, rows.y, agreement))]
+            y = tame_targets(rows.y, agreement.layout)
+            models = [(learners[0], train_alone(learners[0], rows.x, y, agreement))]
         _set_aside(folder, content := blend.to_bytes())
         save_models(folder, models, self.reading, blended=True)
         write_whole(folder / BLEND_FILE, content)
-        delivered = rows.predictions(outputs, rows.held_out)
-        alone = None if own is None else rows.predictions(own, rows.held_out)
+        delivered = rows.predictions(answers.outputs, rows.held_out)
+        alone = None if own is None else rows.predictions(own.outputs, rows.held_out)
         errors = scoring.error_groups(delivered, alone, self.policy.min_group)
         return Finished(
             achieved=scoring.measured(rows.metric, delivered),
@@ -144,8 +164,9 @@ class Buyer(Worker):
             raise RefusalError("it has no labels to finish a model on")
         wanted = agreement.terms, agreement.layout, agreement.metric, agreement.own_rows
         if self._rows is None or self._rows[0] != wanted:
-            self.policy.check_encoder(agreement.layout.encoder)
-            most = _SCORED_IF_WIDE if math.prod(agreement.layout.input_shape) > _WIDE else _SCORED
+            self.check_encoders(agreement.layout)
+            layout = agreement.layout.widened(own_columns(self.data, agreement))
+            most = _SCORED_IF_WIDE if math.prod(layout.input_shape) > _WIDE else _SCORED
             self._rows = wanted, OwnRows(self.data, *self._halves(agreement, most), agreement)
         return self._rows[1]
 

@@ -2,25 +2,38 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import model_inputs
-from marketplace.data.tables import TableData
+from marketplace.data.table import TableData
 from marketplace.federation.messages import Agreement
 from marketplace.learning.blend.blender import Blender
 from marketplace.learning.blend.model import Blend, Estimates, Member, estimates_of, outputs_of
 from marketplace.learning.metrics import Predictions, get_metric
-from marketplace.schema import Column, Schema
+from marketplace.schema import Column, Schema, Text
 from marketplace.seeds import derive
 
 # The folds of each half, up to a number of rows. A fold's model lacks that fold's rows, which
 # matters most where rows are few, and there more folds also cost least.
 _FOLDS = ((500, 5), (2_000, 3), (np.inf, 2))
+_KEPT_ROWS = 2_000  # With more, the folds' own models take too much memory to keep.
 _MOST_CATEGORIES = 200  # of one column, since each becomes a feature
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A model's answers (n, outputs) on all the buyer's rows."""
+
+    estimates: np.ndarray
+    outputs: np.ndarray  # with the offsets that suit the metric
+
+    @classmethod
+    def of(cls, outputs: np.ndarray, offsets: np.ndarray | float = 0.0) -> "Answers":
+        return cls(estimates_of(outputs), outputs + offsets)
 
 
 class OwnRows:
@@ -32,11 +45,13 @@ class OwnRows:
         assert data.labels is not None
         self.agreement, layout, rows = agreement, agreement.layout, np.append(selecting, held_out)
         labels = data.labels.under(layout)
-        self.categories = own_categories(data, layout)
-        self.x = model_inputs(data, rows, layout.widened(self.categories), missing=True)
+        self._columns = own_columns(data, agreement)
+        self._layout = layout.widened(self._columns)
+        self.x = model_inputs(data, rows, self._layout, missing=True)
         self.y = labels[rows]
         self.metric = get_metric(agreement.metric).for_buyer(labels, layout)
         self.selecting, self.held_out = np.split(np.arange(len(rows)), [len(selecting)])
+        self._kept: dict[int, Blender] = {}  # by the fold's place in `_folds`
 
     def predictions(self, outputs: np.ndarray, rows: np.ndarray) -> Predictions:
         """`outputs` has all rows, of which `rows` are taken."""
@@ -45,32 +60,38 @@ class OwnRows:
     def rank(self, purchase: Estimates) -> np.ndarray:
         """Outputs for the selecting rows, in which the held-out rows have no part."""
         if not self.agreement.own_rows:
-            return outputs_of(purchase[self._best(purchase)][self.selecting])
+            return self.unblended(purchase)
         blend, outputs = self._selecting.blend(_at(purchase, self.selecting))
         return outputs + blend.offsets
 
-    def judge(self, purchases: Sequence[Estimates], whole: bool) -> list[np.ndarray]:
-        """Each purchase's outputs for the held-out rows, or for all if `whole`. The rest are 0.
+    def unblended(self, purchase: Estimates) -> np.ndarray:
+        """The best purchased model's outputs for the selecting rows."""
+        return outputs_of(purchase[self._best(purchase)][self.selecting])
+
+    def judge(self, purchases: Sequence[Estimates], whole: bool) -> list[Answers]:
+        """Each purchase's answers for the held-out rows, or for all if `whole`. The rest are void.
 
         No row has a part in the blend that predicts it, neither in its members nor in its weights.
         """
         if not self.agreement.own_rows:
-            return [outputs_of(purchase[self._best(purchase)]) for purchase in purchases]
+            return [Answers.of(outputs_of(each[self._best(each)])) for each in purchases]
         found = np.zeros((len(purchases), len(self.y), self.agreement.layout.outputs))
-        levels = np.full(found.shape, np.nan)
-        for fold in self._folds(whole):
+        offsets, levels = np.zeros(found.shape), np.full(found.shape, np.nan)
+        for place, fold in enumerate(self._folds(whole)):
             rest = np.delete(np.arange(len(self.y)), fold)
-            blender = self._blender(rest)
+            blender = self._kept.get(place) or self._blender(rest)
+            if len(self.y) <= _KEPT_ROWS:
+                self._kept[place] = blender
             for number, purchase in enumerate(purchases):
                 blend, usual = blender.blend(_at(purchase, rest))
-                outputs = blend.outputs(self.x[fold], _at(purchase, fold))
-                found[number, fold] = outputs + blend.offsets
+                found[number, fold] = blend.outputs(self.x[fold], _at(purchase, fold))
+                offsets[number, fold] = blend.offsets
                 levels[number, fold] = outputs_of(estimates_of(usual).mean(axis=0)[None])
         if self.metric.by_rank:
             # A fold with more of a class leaves less of it to learn from, and so gets lower
             # probabilities. Ranked among the other folds, a weak model would lose to chance.
             found -= np.nan_to_num(levels - np.nanmean(levels, axis=1, keepdims=True))
-        return list(found)
+        return list(map(Answers.of, found, offsets))
 
     def finish(self, purchase: Estimates) -> Blend:
         """The model to deliver, which learns from all rows."""
@@ -78,7 +99,7 @@ class OwnRows:
             best = Member(purchased=self._best(purchase), weight=1)
             return Blend([best], np.zeros(self.agreement.layout.outputs))
         blend, _ = self._blender(np.arange(len(self.y))).blend(purchase)
-        return replace(blend, categories=self.categories)
+        return replace(blend, columns=self._columns)
 
     def _folds(self, whole: bool) -> Iterator[np.ndarray]:
         """Each lies within one half, and has about its share of every label."""
@@ -93,7 +114,7 @@ class OwnRows:
 
     def _blender(self, rows: np.ndarray) -> Blender:
         seed = derive(self.agreement.terms.seed, "blend")
-        return Blender(self.x[rows], self.y[rows], self.agreement.layout, self.metric, seed)
+        return Blender(self.x[rows], self.y[rows], self._layout, self.metric, seed)
 
     def _best(self, purchase: Estimates) -> str:
         """Where the buyer's rows only validate, they choose one of the purchased models."""
@@ -105,7 +126,20 @@ class OwnRows:
         return max(purchase, key=utility)
 
 
-def own_categories(data: Dataset, layout: Schema) -> list[Column]:
+def own_columns(data: Dataset, agreement: Agreement) -> list[Column]:
+    """What the buyer's own models read beyond the schema, so that no seller's limit is theirs."""
+    layout = agreement.layout
+    return _own_categories(data, layout) + _own_texts(layout) if agreement.own_rows else []
+
+
+def _own_texts(layout: Schema) -> list[Column]:
+    """Hashed text at its full width, where the study has narrowed it to spare noise."""
+    hashed = {c.name: c.width for c in layout.columns if c.text and c.text.encoder is None}
+    full = Text.hashed(len(hashed) or 1)
+    return [Column(name=name, text=full) for name, width in hashed.items() if width < full.width]
+
+
+def _own_categories(data: Dataset, layout: Schema) -> list[Column]:
     """The values that recur at the buyer, and are too rare for the schema that all parties see."""
     found = []
     for column in layout.columns:

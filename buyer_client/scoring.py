@@ -4,15 +4,19 @@ import math
 
 import numpy as np
 
-from buyer_client.own_rows import OwnRows
-from marketplace.federation.messages import Assessment, Context, ErrorGroup, Score
-from marketplace.learning.blend.model import outputs_of
+from buyer_client.gain import estimate_gain
+from buyer_client.own_rows import Answers, OwnRows
+from marketplace.federation.messages import Assessment, Context, ErrorGroup, Score, Unblended
+from marketplace.learning.blend.model import Estimates, outputs_of, targets_of
 from marketplace.learning.metrics import Metric, Predictions, bootstrap
+from marketplace.selection.surrogate import Z_90
 
-# Resampling rows cannot show how the models would differ with other rows to learn from. These three
+# Resampling rows cannot show how the models would differ with other rows to learn from. These
 # allow for that, and were set so that about 90% of the intervals hold on real tables.
 _WIDENING = 1.25  # of a score's error
-_LEAST_SHARE = 0.1  # of the own score's error, which is added to that of any difference
+# The shares of a score's error that are added to the error of a trial's gain, to that of the final
+# gain, and to the latter again if the own model is weak.
+_TRIAL_SHARE, _LEAST_SHARE, _WEAK_SHARE = 0.1, 0.05, 0.3
 _WEAK_ERRORS = 3  # A model within this many standard errors of a constant answer is weak.
 _WEIGHTS = np.linspace(0, 1, 11)  # that are tried for the control variate
 _FIFTHS = 5
@@ -33,8 +37,7 @@ def measured(metric: Metric, predictions: Predictions) -> Score:
 def constant_score(metric: Metric, predictions: Predictions) -> float:
     """The score of giving every row the mean target, or the classes' shares."""
     y, layout = predictions.y, predictions.layout
-    targets = y[:, None] == np.arange(layout.outputs) if layout.labels else y[:, None]
-    outputs = outputs_of(np.tile(targets.mean(axis=0), (len(y), 1)))
+    outputs = outputs_of(np.tile(targets_of(y, layout).mean(axis=0), (len(y), 1)))
     outputs += metric.offsets(Predictions(outputs, y, layout))
     return metric.checked(Predictions(outputs, y, layout))
 
@@ -43,8 +46,9 @@ def context(metric: Metric, predictions: Predictions) -> Context:
     return Context(constant=constant_score(metric, predictions), positive=metric.positive)
 
 
-def trial_score(rows: OwnRows, outputs: np.ndarray, own: np.ndarray | None) -> Score:
+def trial_score(rows: OwnRows, purchase: Estimates, own: np.ndarray | None) -> Score:
     """The luck of the rows is the same in every blend, so the error is that of the gain."""
+    outputs = rows.rank(purchase)
     score = measured(rows.metric, rows.predictions(outputs, rows.selecting))
     if own is None:
         return score
@@ -53,29 +57,67 @@ def trial_score(rows: OwnRows, outputs: np.ndarray, own: np.ndarray | None) -> S
         blended, alone = (rows.metric.measure(rows.predictions(o, sample)) for o in (outputs, own))
         return blended - alone
 
-    error = math.hypot(bootstrap(gain, rows.selecting), _LEAST_SHARE * score.error)
-    return score.model_copy(update={"error": error})
+    error = math.hypot(bootstrap(gain, rows.selecting), _TRIAL_SHARE * score.error)
+    bought = measured(rows.metric, rows.predictions(rows.unblended(purchase), rows.selecting))
+    unblended = Unblended(
+        own=rows.metric.checked(rows.predictions(own, rows.selecting)),
+        purchased=bought.value,
+        error=bought.error,
+    )
+    return score.model_copy(update={"error": error, "unblended": unblended})
 
 
-def assess(rows: OwnRows, own: np.ndarray, chosen: np.ndarray, neutral: np.ndarray) -> Assessment:
-    """Compare a purchase's blend with the own model, by their outputs from `OwnRows.judge`.
+def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> Assessment:
+    """Compare a purchase's blend with the own model, by their answers from `OwnRows.judge`.
 
     The selecting rows may not judge a purchase that they helped to choose, so the held-out rows
-    score it. A `neutral` blend, which no row chose, shows how much easier or harder than all rows
-    those are. It is a control variate, whose weight is the one that leaves the gain least doubt.
+    do, with the help of a `neutral` blend that no row chose. The blend's score is the steadier of
+    the two, so the own model's is given as that less the gain.
+    """
+    metric, count, sign = rows.metric, len(rows.y), rows.metric.link.direction
+    alone = Predictions(own.outputs, rows.y, rows.agreement.layout)
+    own_score, constant = measured(metric, alone), constant_score(metric, alone)
+    gain = estimate_gain(rows, own, chosen, neutral)
+    value, error = _blend_score(rows, own, chosen, neutral)
+    # Neither is worse than a constant answer, which is always at hand, nor better than perfect.
+    scores, perfect = sign * value - np.array([gain.value, 0]), sign * metric.bounds[sign > 0]
+    scores += max(sign * constant - scores.min(), 0)
+    scores = np.clip(scores - max(scores.max() - perfect, 0), sign * constant, perfect)
+    own_value, value = sign * scores
+    # The folds learn from each other's rows, which matters where there is little else to learn.
+    lead = max(sign * (own_score.value - constant), 0) / (_WEAK_ERRORS * own_score.error or 1)
+    share = math.hypot(_LEAST_SHARE, _WEAK_SHARE / (1 + lead**2))
+    span, judges = np.ptp(metric.bounds), count if chosen is neutral else len(rows.held_out)
+    one_row = span / judges if math.isfinite(span) else 0  # Two models may differ on the next.
+    below, above = gain.reach(math.hypot(share * own_score.error, one_row))
+    own_error = _WIDENING * own_score.error
+    return Assessment(
+        constant=constant,
+        own=Score(value=own_value, error=own_error, rows=count),
+        blend=Score(value=value, error=_WIDENING * error, rows=count),
+        gain_reach=(below, min(above, perfect - scores[1] + Z_90 * own_error)),
+    )
+
+
+def _blend_score(
+    rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers
+) -> tuple[float, float]:
+    """The chosen blend's score and its standard error.
+
+    The neutral blend shows how much easier or harder than all rows the held-out ones are. It is a
+    control variate, whose weight best follows the own model's score on all rows.
     """
     metric, every = rows.metric, np.arange(len(rows.y))
-    span, judges = (
-        metric.bounds[1] - metric.bounds[0],
-        every if chosen is neutral else rows.held_out,
-    )
+    plain = measured(metric, rows.predictions(chosen.outputs, every))
+    if chosen is neutral:
+        return plain.value, plain.error
 
     def scores_and_gains(sample: np.ndarray) -> np.ndarray:
         """Of shape (2, weights)."""
-        held = sample[sample >= judges[0]]
+        held = sample[len(rows.selecting) :]
         parts = (chosen, held), (neutral, sample), (neutral, held), (own, sample)
-        found = np.array([metric.measure(rows.predictions(*part)) for part in parts])
-        if math.isfinite(span):  # Near a bound, a logit would make far too much of a single row.
+        found = np.array([metric.measure(rows.predictions(m.outputs, at)) for m, at in parts])
+        if np.isfinite(metric.bounds).all():  # Near a bound, a logit makes too much of one row.
             scores = np.clip(found[0] + _WEIGHTS * (found[1] - found[2]), *metric.bounds)
         else:
             utility = metric.link.utility(found)
@@ -83,24 +125,8 @@ def assess(rows: OwnRows, own: np.ndarray, chosen: np.ndarray, neutral: np.ndarr
         return np.array([scores, scores - found[3]])
 
     errors, paired = bootstrap(scores_and_gains, rows.selecting, rows.held_out)
-    best, alone = paired.argmin(), measured(metric, rows.predictions(own, every))
-    error = max(errors[best], metric.standard_error(rows.predictions(chosen, every)))
-    constant = constant_score(metric, rows.predictions(own, every))
-    better = max if metric.link.greater_is_better else min  # A constant answer is always at hand.
-    own_value, value = (
-        better(s, constant) for s in (alone.value, scores_and_gains(every)[0, best])
-    )
-    # The folds learn from each other's rows. Where a model learns little else than their noise,
-    # that doubles the variance of its score.
-    weakness = 1 / (1 + ((own_value - constant) / (_WEAK_ERRORS * alone.error or 1)) ** 2)
-    one_row = span / len(judges) if math.isfinite(span) else 0  # Two models may differ on the next.
-    gain_error = max(paired[best] * math.sqrt(1 + weakness), one_row)
-    return Assessment(
-        constant=constant,
-        own=Score(value=own_value, error=_WIDENING * alone.error, rows=len(every)),
-        blend=Score(value=value, error=_WIDENING * error, rows=len(every)),
-        gain_error=math.hypot(gain_error, _LEAST_SHARE * alone.error),
-    )
+    best = paired.argmin()
+    return scores_and_gains(every)[0, best], max(errors[best], plain.error)
 
 
 def error_groups(

@@ -14,13 +14,18 @@ spend: null    # a limit in money
 worth: null    # the money that 0.01 of the metric is worth; one unit, for an error
 own_rows: true  # whether the buyer's side finishes the model on its own rows
 exclude: []    # sellers to leave out
+buyer: null    # whose study it is, where the operator starts one among several buyers
 prices: null   # {NAME:PRICE}; prices.yaml in the market folder otherwise
 mixture: null  # {NAME:SHARE}, for train and value
 metric: null   # such as accuracy, balanced_accuracy or mse; by the task otherwise
 pilot: null    # rows that each seller offers for trials; 1000 otherwise
+fresh_pilot: false  # whether trials use rows drawn by lot; true where a buyer's kit asks
 trials: 40     # half as many under model=auto, where each trial trains two models
 seed: 0
 out: null      # studies/COMMAND-ID otherwise
+
+features:
+  text_encoder: null  # a sentence encoder for free text; words are hashed otherwise
 
 # Eq. 6 moves a share t towards k Gaussian points of deviation sigma. docs/method.md says why k is 1.
 release:
@@ -29,6 +34,11 @@ release:
   sigma: 1.0
   power: 2  # 2 for W2, 1 for W1
   by_name: true  # whether classes are compared by name too; false gives the paper's distance
+
+privacy:
+  epsilon: null  # one guarantee over everything that a seller sends in the study
+  delta: 1.0e-6
+  secure_sum: false  # whether the platform sees only the sum of the sellers' updates
 
 training:
   rounds: null  # 45 for linear and mlp, 150 for other networks; 15 if epochs is set
@@ -51,6 +61,9 @@ data:
   dates: []
   decimal: null
   sheet: null
+  missing: null   # codes for a missing cell, such as [-9,unknown]
+  encoding: null
+  text: null      # the columns of free text; those that hold sentences otherwise
   task: null
   labels: null
   bounds: null

@@ -7,20 +7,26 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from marketplace.config.compose import GROUPS, configure
-from marketplace.config.settings import Command
+from marketplace.config.settings import Command, Settings
 from marketplace.errors import InputError, MarketError
+from marketplace.study.listings import Catalog
+from marketplace.study.request import Step
 from marketplace.study.result import Result, load_result
 
 if TYPE_CHECKING:
     from marketplace.prediction.estimator import StudyClassifier, StudyRegressor
 
 __all__ = [
+    "Catalog",
     "InputError",
     "MarketError",
     "Result",
+    "accept",
+    "catalog",
     "load_model",
     "load_result",
     "predict",
+    "quote",
     "run",
     "train",
     "value",
@@ -33,6 +39,30 @@ Rows = ArrayLike | tuple[ArrayLike, ArrayLike]
 def run(*overrides: str, **settings: Any) -> Result:
     """The whole study. Give settings as on the command line, as keywords, or both."""
     return _study("run", overrides, settings)
+
+
+def quote(*overrides: str, **settings: Any) -> Result:
+    """As `run`, but it stops before anything is bought."""
+    return _study("run", overrides, settings, "quote")
+
+
+def accept(study: str | Path, *overrides: str, offer: int | None = None) -> Result:
+    """Buy the quote in a study's folder, or its offer of that number, and finish the study."""
+    from marketplace.report.page import write_report
+    from marketplace.runtime import launch
+
+    if offer is not None and offer < 0:
+        raise InputError(f"offer={offer} must be the number of an offer, counted from 0")
+    launch.accept(Path(study), offer, overrides)
+    write_report(Path(study))
+    return load_result(study)
+
+
+def catalog(*overrides: str, **settings: Any) -> Catalog:
+    """What each seller offers. Nothing is released, and nothing trained."""
+    from marketplace.runtime import launch
+
+    return launch.catalog(_configured(overrides, settings))
 
 
 def value(*overrides: str, **settings: Any) -> Result:
@@ -80,11 +110,17 @@ def load_model(study: str | Path) -> "StudyClassifier | StudyRegressor":
     return load_estimator(Path(study))
 
 
-def _study(command: Command, overrides: tuple[str, ...], values: dict[str, Any]) -> Result:
+def _configured(overrides: tuple[str, ...], values: dict[str, Any]) -> Settings:
+    chosen = [f"{key}={values.pop(key)}" for key in GROUPS if isinstance(values.get(key), str)]
+    return configure([*overrides, *chosen], values)
+
+
+def _study(
+    command: Command, overrides: tuple[str, ...], values: dict[str, Any], step: Step = "buy"
+) -> Result:
     from marketplace.report.page import write_report
     from marketplace.runtime.launch import launch
 
-    chosen = [f"{key}={values.pop(key)}" for key in GROUPS if isinstance(values.get(key), str)]
-    out = launch(command, configure([*overrides, *chosen], values))
+    out = launch(command, _configured(overrides, values), step=step)
     write_report(out)
     return load_result(out)

@@ -1,10 +1,16 @@
 """The errors that reach users. Each carries the exit status of the command line."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from pydantic import ValidationError
 
+BY_RULE = "its policy's rule"  # how a refusal begins that is the owner's choice, and no fault
+_NAMED = 10
 _CURES = {"string_type": "; put it in quotes", "list_type": ", such as [a] or [a,b]"}
+# How pydantic names the alternatives of a field that has several types.
+_UNION_MEMBER = re.compile(r"constrained-(int|float)|(literal|dict)\[.*\]")
 
 
 class MarketError(Exception):
@@ -19,23 +25,81 @@ class InputError(MarketError):
     status = 2
 
 
+class OtherStudyError(InputError):
+    """The folder holds a study of other settings or data. `launch` may then try another folder."""
+
+    status = 3  # A ServerApp tells it to `launch` by this number. A command never exits with it.
+
+
 class RefusalError(InputError):
     """A party declines a request. The text goes to the platform, so it must quote no data."""
 
 
+class PendingError(MarketError):
+    """A party's owner has yet to say whether it takes part. The text goes to the platform."""
+
+
+class LostError(MarketError):
+    """Some parties stay away or decline. A study may go on without them, if they are sellers."""
+
+    def __init__(self, message: str, reasons: dict[str, str], early: bool = False) -> None:
+        super().__init__(message)
+        self.reasons = reasons  # by party
+        self.early = early  # whether they were only waited for briefly, at the start
+
+
+class DeclinedError(LostError, InputError):
+    """A party's policy forbids what was asked."""
+
+    status = InputError.status
+
+
+class NotYetError(MarketError):
+    """A study in the queue cannot begin, and lets the next one go first."""
+
+    status = 4  # As with `OtherStudyError`, a command never exits with it.
+
+
+def error_of(status: int, message: str) -> MarketError:
+    """The error that another process ended with."""
+    kinds = {kind.status: kind for kind in (InputError, OtherStudyError, NotYetError)}
+    return kinds.get(status, MarketError)(message)
+
+
 def broken(rule: str, detail: str) -> RefusalError:
-    return RefusalError(f"its policy's rule '{rule}' forbids this: {detail}")
+    return RefusalError(f"{BY_RULE} '{rule}' forbids this: {detail}")
 
 
 def quoted(names: Iterable[str]) -> str:
     return ", ".join(f"'{name}'" for name in names)
 
 
+def some(names: Sequence[str]) -> str:
+    """As `quoted`, for a list that may be too long to read."""
+    return quoted(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+
+
+def described(error: Exception) -> str:
+    """What a user's own code raised, in one line."""
+    return ": ".join(filter(None, [type(error).__name__, *str(error).strip().splitlines()[:1]]))
+
+
+@contextmanager
+def blamed(fault: str, cure: str = "") -> Iterator[None]:
+    """Run a user's own code, and turn whatever it raises into an `InputError`."""
+    try:
+        yield
+    except MarketError:
+        raise
+    except Exception as error:
+        raise InputError(f"{fault}: {described(error)}{cure}") from error
+
+
 def explain(error: ValidationError, noun: str = "setting") -> str:
     """Say which fields were wrong, without quoting their values."""
     lines = []
     for problem in error.errors():
-        where = ".".join(map(str, problem["loc"]))
+        where = ".".join(p for p in map(str, problem["loc"]) if not _UNION_MEMBER.fullmatch(p))
         text = problem["msg"].removeprefix("Value error, ") + _CURES.get(problem["type"], "")
         if problem["type"] == "extra_forbidden":
             lines.append(f"unknown {noun} '{where}'")

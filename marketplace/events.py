@@ -7,16 +7,25 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from marketplace.files import write_whole
-from marketplace.records import Frozen
+from marketplace.records import Frozen, added
+
+
+class Tried(Frozen):
+    """A finished trial, as it is shown while the study runs."""
+
+    wave: int
+    mixture: dict[str, float]
+    score: str  # in the words of the metric
 
 
 class Event(Frozen):
-    """Progress through a stage, or a notice if `total` is 0."""
+    """Progress through a stage, or a notice if `total` is 0. One with `trials` has no text."""
 
     text: str
     done: int = 0
     total: int = 0
     slow: str = ""  # who holds the stage up, in words
+    trials: list[Tried] = added([])
 
 
 Watcher = Callable[[Event], None]

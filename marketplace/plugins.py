@@ -9,7 +9,7 @@ import pkgutil
 from functools import cache
 from typing import TypeVar
 
-from marketplace.errors import InputError
+from marketplace.errors import InputError, blamed
 
 T = TypeVar("T")
 
@@ -38,10 +38,8 @@ def load_plugin(base: type[T], setting: str, name: str) -> type[T]:
 
 def load_class(base: type[T], setting: str, target: str) -> type[T]:
     """A user's own class, by its dotted name. Files name it too, so it may not be any callable."""
-    try:
+    with blamed(f"{setting}={target} cannot be imported"):
         found = pkgutil.resolve_name(target)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"{setting}={target} cannot be imported: {error}") from None
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{setting}={target} is not a subclass of {base.__name__}")
     return found

@@ -1,8 +1,9 @@
 """The base of every record that is stored or sent, and the words that they share."""
 
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Task = Literal["classification", "regression"]
 Role = Literal["seller", "buyer"]
@@ -27,3 +28,29 @@ class Member(Frozen):
     name: str
     role: Role
     key: str  # the public key, as the SuperLink reports it
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def added(default: Any = None) -> Any:
+    """A field that format 1 lacks, and that is not written while it has its default.
+
+    A record that does not use it thus keeps its bytes, from which the ledger makes its keys.
+    """
+    return Field(default, exclude_if=lambda value: value == default)
+
+
+def uses_added(value: object) -> bool:
+    """Whether a record, or any within it, has set a field that format 1 lacks."""
+    if isinstance(value, list):
+        return any(map(uses_added, value))
+    if not isinstance(value, BaseModel):
+        return False
+    return any(
+        not field.exclude_if(getattr(value, name))
+        if field.exclude_if
+        else uses_added(getattr(value, name))
+        for name, field in type(value).model_fields.items()
+    )

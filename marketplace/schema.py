@@ -4,11 +4,19 @@ import math
 import unicodedata
 from typing import Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from marketplace.records import Frozen, Task
+from marketplace.records import Frozen, Task, added
 
 Kind = Literal["table", "array", "images"]
+Depth = Literal["bytes", "integers", "floats"]  # how an image stores its values
+Windows = dict[Depth, tuple[float, float]]  # the stored values that become the pixels 0 and 255
+# Of the features of one cell of free text. At this length, the usual rates and rounds fit a linear
+# model of words about as far as a well-chosen penalty would.
+TEXT_LENGTH = 8
+# Hashed features: of one column, and of all together. With fewer, unrelated words share too many.
+_WIDTH, _ALL_WIDTHS = 8_192, 16_384
 
 
 def fold(name: str) -> str:
@@ -17,29 +25,73 @@ def fold(name: str) -> str:
 
 
 def label_key(label: str) -> str:
-    """As `fold`, and 1, 01 and 1.0 are one label."""
+    """As `fold`, and 1, 01, 1.0 and True are one label."""
     text = fold(label)
     whole, _, decimals = text.replace(",", ".").partition(".")
     if whole.removeprefix("-").isdecimal() and decimals in ("", "0", "00"):
         return str(int(whole))
-    return text
+    return {"false": "0", "true": "1"}.get(text, text)
 
 
 def label_order(label: str) -> tuple[int, int, str]:
     """Whole numbers by value, then text."""
-    key = label_key(label)
-    return (0, int(key), "") if key.removeprefix("-").isdecimal() else (1, 0, key)
+    key, text = label_key(label), fold(label)
+    whole = key.removeprefix("-").isdecimal() and not text.isalpha()
+    return (0, int(key), "") if whole else (1, 0, text)
+
+
+def held(scaled: np.ndarray, limit: float | None) -> np.ndarray:
+    return scaled if limit is None else scaled.clip(-limit, limit)
+
+
+class Squash(Frozen):
+    """asinh((x - origin) / knee): a straight line near the origin, and a logarithm far from it."""
+
+    origin: float
+    knee: PositiveFloat
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.arcsinh((values - self.origin) / self.knee)
+
+
+class Text(Frozen):
+    """How a cell of free text becomes `width` features: by hashing, or through an encoder."""
+
+    width: int = Field(ge=1, le=65_536)
+    encoder: str | None = None
+    digest: str | None = None  # of the encoder's weights and preprocessing
+
+    @classmethod
+    def hashed(cls, columns: int, together: int = _ALL_WIDTHS) -> "Text":
+        """For each of so many `columns` of free text, which have at most `together` features."""
+        return cls(width=min(_WIDTH, together // columns))
 
 
 class Column(Frozen):
-    """A numeric column, or with `categories` one that becomes a 0/1 feature for each of them."""
+    """A column of numbers, of free `text`, or of `categories`, which each become a 0/1 feature."""
 
     name: str
     categories: list[str] | None = None
+    text: Text | None = added()
+
+    @property
+    def numeric(self) -> bool:
+        return self.categories is None and self.text is None
+
+    @property
+    def width(self) -> int:
+        """The number of its features."""
+        if self.text is not None:
+            return self.text.width
+        return 1 if self.categories is None else len(self.categories)
 
 
 class Schema(Frozen):
-    """A model's input is (features - centre) / scale, with one entry or one for each feature."""
+    """A model's input is (features - centre) / scale, with one entry or one for each feature.
+
+    Two kinds of feature need more, and are listed by their numbers. One in `squashed` goes through
+    its squash first, and one in `clipped` is held within its own limit afterwards.
+    """
 
     kind: Kind
     shape: tuple[PositiveInt, ...]
@@ -48,20 +100,32 @@ class Schema(Frozen):
     array_order: list[str] = Field(default_factory=list)  # the columns of a bare array
     centre: list[float] = Field(default_factory=lambda: [0.0])
     scale: list[PositiveFloat] = Field(default_factory=lambda: [1.0])
+    squashed: dict[NonNegativeInt, Squash] = added({})
+    clipped: dict[NonNegativeInt, PositiveFloat] = added({})
     labels: list[str] = Field(default_factory=list)
     target_centre: float = 0.0
     target_scale: PositiveFloat = 1.0
+    # Training and the distance hold scaled features and targets within these. Of the models, only
+    # the one on fixed features does.
+    limit: PositiveFloat | None = added()
+    target_limit: PositiveFloat | None = added()
     encoder: str | None = None  # for the distance
     encoder_width: PositiveInt | None = None
+    encoder_digest: str | None = added()  # of its weights and preprocessing
+    windows: Windows | None = added()  # where some images have over 8 bits
     head: bool = False  # whether the model, too, reads the encoder's features
 
     def widened(self, columns: list[Column]) -> "Schema":
-        """A table's schema with the 0/1 features of further categories after its own."""
-        if not (added := sum(len(column.categories or ()) for column in columns)):
+        """A table's schema with the features of further categories or text after its own."""
+        if not (more := sum(column.width for column in columns)):
             return self
-        scaling = {"centre": self.centre + [0.0] * added, "scale": self.scale + [1.0] * added}
-        wider = {"columns": self.columns + columns, "shape": (self.shape[0] + added,)}
+        scaling = {"centre": self.centre + [0.0] * more, "scale": self.scale + [1.0] * more}
+        wider = {"columns": self.columns + columns, "shape": (self.shape[0] + more,)}
         return self.model_copy(update=scaling | wider)
+
+    def without_limits(self) -> "Schema":
+        """All that a trained network or tree needs."""
+        return self.model_copy(update={"limit": None, "target_limit": None})
 
     @property
     def outputs(self) -> int:

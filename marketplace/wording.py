@@ -1,5 +1,12 @@
 """Numbers and names as people read them."""
 
+import json
+import re
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_FORMULA = re.compile(r"\s*[-+=@]\s*\S|[\t\r]")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
@@ -27,7 +34,23 @@ def ordinal(place: int) -> str:
 
 
 def listed(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def filled_columns(rows: list[dict[str, str]]) -> list[dict[str, str]]:
+    """A table without the columns that are empty throughout."""
+    names = [name for name in rows[0] if any(row.get(name) for row in rows)] if rows else []
+    return [{name: row.get(name, "") for name in names} for row in rows]
+
+
+def escaped(text: str) -> str:
+    """On one line, with control characters spelled out, so that different texts stay different."""
+    return _CONTROL.sub(lambda found: json.dumps(found[0])[1:-1], text)
+
+
+def harmless(cell: str) -> str:
+    """A spreadsheet takes a cell that starts with an apostrophe for text, and runs nothing."""
+    return "'" * bool(_FORMULA.match(cell) and not _NUMBER.fullmatch(cell)) + escaped(cell)
 
 
 def printable(text: str) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from marketplace.data.dataset import Dataset
-from marketplace.data.encoder import model_inputs
+from marketplace.data.taming import training_inputs, training_targets
 from marketplace.errors import RefusalError
 from marketplace.federation.messages import Agreement, Sample
+from marketplace.federation.profile import Terms
 from marketplace.learning.learners import get_learner
 from marketplace.party.ledger import Ledger
 from marketplace.schema import Schema
@@ -34,19 +35,26 @@ class RowSampler:
         if form != self._form:
             assert self._data.labels is not None
             self._form, self._rows = form, self._rows[:0]
-            self._y = self._data.labels.under(layout)
+            self._y = training_targets(self._data.labels, layout)
         samples = [self._draw(job, agreement, pilot) for job in jobs]
         needed = np.unique(np.concatenate(samples))
         if not np.isin(needed, self._rows).all():
-            self._x, self._rows = model_inputs(self._data, needed, layout, missing), needed
+            self._x = training_inputs(self._data, needed, self._stock, layout, missing)
+            self._rows = needed
         return self._x, self._y[self._rows], [np.searchsorted(self._rows, s) for s in samples]
+
+    def _pilot(self, terms: Terms, size: int) -> np.ndarray:
+        if terms.draw is None:
+            return self._stock[:size]
+        drawn = np.random.default_rng(terms.draw).choice(len(self._stock), size, replace=False)
+        return self._stock[np.sort(drawn)]
 
     def _draw(self, job: Sample, agreement: Agreement, pilot: int) -> np.ndarray:
         if job.source == "best":
             ranking = self._ledger.recall(ranking_key(self._data, agreement.terms.study))
             rows = np.frombuffer(ranking or b"", dtype=np.int64)
         else:
-            rows = self._stock[:pilot] if job.source == "pilot" else self._stock
+            rows = self._pilot(agreement.terms, pilot) if job.source == "pilot" else self._stock
             rows = np.random.default_rng(job.sample_seed).permutation(rows)
         if job.rows > len(rows):
             raise RefusalError(f"it has {len(rows)} rows for this purpose, not {job.rows}")

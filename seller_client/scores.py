@@ -7,7 +7,8 @@ import numpy as np
 
 from marketplace.data.images import ImageData
 from marketplace.errors import RefusalError
-from marketplace.federation.messages import Arrays, ReleaseRequest, Terms
+from marketplace.federation.messages import Arrays, ReleaseRequest
+from marketplace.federation.profile import Terms
 from marketplace.files import write_whole
 from marketplace.party.worker import Worker
 from marketplace.privacy.releases import get_release

@@ -1,29 +1,55 @@
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from marketplace.errors import InputError, RefusalError
+from marketplace.data.table import TableData
+from marketplace.errors import InputError, RefusalError, broken
 from marketplace.federation.messages import (
+    Agreement,
     Appraise,
     Arrays,
+    Browse,
     Done,
+    Header,
+    Hello,
+    Listing,
+    Masking,
     Payload,
-    Request,
+    Sample,
     Settle,
     Sum,
-    Terms,
     Train,
     Trained,
 )
 from marketplace.federation.precision import narrow, widen
+from marketplace.federation.private import Gradient, Summarise, Summarised
+from marketplace.federation.profile import Terms
+from marketplace.federation.requests import Request
 from marketplace.files import write_whole
-from marketplace.learning.learners import LocalRound, draw_batches
+from marketplace.learning.learners import Learner, LocalRound, draw_batches
 from marketplace.learning.summing import SummingLearner
+from marketplace.party.account import Account, balance_of
+from marketplace.party.consent import ask_consent, check_consent
+from marketplace.party.masks import Masks
+from marketplace.party.officer import privacy_page
 from marketplace.party.policy import Policy
-from marketplace.party.worker import Worker, stacked
+from marketplace.party.worker import Worker, opening_of, stacked
+from marketplace.privacy.coverage import is_covered
+from marketplace.privacy.secure_sum import encode
+from marketplace.sales import record_sales
+from seller_client.controls import Controls
 from seller_client.sampler import RowSampler
 from seller_client.scores import appraise
 from seller_client.tallies import Tallies
+from seller_client.terms import masked_terms
+
+_SECURE = "secure sum/"  # in the ledger, before a study's id
+
+
+def _bought(samples: Iterable[Sample]) -> int:
+    """The most rows that one of them takes from beyond the pilot."""
+    return max((sample.rows for sample in samples if sample.source != "pilot"), default=0)
 
 
 class Seller(Worker):
@@ -31,8 +57,11 @@ class Seller(Worker):
 
     def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
         super().__init__(name, path, policy, state)
+        if isinstance(self.data, TableData):
+            self.data.may_lack_columns = True
         self.sampler = RowSampler(self.data, self.offered, self.ledger)
         self.tallies = Tallies(self.sampler, policy)
+        self.masks = Masks(self.ledger, policy)
 
     def offer(self, order: np.ndarray) -> np.ndarray:
         """Every study draws from the same `max_rows` rows, so the limit holds across studies."""
@@ -43,37 +72,141 @@ class Seller(Worker):
         return order[: self.policy.max_rows]
 
     def pilot(self, terms: Terms) -> int:
-        return min(terms.pilot, len(self.offered))
+        """Every use of the rows asks for this, so it is where the owner's consent is checked."""
+        return min(terms.pilot, self._consented(terms), self.policy.max_pilot or terms.pilot)
+
+    def learner(self, agreement: Agreement) -> Learner:
+        self.policy.check_model(agreement.model)
+        self._consented(agreement.terms, agreement.model.target or agreement.model.name)
+        return super().learner(agreement)
+
+    def _consented(self, terms: Terms, model: str | None = None, bought: int = 0) -> int:
+        """The largest pilot that the owner has agreed to."""
+        most = len(self.offered)
+        if not self.policy.selective:
+            return most
+        approved = check_consent(self.state, self.policy, terms, model, bought)
+        return min(approved, most) if self.policy.approval == "manual" else most
+
+    def _check_training(self, terms: Terms, bought: int, masking: Masking | None) -> None:
+        """Hold the platform to what it said when the study began."""
+        self._consented(terms, bought=bought)
+        if masking is None and self.ledger.recall(_SECURE + terms.study):
+            raise RefusalError("this study began under privacy.secure_sum, and stays under it")
+
+    def handle(self, request: Request, arrays: Arrays) -> Payload:
+        """No exact answer is given in a study under `privacy.epsilon`."""
+        study, guarantee = opening_of(request)
+        if guarantee is not None:
+            self._check_private(request.kind)
+        elif study and self.policy.require_epsilon:
+            raise broken("require_epsilon", "it joins only studies that set privacy.epsilon")
+        elif balance_of(self.ledger, study):
+            raise RefusalError("this study began under privacy.epsilon, and stays under it")
+        return super().handle(request, arrays)
+
+    def _check_private(self, kind: str) -> None:
+        if not is_covered(kind):
+            raise RefusalError(f"under privacy.epsilon a seller does not answer '{kind}'")
+        if "dp" not in self.policy.releases:
+            raise broken("releases", f"privacy.epsilon needs dp among {self.policy.releases}")
+        if calls := self.data.close_calls:
+            raise InputError(
+                f"under privacy.epsilon no single row may decide how a file is read, but {calls[0]}"
+            )
+
+    def greet(self, hello: Hello) -> Header:
+        policy, most = self.policy, self.policy.max_pilot
+        if hello.purpose is not None:
+            policy.check_buyer(hello.purpose.buyer)
+        header = self.header(hello)  # The owner is not asked about what the policy forbids.
+        if hello.guarantee is not None:
+            Account(self.ledger, policy, hello.study, hello.guarantee).open(hello.model is not None)
+        if hello.secure_sum:
+            self.ledger.keep(_SECURE + hello.study, b"yes")
+            keys = {"sum_key": self.masks.public_key, "knows_peers": policy.peers is not None}
+            header = header.model_copy(update=keys)
+        if hello.purpose is not None or policy.selective:
+            consent = ask_consent(self.state, policy, hello, len(self.offered))
+            most = consent.purpose.pilot if policy.approval == "manual" else most
+        return header.model_copy(update={"price": policy.price, "max_pilot": most})
+
+    def _listing(self, buyer: str) -> Listing:
+        self.policy.check_buyer(buyer)
+        data, terms = self.data, self.policy.model_dump(include=set(Listing.model_fields))
+        return Listing(
+            rows=len(self.offered),
+            kind=data.kind,
+            shape=data.shape,
+            columns=list(data.columns),
+            **terms,
+        )
 
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         match request:
+            case Browse(buyer=buyer):
+                return Payload.of(self._listing(buyer))
             case Train():
                 return self._train(request, arrays)
-            case Sum(agreement=agreement):
+            case Summarise(agreement=agreement):
+                read = min(self.pilot(agreement.terms), len(self.offered))
+                self.check_encoders(agreement.layout)
+                self.masks.check_keys(request.keys)
+                found = self.private.statistics(request, read)
+                return Payload.of(Summarised(rows=read), **found)
+            case Gradient():
+                return self._gradient(request, arrays)
+            case Sum(agreement=agreement, jobs=jobs):
+                self._check_training(agreement.terms, _bought(job.sample for job in jobs), None)
                 if not isinstance(learner := self.learner(agreement), SummingLearner):
                     raise RefusalError(f"model={agreement.model.name} is not trained from sums")
                 return self.tallies.answer(learner, request, arrays, self.pilot(agreement.terms))
             case Appraise(release=release):
                 self.check(release)
                 appraise(self, release, arrays)
-            case Settle(terms=terms, statement=statement):
-                content = statement.model_dump_json(indent=2)
-                write_whole(self.folder(terms) / "statement.json", content)
+            case Settle():
+                self._settle(request)
             case _:
                 raise RefusalError(f"a seller does not answer '{request.kind}'")
         return Payload.of(Done())
+
+    def _settle(self, request: Settle) -> None:
+        folder = self.folder(request.terms)
+        record_sales(self.state, [sale for sale in request.sales if sale.seller == self.name])
+        write_whole(folder / "statement.json", request.statement.model_dump_json(indent=2))
+        write_whole(folder / "privacy.html", privacy_page(self.state, self.name, self.policy))
+        Controls(folder).discard()
+
+    def _gradient(self, request: Gradient, arrays: Arrays) -> Payload:
+        self.policy.check_rows(request.rows)
+        if request.rows > len(self.offered):
+            raise RefusalError(f"it has {len(self.offered)} rows, not {request.rows}")
+        if not self.learner(request.agreement).spec.on_fixed_features:
+            raise RefusalError("privacy.epsilon covers only the linear model on fixed features")
+        self._check_training(request.agreement.terms, request.rows, request.masking)
+        if request.masking is not None:
+            self.masks.check_keys(request.masking.keys)  # before any epsilon is spent
+        gradient = self.private.gradient(request, arrays)
+        if request.masking is None:
+            return Payload("{}", {"gradient": gradient})
+        words = encode(gradient.reshape(1, -1), wide=True)
+        return Payload("{}", {"masked": self.masks.hide(words, request.masking)})
 
     def _train(self, request: Train, arrays: Arrays) -> Payload:
         agreement, jobs = request.agreement, request.jobs
         for job in jobs:
             self.policy.check_rows(job.rows)
         learner = self.learner(agreement)
+        self._check_training(agreement.terms, _bought(jobs), request.masking)
         half = any(array.dtype == np.uint16 for array in arrays.values())
         arrays = {name: widen(array, learner.trainable) for name, array in arrays.items()}
         start = stacked(arrays, "weights", learner.size, len(jobs))
         corrections = None
         if "corrections" in arrays:
             corrections = stacked(arrays, "corrections", learner.trainable, len(jobs))
+        controls = Controls(self.folder(agreement.terms))
+        if request.masking is not None and corrections is not None:
+            corrections = controls.corrections(request.masking.round, jobs, corrections)
         x, y, samples = self.sampler.take(agreement, jobs, self.pilot(agreement.terms))
         for job, sample in zip(jobs, samples, strict=True):  # the rows that are really touched
             self.policy.check_rows(min(len(sample), job.steps * agreement.sgd.batch_size))
@@ -94,6 +227,12 @@ class Seller(Worker):
         weights, losses = learner.local_steps(x, y, rounds)
         sound = np.isfinite(weights).all(axis=1) & np.isfinite(losses)
         weights[~sound] = start[~sound]
+        if request.masking is not None:
+            update = weights - start, losses, corrections
+            words, fits = masked_terms(request, *update, learner.trainable, controls)
+            shown = [0 if ok else None for ok in sound & fits]
+            hidden = self.masks.hide(words, request.masking)
+            return Payload.of(Trained(rows=[job.rows for job in jobs], losses=shown), masked=hidden)
         reply = Trained(
             rows=[job.rows for job in jobs],
             losses=[max(loss, 0) if ok else None for loss, ok in zip(losses, sound, strict=True)],

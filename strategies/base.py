@@ -17,6 +17,7 @@ from marketplace.federation.messages import (
     Arrays,
     Evaluate,
     Job,
+    Masking,
     Payload,
     Score,
     Scores,
@@ -117,7 +118,13 @@ class MarketStrategy(Strategy):
         for seller in sorted({seller for course in self.courses for seller in course.rows}):
             if models := self._models_at(seller):
                 jobs = [self.courses[model].job(seller, server_round) for model in models]
-                body = Train(agreement=self.agreement, jobs=jobs, mu=self.mu, fixed=fixed)
+                body = Train(
+                    agreement=self.agreement,
+                    jobs=jobs,
+                    mu=self.mu,
+                    fixed=fixed,
+                    masking=self._masking(seller, models, server_round),
+                )
                 sent = {"weights": self._weights[models], **self.corrections(seller, models)}
                 if self.half:
                     sent = {name: narrow(rows, self.trainable) for name, rows in sent.items()}
@@ -173,14 +180,20 @@ class MarketStrategy(Strategy):
         with np.errstate(over="ignore"):
             return self._weights[models] + changes
 
+    def _masking(self, seller: str, models: list[int], server_round: int) -> Masking | None:
+        return None
+
+    def _weighting(self, model: int, sellers: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The shares and the horizons of a `Round`."""
+        course, rate = self.courses[model], self.agreement.sgd.momentum
+        shares = np.array([course.shares[seller] for seller in sellers], dtype=np.float64)
+        steps = np.array([course.steps[seller] for seller in sellers])
+        return shares / shares.sum(), (steps - rate * (1 - rate**steps) / (1 - rate)) / (1 - rate)
+
     def _merge(
         self, model: int, sellers: list[str], local: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        course, cut, rate = self.courses[model], self.trainable, self.agreement.sgd.momentum
-        shares = np.array([course.shares[seller] for seller in sellers], dtype=np.float64)
-        shares /= shares.sum()
-        steps = np.array([course.steps[seller] for seller in sellers])
-        horizons = (steps - rate * (1 - rate**steps) / (1 - rate)) / (1 - rate)
+        cut, (shares, horizons) = self.trainable, self._weighting(model, sellers)
         local = local.astype(np.float64)
         update = Round(model, sellers, self._weights[model, :cut], local[:, :cut], shares, horizons)
         with np.errstate(over="ignore", invalid="ignore"):

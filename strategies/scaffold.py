@@ -12,7 +12,8 @@ class Scaffold(FedAvg):
     by the number of steps; a_i equals that without momentum and stays right with it.
 
     c_i follows from values that the platform sees anyway, so the platform keeps it. Sellers then
-    hold no state: a request can be repeated, and a worker can die, without harm.
+    hold no state: a request can be repeated, and a worker can die, without harm. Under a secure
+    sum, `strategies.masked` takes over and each seller keeps its own.
     """
 
     def corrections(self, seller: str, models: list[int]) -> Arrays:

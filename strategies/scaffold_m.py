@@ -19,7 +19,10 @@ class ScaffoldM(Scaffold):
         self.momentum, self.half = momentum, half
 
     def combine(self, update: Round) -> np.ndarray:
-        key, combined = f"velocity/{update.model}", super().combine(update)
-        velocity = self.momentum * self.state.get(key, 0.0) + (combined - update.start)
+        return self.accelerated(update.model, update.start, super().combine(update))
+
+    def accelerated(self, model: int, start: np.ndarray, combined: np.ndarray) -> np.ndarray:
+        key = f"velocity/{model}"
+        velocity = self.momentum * self.state.get(key, 0.0) + (combined - start)
         self.state[key] = velocity.astype(np.float32)
         return combined + self.momentum * velocity

@@ -1,16 +1,38 @@
 import shutil
 import signal
+from functools import cache
 
+import hydra
 import numpy as np
 import pytest
 import yaml
 
 from marketplace.cli.main import main
 from marketplace.config import compose
+from marketplace.federation import dispatcher
+from marketplace.report import page
 from tests.helpers import blobs, write_market
 
 # A shell starts background jobs with Ctrl-C ignored, and the tested commands would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker is left alone with them at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("superlink"))
+
+
+@cache
+def composed(conf, name, overrides):
+    return hydra.compose(name, list(overrides))
+
+
+@pytest.fixture(autouse=True)
+def composed_once(monkeypatch):
+    """Hydra is slow, and many tests give it the same overrides. They are resolved afresh."""
+    monkeypatch.setattr(
+        compose, "compose", lambda name, rest: composed(compose.CONF, name, tuple(rest))
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +40,29 @@ def isolated(tmp_path, monkeypatch):
     """No test writes to the checkout or to the user's ledgers."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg"))
+
+
+@pytest.fixture(autouse=True)
+def unrendered_charts(request, monkeypatch):
+    """Every report builds its charts. Rendering them takes longer than a small study does."""
+    if not request.node.get_closest_marker("charts"):
+        monkeypatch.setattr(page, "drawn", lambda chart, result: chart(result) and "data:,")
+
+
+@pytest.fixture
+def virtual_time(monkeypatch):
+    """The dispatcher's clock moves only as it sleeps, so a slow machine uses up no patience."""
+
+    class Clock:
+        now = 0.0
+
+        def monotonic(self):
+            return self.now
+
+        def sleep(self, seconds):
+            self.now += seconds
+
+    monkeypatch.setattr(dispatcher, "time", Clock())
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import json
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -33,6 +34,11 @@ def write_market(folder, sellers, buyer, prices=None):
     return folder
 
 
+def set_policy(market, party, text):
+    (market / "policies").mkdir(exist_ok=True)
+    (market / "policies" / f"{party}.yaml").write_text(text)
+
+
 def on(folder):
     return "market=folder", f"market.path={folder}"
 
@@ -45,11 +51,22 @@ def shell(*command, check=True, timeout=900, **options):
     return done
 
 
-def wait_for(condition, what, seconds=600):
+def neighbouring_ports():
+    while True:
+        try:
+            with socket.create_server(("127.0.0.1", 0)) as first:
+                port = first.getsockname()[1]
+                socket.create_server(("127.0.0.1", port + 1)).close()
+                return port
+        except OSError:
+            continue
+
+
+def wait_for(condition, what, seconds=600, pause=0.2):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.2)
+        time.sleep(pause)
     return found
 
 

@@ -31,6 +31,13 @@ class Looped(nn.Sequential):
         super().__init__(nn.Linear(shape[0], 5), nn.ReLU(), nn.Linear(5, outputs))
 
 
+class Fixed(nn.Linear):
+    """It was written for one market, of 12 features and 4 classes."""
+
+    def __init__(self, shape, outputs):
+        super().__init__(12, 4)
+
+
 class Misfit(nn.Linear):
     def __init__(self, shape, outputs):
         super().__init__(shape[0], outputs + 1)

@@ -1,5 +1,7 @@
 """Tables, and the closing words of a study. Names are printed as text, never as markup."""
 
+import shlex
+from collections.abc import Collection
 from pathlib import Path
 
 from rich import box
@@ -8,7 +10,7 @@ from rich.table import Table
 
 from marketplace.report.words import Words, strategy_title
 from marketplace.study.result import Result
-from marketplace.wording import money, number, printable
+from marketplace.wording import escaped, filled_columns, money, number, printable
 
 _LISTED = 20  # sellers in the closing table
 
@@ -17,14 +19,16 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def show_table(rows: list[dict[str, str]]) -> None:
-    """Columns that are empty throughout are left out."""
-    names = [name for name in rows[0] if any(row.get(name) for row in rows)] if rows else []
+def show_table(rows: list[dict[str, str]], words: Collection[str] = ()) -> None:
+    """Columns that are empty throughout are left out. The first and `words` are set flush left."""
+    rows = filled_columns(rows)
+    names = list(rows[0]) if rows else []
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name in names:
-        table.add_column(name, justify="left" if name == names[0] else "right", overflow="fold")
+        left = name == names[0] or name in words
+        table.add_column(name, justify="left" if left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*(printable(row.get(name, "")) for name in names))
+        table.add_row(*(printable(row[name]) for name in names))
     screen = console()
     if not screen.is_terminal:
         screen.width = 200
@@ -59,6 +63,20 @@ def show_result(result: Result, out: Path) -> None:
     lines += [f"{name} took no part: {reason}" for name, reason in words.excluded().items()]
     lines += [f"Note: {warning}" for warning in result.warnings]
     print(*map(printable, filter(None, lines)), sep="\n")
+    if offers := words.offers():
+        show_table(offers, ["rows"])
+    if result.status == "quoted" and (offers or result.rows is not None):
+        print(_how_to_accept(words, out, bool(offers)))
     counts = [strategy_title(result.strategy or ""), result.trials and f"{result.trials} trials"]
     summary = ", ".join(map(str, filter(None, [*counts, f"{result.exchanges} exchanges"])))
     print(f"{summary}. Report: {out / 'report.html'}")
+
+
+def _how_to_accept(words: Words, out: Path, has_offers: bool) -> str:
+    command = f"fedmarket accept {escaped(shlex.quote(str(out)))}"
+    if words.bought:
+        other = " Add offer=K for one of those above." * has_offers
+        return f"To buy it: `{command}`.{other}"
+    ways = [f"To take your own model and close the quote: `{command}`."] * words.keeps_own
+    ways += [f"To buy an offer even so: `{command} offer=K`."] * has_offers
+    return " ".join(ways)

@@ -33,7 +33,8 @@ def _conduct(options: Namespace, group: str, name: str | None, target: str) -> N
     experiment = validated(Experiment, config)
     findings = pkgutil.resolve_name(f"marketplace.experiments.{target}")(experiment)
     path = findings.save(experiment)
-    show_table([{key: str(value) for key, value in row.items()} for row in findings.table])
+    for table in filter(None, [findings.table, *findings.further.values()]):
+        show_table([{key: str(value) for key, value in row.items()} for row in table])
     print(f"Wrote {path}" + (f" and {path.with_suffix('.png')}" if findings.figure else ""))
 
 

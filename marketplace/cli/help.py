@@ -6,7 +6,7 @@ import yaml
 
 from marketplace.config.compose import CONF, GROUPS, choices, composed
 
-_STUDY_SETTINGS = ("run", "value", "train", "audit", "simulate")
+_STUDY_SETTINGS = ("run", "quote", "catalog", "value", "train", "audit", "simulate")
 
 
 def show_help(options: Namespace) -> None:

@@ -18,7 +18,7 @@ from rich.progress import (
 
 from marketplace.cli.display import console
 from marketplace.events import Event, Watcher
-from marketplace.wording import duration
+from marketplace.wording import duration, printable
 
 _PAUSES = 15.0, 600.0  # the fewest and the most seconds between a log's lines about one stage
 _MEASURED = 3  # steps that must have been timed, before the time left is estimated
@@ -52,8 +52,10 @@ def log_lines(write: Callable[[str], None], clock: Callable[[], float] = time.mo
     def watch(event: Event) -> None:
         nonlocal stage
         now = clock()
+        if event.trials:
+            return
         if not event.total:
-            write(event.text)
+            write(printable(event.text))
             return
         if stage is None or stage.title != event.text:
             stage = _Stage(event, now)
@@ -80,8 +82,10 @@ def bars(screen: Console, clock: Callable[[], float] = time.monotonic) -> Iterat
 
     def watch(event: Event) -> None:
         nonlocal stage
+        if event.trials:
+            return
         if not event.total:
-            screen.print(event.text, soft_wrap=True)
+            screen.print(printable(event.text), soft_wrap=True)
             return
         if event.text not in tasks:
             tasks[event.text] = shown.add_task(event.text, total=event.total, note="")

@@ -1,4 +1,4 @@
-"""`fedmarket run`, `value` and `train`."""
+"""`fedmarket run`, `quote`, `accept`, `value` and `train`."""
 
 import os
 import sys
@@ -8,7 +8,9 @@ from pathlib import Path
 from marketplace.cli.display import show_result
 from marketplace.cli.help import settings_text
 from marketplace.cli.progress import progress
+from marketplace.cli.tools import leading_paths
 from marketplace.config.compose import configure, sweep
+from marketplace.errors import InputError
 from marketplace.study.result import load_result
 
 
@@ -25,7 +27,6 @@ def run(options: Namespace) -> None:
     if options.cfg:
         print("\n---\n".join(map(settings_text, jobs)))
         return
-    from marketplace.report.page import write_report
     from marketplace.runtime.launch import launch
 
     every = [configure(job) for job in jobs]  # all are checked before the first runs
@@ -37,6 +38,30 @@ def run(options: Namespace) -> None:
             if settings.out is not None:
                 settings = settings.model_copy(update={"out": Path(settings.out, str(number))})
         with progress() as watch:
-            out = launch(options.command, settings, watch)
-        write_report(out)
-        show_result(load_result(out), out)
+            if options.command == "quote":
+                out = launch("run", settings, watch, "quote")
+            else:
+                out = launch(options.command, settings, watch)
+        _show(out)
+
+
+def accept(options: Namespace) -> None:
+    from marketplace.runtime import launch
+
+    [out], offer = leading_paths(options, 1), None
+    for word in [word for word in options.overrides if word.startswith("offer=")]:
+        if not (number := word.removeprefix("offer=")).isdecimal():
+            raise InputError(f"{word} must be the number of an offer, counted from 0")
+        offer = int(number)
+        options.overrides.remove(word)
+    import_from_here()
+    with progress() as watch:
+        launch.accept(out, offer, options.overrides, watch)
+    _show(out)
+
+
+def _show(out: Path) -> None:
+    from marketplace.report.page import write_report
+
+    write_report(out)
+    show_result(load_result(out), out)

@@ -2,13 +2,14 @@
 
 import json
 from argparse import Namespace
-from contextlib import closing
 from pathlib import Path
 
 from marketplace.cli.display import show_table
 from marketplace.config.compose import configure
-from marketplace.errors import InputError
-from marketplace.wording import counted
+from marketplace.config.settings import Settings
+from marketplace.errors import InputError, MarketError, quoted
+from marketplace.files import write_whole
+from marketplace.wording import counted, escaped, harmless
 
 
 def leading_paths(options: Namespace, count: int) -> list[Path]:
@@ -36,7 +37,7 @@ def predict(options: Namespace) -> None:
         raise InputError("--id names a column for the table of predictions; add --output OUT.csv")
     import_from_here()
     if options.output is None:
-        print(*map(as_text, api.predict(study, data)), sep="\n")
+        print("\n".join(harmless(as_text(answer)) for answer in api.predict(study, data)))
     else:
         rows = write_predictions(study, data, options.output, options.id)
         print(f"Wrote {options.output}, with {counted(rows, 'row')}.")
@@ -47,7 +48,8 @@ def inspect(options: Namespace) -> None:
 
     [path] = leading_paths(options, 1)
     reading = configure(options.overrides).data.reading()
-    print(json.dumps(describe(read(path, reading)), indent=2, ensure_ascii=False))
+    text = json.dumps(describe(read(path, reading)), indent=2, ensure_ascii=False)
+    print(*map(escaped, text.split("\n")), sep="\n")  # JSON leaves some control characters bare.
 
 
 def report(options: Namespace) -> None:
@@ -70,10 +72,13 @@ def simulate(options: Namespace) -> None:
 
 
 def audit(options: Namespace) -> None:
-    from marketplace.privacy.audit import run_audit
+    from marketplace.privacy.audit.releases import run_audit
 
     data = leading_word(options)
     settings = configure(options.overrides)
+    if settings.guarantee is not None:
+        _audit_guarantee(settings, Path(data) if data else None)
+        return
     out = settings.out or Path("studies", f"audit-{settings.release.name}")
     show_table(
         [
@@ -90,17 +95,42 @@ def audit(options: Namespace) -> None:
     print(f"An AUC of 0.5 is a guess. Wrote {out / 'audit.json'}, and a picture for each party.")
 
 
-def log(options: Namespace) -> None:
-    from marketplace.party.ledger import LEDGER_FILE, Ledger
+def _audit_guarantee(settings: Settings, data: Path | None) -> None:
+    from marketplace.privacy.audit.canaries import run_canaries
 
-    places = [options.folder, options.folder / "state"]
-    folder = next((place for place in places if (place / LEDGER_FILE).exists()), None)
-    if folder is None:
-        raise InputError(
-            f"{options.folder} holds no {LEDGER_FILE}; give a kit, or OUT/parties/NAME"
-        )
-    with closing(Ledger(folder)) as ledger:
-        sent, (epsilon, delta) = ledger.sent(), ledger.spent()
+    out = settings.out or Path("studies", "audit-epsilon")
+    found = run_canaries(settings, data, out)
+    show_table(
+        [
+            {"party": name, "claimed epsilon": f"{own.epsilon:g}"}
+            | {f"lower bound, {how} platform": f"{b:.2f}" for how, b in own.lower_bounds.items()}
+            for name, own in found.items()
+        ]
+    )
+    any_one = next(iter(found.values()))
+    print(
+        f"With trials={any_one.runs}, a bound can reach {any_one.ceiling:.2f} at most. "
+        f"Wrote {out / 'audit.json'}."
+    )
+    if failed := [name for name, own in found.items() if own.epsilon_lower_bound > own.epsilon]:
+        raise MarketError(f"the worker of {quoted(failed)} gives away more than it claims")
+
+
+def privacy(options: Namespace) -> None:
+    from marketplace.party.officer import privacy_page, sum_key
+    from marketplace.runtime.kits import Kit
+    from marketplace.runtime.overview import state_folder
+
+    state, kit = state_folder(options.folder), Kit(options.folder)
+    own = (kit.identity("seller").name, kit.policy()) if kit.exists() else (state.name, None)
+    write_whole(options.output, privacy_page(state, *own))
+    print(f"Wrote {options.output}. Your key for secure sums is {sum_key(state)}.")
+
+
+def log(options: Namespace) -> None:
+    from marketplace.runtime.overview import ledger_of, state_folder
+
+    sent, epsilon, delta = ledger_of(state_folder(options.folder))
     if options.json:
         print(json.dumps({"sent": sent, "epsilon": epsilon, "delta": delta}, indent=2))
         return

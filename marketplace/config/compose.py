@@ -1,9 +1,12 @@
 """From Hydra overrides to validated settings."""
 
 import difflib
+import itertools
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,12 +14,14 @@ from hydra import compose, initialize_config_dir
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
 from marketplace.config.identity import typed_keys
+from marketplace.config.limits import MOST_STUDIES, check_limits
 from marketplace.config.settings import Settings
 from marketplace.errors import InputError, explain
 
@@ -26,8 +31,8 @@ CONF = next(p for p in (_PACKAGE.parent / "conf", _PACKAGE / "conf") if (p / "se
 GROUPS = ("market", "features", "model", "strategy", "release", "selector", "runtime")
 # Their values are taken as typed. Hydra's grammar would choke on spaces, brackets or accents.
 _TEXT = ("out", "market.path", "market.root", "runtime.state", "runtime.kit", "features.encoder",
-         "market.by", "market.buyer", "data.label", "data.sheet", "cifar10",
-         "tables")  # fmt: skip
+         "features.text_encoder", "market.by", "market.buyer", "data.label", "data.sheet",
+         "buyer", "cifar10", "tables")  # fmt: skip
 # Whoever sets one of these without choosing a model has the network in mind, and gets it alone.
 _OF_NETWORKS = {"model", "strategy", "training"}
 
@@ -56,12 +61,15 @@ def _split(
     literals = dict(filter(None, map(_literal, overrides))) | dict(values or {})
     rest = [override for override in overrides if _literal(override) is None]
     keys = {override.partition("=")[0] for override in rest}
+    named = {key.lstrip("+") for key in (*keys, *literals)}
+    groups = {key.partition(".")[0] for key in named}
+    if literals.get("runtime.kit") and "runtime" not in named and "market" not in groups:
+        rest.insert(0, "runtime=remote")
     if literals.get("market.path") and "market" not in keys and "runtime=remote" not in rest:
         rest.insert(0, "market=table" if "market.by" in literals else "market=folder")
-    named = {key.lstrip("+") for key in (*keys, *literals)}
     if "strategy.mu" in named and "strategy" not in keys:
         rest.insert(0, "strategy=fedprox")
-    if "model" not in keys and {key.partition(".")[0] for key in named} & _OF_NETWORKS:
+    if groups & _OF_NETWORKS and "model" not in keys and "privacy.epsilon" not in named:
         rest.insert(0, "model=mlp")
     return rest, literals
 
@@ -96,6 +104,7 @@ def configure(overrides: Sequence[str], values: Mapping[str, Any] | None = None)
     """A study's settings, with a note of which of them were typed."""
     rest, literals = _split(overrides, values)
     settings = validated(Settings, composed(overrides, values))
+    check_limits(settings)
     spelled = [override.partition("=")[0] for override in rest]
     return settings.model_copy(update={"typed": typed_keys([*spelled, *literals])})
 
@@ -114,7 +123,20 @@ def sweep(overrides: Sequence[str]) -> list[list[str]]:
         parsed = OverridesParser.create().parse_overrides([o for o in overrides if o not in fixed])
     except HydraException as error:
         raise InputError(_hydra_error(error, [], "config")) from None
+    if (
+        math.prod(_length(override) for override in parsed if override.is_sweep_override())
+        > MOST_STUDIES
+    ):
+        raise InputError(f"--multirun is asked for more than the limit of {MOST_STUDIES:,} studies")
     return [[*fixed, *job] for job in BasicSweeper.split_arguments(parsed, None)[0]]
+
+
+def _length(override: Override) -> int:
+    """The number of a sweep's values, as far as it takes to see that they are too many."""
+    with suppress(HydraException, ValueError):  # an interval, a glob, or a step of 0
+        if values := list(itertools.islice(override.sweep_iterator(), MOST_STUDIES + 1)):
+            return len(values)
+    raise InputError(f"'{override.input_line}' gives no list of values; write one, as in seed=1,2")
 
 
 def _keys(node: Any, prefix: str = "") -> Iterator[str]:
@@ -122,6 +144,13 @@ def _keys(node: Any, prefix: str = "") -> Iterator[str]:
         yield f"{prefix}{key}"
         if isinstance(value, dict):
             yield from _keys(value, f"{prefix}{key}.")
+
+
+def _choice_with(key: str, group: str) -> str | None:
+    for choice in choices(group):
+        if key in _keys(OmegaConf.to_container(compose("config", [f"{group}={choice}"]))):
+            return choice
+    return None
 
 
 def _hydra_error(error: Exception, overrides: Sequence[str], name: str) -> str:
@@ -133,6 +162,10 @@ def _hydra_error(error: Exception, overrides: Sequence[str], name: str) -> str:
         chosen = [override for override in overrides if override.partition("=")[0] in known]
         keys = list(_keys(OmegaConf.to_container(compose(name, chosen))))
         group = found[1].partition(".")[0]
+        if found[1] in keys:  # Hydra merges a mapping into the one before, and allows no new name.
+            return f"'{found[1]}' cannot take further names; give it once, and as JSON"
+        if name == "config" and group in GROUPS and (owner := _choice_with(found[1], group)):
+            return f"'{found[1]}' needs another choice of {group}=, such as {group}={owner}"
         if close := difflib.get_close_matches(found[1], keys, 1, 0.8):
             return f"unknown setting '{found[1]}'; did you mean '{close[0]}'?"
         hint = f"it may need another choice of {group}=" if group in known else "see --help"

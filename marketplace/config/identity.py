@@ -9,6 +9,7 @@ Those defaults are frozen in format1.json, so the name of a command's folder nev
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -31,6 +32,13 @@ _SECTIONS = [
 def record(command: Command, settings: Settings) -> dict[str, Any]:
     """What the store keeps of the settings."""
     return {"command": command, **settings.model_dump(mode="json", exclude=_PLACE)}
+
+
+def place_of(settings: Settings) -> Values:
+    """Where a study runs, in a form that holds in any working folder."""
+    paths = {"market.path": settings.market.path, "market.root": settings.market.root}
+    values = {f"runtime.{name}": value for name, value in settings.runtime} | paths
+    return {k: str(v.absolute()) if isinstance(v, Path) else v for k, v in values.items()}
 
 
 def restore(stored: dict[str, Any], typed: list[str] | None, place: Settings) -> Settings:
@@ -59,9 +67,25 @@ def changes(began: Settings, now: Settings, keys: Iterable[str]) -> list[str]:
     return sorted(key for key in set(keys) if old.get(key) != new.get(key))
 
 
-def study_id(command: Command, settings: Settings) -> str:
-    """The name under which the parties file a study."""
-    return _digest(_naming_values(command, settings))
+def study_id(command: Command, settings: Settings, folder: Path) -> str:
+    """The name under which the parties file the study in `folder`. Each version has its own."""
+    number = _version_of(folder) if settings.out is None else 1
+    return _digest(_naming_values(command, settings) | ({"v": number} if number > 1 else {}))
+
+
+def versions(first: Path) -> list[Path]:
+    """The folders of one command's studies on changing data: those that exist, newest first."""
+    found = [*first.parent.glob(first.name), *first.parent.glob(f"{first.name}-v*")]
+    own = [folder for folder in found if folder == version(first, _version_of(folder))]
+    return sorted(own, key=_version_of, reverse=True)
+
+
+def version(first: Path, number: int) -> Path:
+    return first if number == 1 else first.with_name(f"{first.name}-v{number}")
+
+
+def _version_of(folder: Path) -> int:
+    return int(found[1]) if (found := re.search(r"-v([0-9]+)$", folder.name)) else 1
 
 
 def default_folders(command: Command, settings: Settings) -> tuple[Path, Path]:
@@ -87,7 +111,8 @@ def typed_keys(spelled: Iterable[str]) -> list[str]:
             keys.add(section)
             continue
         fields = Settings.model_fields[section].annotation.model_fields  # type: ignore[union-attr]
-        keys |= {f"{section}.{n}" for n in rest[:1] or (["name"] if "name" in fields else fields)}
+        choice = [name for name in ("name", "encoder") if name in fields]
+        keys |= {f"{section}.{name}" for name in rest[:1] or choice or fields}
     return sorted(keys)
 
 

@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from marketplace.records import Frozen, Task
+from marketplace.records import Frozen, Task, added
 
 Command = Literal["run", "value", "train"]
 DatasetName = Literal[
@@ -26,6 +26,8 @@ DatasetName = Literal[
 ]
 PILOT = 1_000  # rows, where the setting is left open
 BATCH_SIZE = 32
+# Under `privacy.epsilon`: the rows that the statistics read, and the rounds of formal training.
+PRIVATE_PILOT, PRIVATE_ROUNDS, MOST_PRIVATE_ROUNDS = 50_000, 100, 1_000
 STRATEGIES = ("fedavg", "fedprox", "scaffold", "fednova")  # the paper's, which `auto` compares
 # A training has short rounds unless the user shapes them. All kinds pass over as many rows. Sellers
 # drift apart faster in deep networks, which need more rounds to come near the pooled model.
@@ -33,6 +35,7 @@ _LONG_ROUNDS, _DENSE_ROUNDS, _DEEP_ROUNDS = 15, 45, 150
 # More sellers drift further apart too. Past the limit, a seller would take a single step a round.
 _ROUNDS_PER_SELLER, _MOST_ADDED_ROUNDS = 15, 90
 NETWORKS = ("linear", "mlp", "cnn", "resnet18", "custom")
+FIXED_FEATURES = {"fixed_features": True}
 
 
 class SimulatedSeller(Frozen):
@@ -65,6 +68,8 @@ class MarketSettings(Frozen):
             raise ValueError("market=folder needs market.path=DIR")
         if self.name == "table" and self.path is None:
             raise ValueError("market=table needs market.path=FILE")
+        if not self.sellers:
+            raise ValueError("market.sellers names no seller")
         return self
 
 
@@ -78,6 +83,9 @@ class ReadOptions(Frozen):
     dates: list[str] = Field(default_factory=list)
     decimal: Literal["point", "comma"] | None = None
     sheet: str | None = None
+    missing: list[str] | None = added()
+    encoding: str | None = added()
+    text: list[str] | None = added()
 
 
 class DataSettings(ReadOptions):
@@ -102,6 +110,7 @@ class DataSettings(ReadOptions):
 
 class FeatureSettings(Frozen):
     encoder: str | None = None
+    text_encoder: str | None = added()
 
 
 class ModelSettings(Frozen):
@@ -136,6 +145,11 @@ class ModelSettings(Frozen):
             return [self]
         network = ModelSettings(name="mlp", hidden=self.hidden)
         return [network, ModelSettings(name="trees", args=self.args)]
+
+    @property
+    def on_fixed_features(self) -> bool:
+        """Whether it is the model that `privacy.epsilon` trains."""
+        return self.name == "linear" and self.args == FIXED_FEATURES
 
 
 class StrategySettings(Frozen):
@@ -190,6 +204,19 @@ class ReleaseSettings(Frozen):
     by_name: bool = Field(False, exclude_if=lambda by_name: not by_name)
 
 
+class Guarantee(Frozen):
+    """Differential privacy for one replaced row, over all that a seller sends in a study."""
+
+    epsilon: float = Field(ge=0.001, le=100)
+    delta: float = Field(ge=1e-12, le=1e-2)
+
+
+class PrivacySettings(Frozen):
+    epsilon: float | None = Field(None, ge=0.001, le=100)
+    delta: float = Field(1e-6, ge=1e-12, le=1e-2)
+    secure_sum: bool = False
+
+
 class SelectorSettings(Frozen):
     name: Literal["guarded", "paper", "distance"]
     confidence: float = Field(0.8, ge=0.5, lt=1)
@@ -233,6 +260,9 @@ class Settings(Frozen):
     worth: PositiveFloat | None = None
     own_rows: bool = False
     exclude: list[str] = Field(default_factory=list)
+    buyer: str | None = added()
+    fresh_pilot: bool = added(False)
+    privacy: PrivacySettings = PrivacySettings()
     typed: list[str] = Field(default_factory=list)  # the keys that the user set; see identity.py
 
     @field_validator("training", mode="before")
@@ -259,6 +289,16 @@ class Settings(Frozen):
             "weight_decay": 0.0 if own_rate or not short else "auto",
         }
         return given | {key: value for key, value in usual.items() if given.get(key, 0) is None}
+
+    @property
+    def guarantee(self) -> Guarantee | None:
+        epsilon, delta = self.privacy.epsilon, self.privacy.delta
+        return None if epsilon is None else Guarantee(epsilon=epsilon, delta=delta)
+
+    @property
+    def pilot_rows(self) -> int:
+        """Noisy statistics need all the rows that they can get."""
+        return self.pilot or (PRIVATE_PILOT if self.guarantee else PILOT)
 
     def with_model(self, model: ModelSettings) -> Self:
         return self.model_copy(update={"model": model})

@@ -9,8 +9,9 @@ import numpy as np
 from PIL import Image
 
 from marketplace.data.dataset import LARGEST, MAX_ARRAY_BYTES, Dataset, Labels
+from marketplace.data.imagefile import Picture, Storage, depth_of, through
 from marketplace.errors import InputError
-from marketplace.schema import Schema, fold
+from marketplace.schema import Schema, Windows, fold
 
 
 class ArrayData(Dataset):
@@ -36,13 +37,16 @@ class ArrayData(Dataset):
                 + ("a table with named columns" if layout.columns else f"shape {wanted}")
                 + " is needed"
             )
+        x = through(x, layout.windows[depth_of(x)]) if layout.windows else x
         return x.reshape(len(rows), *wanted)
 
     def numbers(self, rows: np.ndarray, columns: list[str]) -> np.ndarray:
         return self.x[rows].reshape(len(rows), -1).astype(np.float64)
 
-    def picture(self, row: int) -> Image.Image:
-        return Image.fromarray(self.x[row].transpose(1, 2, 0).squeeze()).convert("RGB")
+    def picture(self, row: int, windows: Windows | None) -> Image.Image:
+        x = self.x[row].transpose(1, 2, 0)
+        image = Image.fromarray(x[:, :, 0] if x.shape[2] == 1 else x)
+        return Picture(Storage("bytes"), image).rgb(windows)
 
     def content(self) -> list[bytes | memoryview]:
         stored = (

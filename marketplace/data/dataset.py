@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from marketplace.errors import InputError
-from marketplace.schema import Kind, Schema, label_key, label_order
+from marketplace.schema import Kind, Schema, Windows, held, label_key, label_order
 from marketplace.seeds import generator
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
@@ -26,15 +26,22 @@ class Labels:
     def __init__(
         self, texts: np.ndarray, numbers: np.ndarray | None = None, kind: LabelKind | None = None
     ) -> None:
-        spellings, index, counts = np.unique(texts, return_inverse=True, return_counts=True)
+        self.texts, self.numbers = texts, numbers
+        self.kind: LabelKind = kind or _kind(numbers)
+
+    @cached_property
+    def names(self) -> list[str]:
+        spellings, counts = np.unique(self.texts, return_counts=True)
         commonest: dict[str, str] = {}
         for spelling in spellings[np.argsort(-counts, kind="stable")].tolist():
             commonest.setdefault(label_key(spelling), spelling)
-        self.names = sorted(commonest.values(), key=label_order)
+        return sorted(commonest.values(), key=label_order)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        spellings, index = np.unique(self.texts, return_inverse=True)
         code = {label_key(name): number for number, name in enumerate(self.names)}
-        self.codes = np.array([code[label_key(s)] for s in spellings.tolist()])[index]
-        self.texts, self.numbers = texts, numbers
-        self.kind: LabelKind = kind or _kind(numbers)
+        return np.array([code[label_key(s)] for s in spellings.tolist()])[index]
 
     @classmethod
     def of_numbers(cls, values: np.ndarray, kind: LabelKind | None = None) -> "Labels":
@@ -80,7 +87,9 @@ class Dataset(ABC):
         self.columns: dict[str, bool | None] = {}
         self.positions = np.arange(rows)  # in the file: an array's index, or a table's line
         self.left_out: list[str] = []
+        self.free_text: list[str] = []  # of `columns`
         self.notes: list[str] = []  # shared with the platform, so they quote no values
+        self.close_calls: list[str] = []  # guesses of the reader that one row could tip
         if (
             labels
             and labels.numbers is None
@@ -108,24 +117,42 @@ class Dataset(ABC):
     def summary(self) -> dict[str, Any]:
         """The `mean` of all feature values, and whatever else was understood."""
 
+    def windowed(self, windows: Windows | None) -> "Dataset":
+        """The same rows, whose `numbers` are pixels under these windows if they are images."""
+        return self
+
     def order(self, party: str) -> np.ndarray:
         """A fixed shuffle of the rows that does not depend on their values."""
         return generator("order", party).permutation(self.rows)
 
     @cached_property
     def fingerprint(self) -> str:
+        return self._digest(self.content())
+
+    @property
+    def former_fingerprint(self) -> str | None:
+        """The one by which version 0.1.0 knew this file, if it read the file otherwise."""
+        return None
+
+    def _digest(self, content: list[bytes | memoryview]) -> str:
         digest = hashlib.sha256()
-        for part in self.content():
+        for part in content:
             digest.update(part)
         if self.labels is not None:
             digest.update(repr(self.labels.names).encode() + self.labels.codes.tobytes())
         return digest.hexdigest()
 
     def inputs(self, rows: np.ndarray, layout: Schema, missing: bool = False) -> np.ndarray:
-        """What a model reads: scaled float32. A missing cell is NaN if `missing`, else the mean."""
+        """What a model reads: scaled float32. A missing cell is NaN if `missing`, else 0."""
         x = self.features(rows, layout)
         wide = np.float64 if x.dtype.itemsize > 2 else np.float32
-        x = (x - np.array(layout.centre, dtype=wide)) / np.array(layout.scale, dtype=wide)
+        x = x.astype(wide)
+        for number, squash in layout.squashed.items():
+            x[:, number] = squash(x[:, number])
+        x -= np.array(layout.centre, dtype=wide)
+        x /= np.array(layout.scale, dtype=wide)
+        for number, limit in layout.clipped.items():
+            x[:, number] = held(x[:, number], limit)
         if self.kind == "table" and not missing:
             x[np.isnan(x)] = 0
         return np.ascontiguousarray(x, dtype=np.float32)

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from marketplace.data.numbers import is_missing
+from marketplace.config.settings import ReadOptions
+from marketplace.data.numbers import ascii_digits, is_missing
+from marketplace.data.rawtable import TEXT
 from marketplace.errors import InputError
 
 _MONTH_NAME = r"(?:\d\d?[ -][A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?,?)[ -]\d{4}"
@@ -16,14 +18,13 @@ _ORDERS = (r"\3-\2-\1", r"\3-\1-\2")  # day first, month first
 
 
 def looks_like_dates(cells: pd.Series) -> bool:
-    known = cells[cells != ""][:100] if cells.dtype.kind not in "iuf" else []
+    known = cells[cells != ""].iloc[:100] if cells.dtype.kind not in "iuf" else []
     return len(known) > 0 and all(_DATE.fullmatch(cell) for cell in known)
 
 
-def days(path: Path, name: str, cells: pd.Series) -> pd.Series:
+def days(path: Path, name: str, cells: pd.Series, options: ReadOptions) -> pd.Series:
     """Days since 1970 in UTC, with NaN for a missing cell."""
-    text = cells.dropna().astype(str)
-    text = text[~is_missing(text)]
+    text = ascii_digits(cells[~is_missing(cells, options)].astype(TEXT))
     named = text[text.str.fullmatch(_MONTH_NAME)]
     moments = pd.to_datetime(named, format="mixed", errors="coerce").dropna()
     text.loc[moments.index] = moments.dt.strftime("%Y-%m-%d")

@@ -2,7 +2,7 @@
 
 import difflib
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +13,7 @@ from marketplace.data.folder import BUYER
 from marketplace.data.rawtable import RawTable, read_raw_table
 from marketplace.data.reader import opening
 from marketplace.data.tables import table_of
-from marketplace.errors import InputError, quoted
+from marketplace.errors import InputError, some
 from marketplace.files import file_name
 from marketplace.schema import fold, label_key
 from marketplace.seeds import generator
@@ -21,7 +21,6 @@ from marketplace.seeds import generator
 _log = logging.getLogger("fedmarket")
 _FEWEST = 10  # rows of a seller; the default policy trains on no fewer, and a group holds as many
 _MOST_SOURCES = 200  # A column with more values is a feature or an id, and not a source.
-_NAMED = 12  # values that a message lists
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class SourcedTable:
         buyer = self._source(market.buyer)
         others = {name: cells for name, cells in self.sources.items() if name != buyer}
         if small := [name for name, cells in others.items() if len(cells) < _FEWEST]:
-            _log.warning("%s: %s left out, with under %d rows", self.path, _some(small), _FEWEST)
+            _log.warning("%s: %s left out, with under %d rows", self.path, some(small), _FEWEST)
         if len(small) == len(others):
             raise InputError(
                 f"{self.path}: no other value of '{self.by}' has {_FEWEST} rows, so there is no "
@@ -62,7 +61,7 @@ class SourcedTable:
         if value is None or label_key(value) not in by_key:
             raise InputError(
                 f"market.buyer must be a value of the column '{self.by}' in {self.path}; "
-                f"choose from {_some(list(self.sources))}"
+                f"choose from {some(list(self.sources))}"
             )
         return by_key[label_key(value)]
 
@@ -90,8 +89,10 @@ def read_sourced(path: Path, by: str | None, options: ReadOptions) -> SourcedTab
     label = _column(path, raw, "data.label", options.label or "label")
     if column == label:
         raise InputError(f"market.by names the label '{label}'; name the column of the sources")
+    for note in raw.notes:  # The parties' own files are written anew, and do not repeat these.
+        _log.warning("%s: %s", path, note)
     cells = raw.cells.drop(columns=column)
-    table_of(path, RawTable(cells, raw.delimiter), options)  # A fault is told by this file's line.
+    table_of(path, replace(raw, cells=cells), options)  # A fault is told by this file's line.
     names = raw.cells[column].dropna().astype(str)
     names = names[names != ""]
     if len(names) < len(cells):
@@ -112,10 +113,5 @@ def _column(path: Path, raw: RawTable, setting: str, name: str | None) -> str:
     if name is not None and fold(name) in by_key:
         return by_key[fold(name)]
     close = difflib.get_close_matches(name or "", list(by_key.values()), 1)
-    hint = f"did you mean '{close[0]}'?" if close else f"it has {_some(list(by_key.values()))}"
+    hint = f"did you mean '{close[0]}'?" if close else f"it has {some(list(by_key.values()))}"
     raise InputError(f"{setting} must name a column of {path}; {hint}")
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return quoted(names[:_NAMED]) + more

@@ -1,11 +1,5 @@
-"""Features from a pretrained image encoder, cached on the owner's machine."""
+"""Features from a pretrained image encoder, and the inputs that a schema makes of any rows."""
 
-import hashlib
-import json
-import sqlite3
-from collections.abc import Callable
-from contextlib import closing
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,113 +9,102 @@ from PIL import Image
 from marketplace.data.arrays import ArrayData
 from marketplace.data.dataset import Dataset
 from marketplace.data.images import ImageData
-from marketplace.errors import InputError
-from marketplace.files import user_folder
-from marketplace.schema import Schema
-
-_BATCH = 32
-Embed = Callable[[list[Image.Image]], Any]
+from marketplace.data.pretrained import BATCH, Pretrained
+from marketplace.errors import InputError, RefusalError
+from marketplace.schema import Schema, Windows
 
 
-class Encoder:
-    """A timm or transformers model, by its name on the Hugging Face hub or from a folder."""
+class Encoder(Pretrained[Image.Image]):
+    """A model of timm or of transformers."""
 
-    def __init__(self, name: str) -> None:
-        try:
-            import torch
-            from huggingface_hub import hf_hub_download
+    untrained_pooler = False
 
-            self._device = "cuda" if torch.cuda.is_available() else "cpu"
-            local = Path(name).is_dir()
-            config = Path(name, "config.json") if local else hf_hub_download(name, "config.json")
-            if "pretrained_cfg" in json.loads(Path(config).read_text()):
-                if local and not Path(name, "model.safetensors").exists():
-                    raise OSError("the folder has no model.safetensors")
-                if not local:  # timm would fall back on pickled weights
-                    hf_hub_download(name, "model.safetensors")
-                self._embed = self._timm(f"{'local-dir' if local else 'hf-hub'}:{name}")
-            else:
-                self._embed = self._transformers(name)
-        except ImportError:
-            raise InputError("encoders need: pip install 'fedmarket[encoders]'") from None
-        except Exception as error:  # the hub's clients raise many kinds
-            reason = str(error).strip().partition("\n")[0]
-            raise InputError(f"the encoder '{name}' cannot be loaded: {reason}") from None
-        stamps = [(f.name, f.stat().st_mtime_ns) for f in Path(name).iterdir()] if local else []
-        self._identity = f"{Path(config).absolute()}{sorted(stamps)}"  # holds the hub's revision
-        self.width = self._features([Image.new("RGB", (32, 32))]).shape[1]
+    def encode(self, data: Dataset, rows: np.ndarray, windows: Windows | None = None) -> np.ndarray:
+        if not isinstance(data, ArrayData | ImageData) or data.kind != "images":
+            raise InputError(
+                f"{data.path} does not hold images, as files or as uint8, for the encoder"
+            )
+        batches = (rows[start : start + BATCH] for start in range(0, len(rows), BATCH))
+        return self._cached([data.picture(row, windows) for row in batch] for batch in batches)
 
-    def _timm(self, name: str) -> Embed:
+    def _load(self, folder: Path) -> Image.Image:
+        if not (config := self._settings(folder / "config.json")):
+            raise OSError("it has no config.json")
+        if "pretrained_cfg" in config:
+            self._load_timm(folder)
+        else:
+            self._load_transformers(folder)
+        return Image.radial_gradient("L").resize((32, 32)).convert("RGB")  # Its patches differ.
+
+    def _load_timm(self, folder: Path) -> None:
         import timm
         import torch
 
-        model = timm.create_model(name, pretrained=True, num_classes=0).eval().to(self._device)
+        self._library = "timm"
+        stored, source = self._weights(folder), f"local-dir:{folder}"
+        if not (folder / "model.safetensors").exists():  # timm would fall back on pickled weights
+            raise OSError("it has no model.safetensors, and timm reads no shards")
+        model = timm.create_model(source, pretrained=True, num_classes=0).eval().to(self._device)
+        if set(model.state_dict()) - stored:
+            # They are absent, or timm renames them. It objects to the first only if the head stays.
+            timm.create_model(source, pretrained=True)
         prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-        return lambda images: model(torch.stack([prepare(i) for i in images]).to(self._device))
+        self._embed = lambda images: model(torch.stack([*map(prepare, images)]).to(self._device))
 
-    def _transformers(self, name: str) -> Embed:
-        from transformers import AutoImageProcessor, AutoModel
-        from transformers.utils import logging
+    def _load_transformers(self, folder: Path) -> None:
+        from transformers import AutoImageProcessor
 
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        prepare = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        model = AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
-        model.eval().to(self._device)
+        model = self._transformer(folder)
+        files = ("preprocessor_config.json", "processor_config.json")
+        if not [name for name in files if self._settings(folder / name)]:
+            raise OSError(f"it has no {files[0]}, so it is no model of images")
+        prepare = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
         run = getattr(model, "get_image_features", model)  # CLIP's image tower
+        # A ViT that was saved as a classifier has none: its head reads the first token instead.
+        self.untrained_pooler = any(name.startswith("pooler.") for name in self._absent)
 
-        def embed(images: list[Image.Image]) -> Any:
+        def embed(images: Any) -> Any:
             out = run(**prepare(images=images, return_tensors="pt").to(self._device))
-            return getattr(out, "pooler_output", out).flatten(1)
+            if not hasattr(out, "last_hidden_state"):
+                return out.flatten(1)
+            if getattr(out, "pooler_output", None) is not None and not self.untrained_pooler:
+                return out.pooler_output.flatten(1)
+            states = out.last_hidden_state  # (n, tokens, d), or (n, d, height, width)
+            if states.ndim == 4:
+                return states.mean(dim=(2, 3))
+            has_class_token = hasattr(getattr(model, "embeddings", None), "cls_token")
+            return states[:, 0] if has_class_token else states.mean(dim=1)
 
-        return embed
+        self._embed = embed
 
-    def _features(self, images: list[Image.Image]) -> np.ndarray:
+    def _features(self, items: list[Image.Image]) -> np.ndarray:
         """Each image's own are standardised, which needs no statistics of anyone's data."""
         import torch
 
         with torch.inference_mode():
-            x = self._embed(images).float().cpu().numpy()
+            x = self._embed(items).float().cpu().numpy()
         return (x - x.mean(axis=1, keepdims=True)) / np.maximum(x.std(axis=1, keepdims=True), 1e-12)
 
-    def encode(self, data: Dataset, rows: np.ndarray) -> np.ndarray:
-        if data.kind != "images" or not isinstance(data, ArrayData | ImageData):
-            raise InputError(f"{data.path} does not hold 8-bit images, which an encoder needs")
-        folder = user_folder("XDG_CACHE_HOME", ".cache")
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        x = np.empty((len(rows), self.width), dtype=np.float32)
-        with closing(sqlite3.connect(folder / "features-1.db", timeout=600)) as db:
-            db.execute("CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, value BLOB)")
-            for start in range(0, len(rows), _BATCH):
-                images = [data.picture(row) for row in rows[start : start + _BATCH]]
-                x[start : start + _BATCH] = self._cached(db, images)
-        return x
-
-    def _cached(self, db: sqlite3.Connection, images: list[Image.Image]) -> np.ndarray:
-        keys = [
-            hashlib.sha256(f"{self._identity}{image.size}".encode() + image.tobytes()).hexdigest()
-            for image in images
-        ]
-        marks = ",".join("?" * len(keys))
-        known = dict(db.execute(f"SELECT key, value FROM features WHERE key IN ({marks})", keys))
-        if new := {key: image for key, image in zip(keys, images, strict=True) if key not in known}:
-            fresh = dict(zip(new, map(bytes, self._features(list(new.values()))), strict=True))
-            with db:
-                db.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", fresh.items())
-            known |= fresh
-        return np.stack([np.frombuffer(known[key], dtype=np.float32) for key in keys])
+    def _content(self, item: Image.Image) -> bytes:
+        return f"{item.size}".encode() + item.tobytes()
 
 
-@cache
-def load_encoder(name: str) -> Encoder:
-    return Encoder(name)
+def load_encoder(name: str, digest: str | None = None) -> Encoder:
+    """With the `digest` that a study agreed on, any other model of that name is refused."""
+    return Encoder.load(name, digest)
 
 
 def distance_inputs(data: Dataset, rows: np.ndarray, layout: Schema) -> np.ndarray:
     """The features (n, d) on which distances are measured."""
-    if layout.encoder is not None:
-        return load_encoder(layout.encoder).encode(data, rows)
-    return data.inputs(rows, layout).reshape(len(rows), -1)
+    if layout.encoder is None:
+        return data.inputs(rows, layout).reshape(len(rows), -1)
+    encoder = load_encoder(layout.encoder, layout.encoder_digest)
+    if encoder.untrained_pooler and layout.encoder_digest is None:
+        raise RefusalError(
+            f"an earlier version made this study with a pooler of '{layout.encoder}' that was "
+            "drawn at random, so its features cannot be made again; run a new study"
+        )
+    return encoder.encode(data, rows, layout.windows)
 
 
 def model_inputs(

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import yaml
 
 from marketplace.config.settings import Settings
-from marketplace.data.dataset import TABLE_SUFFIXES
+from marketplace.data.dataset import TABLE_SUFFIXES, table_suffix
 from marketplace.data.images import is_hidden
 from marketplace.data.reader import FORMS
 from marketplace.errors import InputError
@@ -45,7 +45,9 @@ def _entries(folder: Path) -> list[tuple[str, Path]]:
     for path in sorted(folder.iterdir()):
         if is_hidden(path.name) or (path.suffix.lower() in _DOCUMENTS and not path.is_dir()):
             continue
-        found.append((owner_of(path.name if path.is_dir() else path.stem), path))
+        packed = table_suffix(path) != path.suffix.lower()
+        name = path.name if path.is_dir() else Path(path.stem).stem if packed else path.stem
+        found.append((owner_of(name), path))
     return found
 
 
@@ -66,7 +68,7 @@ def holdings(market: Path) -> list[Holding]:
         raise InputError(f"{market} has no buyer.npz, nor a buyer in another form: {FORMS}")
     seen: dict[str, Path] = {}
     for name, path in [*sellers, *((BUYER, path) for path in buyers)]:
-        if not path.is_dir() and path.suffix.lower() not in (".npz", *TABLE_SUFFIXES):
+        if not path.is_dir() and table_suffix(path) not in (".npz", *TABLE_SUFFIXES):
             raise InputError(f"{path} is not in a form that can be read; use {FORMS}")
         if seen.setdefault(fold(name), path) != path:
             raise InputError(f"{seen[fold(name)]} and {path} name one party; keep one of them")
@@ -80,7 +82,7 @@ def holdings(market: Path) -> list[Holding]:
 def sole_data(path: Path) -> Path:
     """A folder that holds nothing but one data file stands for that file, as a mount does."""
     entries = [entry for _, entry in _entries(path)] if path.is_dir() else []
-    lone = len(entries) == 1 and entries[0].suffix.lower() in (".npz", *TABLE_SUFFIXES)
+    lone = len(entries) == 1 and table_suffix(entries[0]) in (".npz", *TABLE_SUFFIXES)
     return entries[0] if lone else path
 
 

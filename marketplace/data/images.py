@@ -1,52 +1,37 @@
 """Folders of images. Only the list of files is kept in memory."""
 
+import copy
 import hashlib
+import logging
+import math
 import os
+import re
 import statistics
-import warnings
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from marketplace.config.settings import ReadOptions
-from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, Labels
+from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, Labels, table_suffix
+from marketplace.data.imagefile import IMAGE_SUFFIXES, NOMINAL, Picture, open_image, peek, through
 from marketplace.errors import InputError
-from marketplace.schema import Schema, fold, label_key
+from marketplace.schema import Depth, Schema, Windows, fold, label_key
 from marketplace.seeds import derive
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
-_SAMPLE = 64  # images opened to learn the typical size
-_HASHED = 1_000  # images whose bytes enter the fingerprint
+_log = logging.getLogger("fedmarket")
+_SAMPLE = 64  # images opened to learn the typical size, or the range of values
+_HASHED = 1_000  # images whose bytes enter the fingerprint, and whose headers are read at the start
 _SUMMARY = 5_000  # images opened for `inspect`
+_DARK = 16  # No pixel reaches this in a 12-bit image that is taken for a 16-bit one.
 
 
 def is_hidden(name: str) -> bool:
     """Files that systems and editors leave behind."""
     return name.startswith((".", "~$")) or name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
-
-
-def open_image(path: Path) -> Image.Image:
-    """The image upright, with 8 bits a channel, in mode L or RGB."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", Image.DecompressionBombWarning)
-            with Image.open(path) as file:
-                image = ImageOps.exif_transpose(file)
-    except (Image.DecompressionBombWarning, Image.DecompressionBombError):
-        raise InputError(f"{path} has over {Image.MAX_IMAGE_PIXELS} pixels; shrink it") from None
-    except (OSError, ValueError, SyntaxError) as error:
-        raise InputError(f"{path} is not a readable image ({error}); remove it") from None
-    if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these at 255
-        scaled = np.asarray(image) * (255 if image.mode == "F" else 1 / 257)
-        return Image.fromarray(scaled.clip(0, 255).round().astype(np.uint8))
-    if image.has_transparency_data:
-        grey = image.mode in ("L", "LA")
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return image.convert("L" if grey else "RGB")
-    return image.convert("L" if image.mode in ("1", "L") else "RGB")
 
 
 class ImageData(Dataset):
@@ -56,78 +41,168 @@ class ImageData(Dataset):
     def __init__(self, root: Path, files: list[str], labels: Labels | None) -> None:
         self.files = files
         super().__init__(root, len(files), (), labels)
-        sample = [open_image(root / files[row]) for row in self.order("")[:_SAMPLE]]
-        self.shape = (
-            3 if any(image.mode == "RGB" for image in sample) else 1,
-            statistics.median_low(image.height for image in sample),
-            statistics.median_low(image.width for image in sample),
-        )
+        self._windows: Windows | None = None  # for `numbers`
+        self._warned: set[str] = set()
+        self._stored = {row: peek(root / files[row]) for row in self.order("")[:_HASHED].tolist()}
+        self.notes += sorted({note for storage in self._stored.values() for note in storage.losses})
+        sample = (open_image(root / files[row]).nominal for row in list(self._stored)[:_SAMPLE])
+        modes, heights, widths = zip(*((i.mode, i.height, i.width) for i in sample), strict=True)
+        sides = map(statistics.median_low, (heights, widths))
+        self.shape = (3 if "RGB" in modes else 1, *sides)
 
     def order(self, party: str) -> np.ndarray:
         """By a hash of each file's own path, so that changing one image moves no other."""
         return np.argsort([derive("order", party, name) for name in self.files], kind="stable")
 
-    def picture(self, row: int) -> Image.Image:
-        return open_image(self.path / self.files[row]).convert("RGB")
+    def commonest_depth(self) -> Depth:
+        return statistics.mode(storage.depth for storage in self._stored.values())
 
-    def _pixels(self, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        channels, height, width = shape
-        pixels = np.empty((len(rows), height, width, channels), dtype=np.uint8)
+    def depths(self, fewest: int = 1) -> dict[Depth, tuple[float, float] | None]:
+        """How the images store their values, with a rough range wherever `fewest` show one."""
+        found: dict[Depth, tuple[float, float] | None] = {}
+        for depth in sorted({storage.depth for storage in self._stored.values()}):
+            rows = [row for row, s in self._stored.items() if s.depth == depth != "bytes"]
+            pictures = (open_image(self.path / self.files[row]) for row in rows[:_SAMPLE])
+            extremes = [pair for picture in pictures if (pair := picture.extremes())]
+            found[depth] = _rough_range(extremes) if len(extremes) >= fewest else None
+        return found
+
+    def windowed(self, windows: Windows | None) -> "ImageData":
+        data = copy.copy(self)
+        data._windows = windows
+        return data
+
+    def picture(self, row: int, windows: Windows | None) -> Image.Image:
+        return self._open(row, windows).rgb(windows)
+
+    def _open(self, row: int, windows: Windows | None) -> Picture:
+        """The owner's log names the first file that is read in part, or misses its window."""
+        picture = open_image(path := self.path / self.files[row])
+        faults = list(picture.storage.losses)
+        if extremes := picture.extremes():
+            black, white = window = (windows or NOMINAL)[picture.storage.depth]
+            low, high = through(np.array(extremes), window)
+            if (high != 0 and high < _DARK) or (low + high) / 2 > 256:
+                faults.append(
+                    f"it is very dark or too bright where {black:.7g} counts as black and "
+                    f"{white:.7g} as white; check its units and its bit depth"
+                )
+        for fault in faults:
+            if fault not in self._warned:
+                self._warned.add(fault)
+                _log.warning("%s, and perhaps others: %s", path, fault)
+        return picture
+
+    def _pixels(
+        self, rows: np.ndarray, shape: tuple[int, ...], windows: Windows | None
+    ) -> np.ndarray:
+        pixels = np.empty((len(rows), *shape), dtype=np.float32 if windows else np.uint8)
         for number, row in enumerate(rows):
-            image = open_image(self.path / self.files[row]).convert("RGB" if channels == 3 else "L")
-            image = image.resize((width, height), Image.Resampling.BILINEAR)
-            pixels[number] = np.asarray(image).reshape(height, width, channels)
-        return pixels.transpose(0, 3, 1, 2)
+            pixels[number] = self._open(row, windows).pixels(windows, shape)
+        return pixels
 
     def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
         if layout.kind != "images":
             raise InputError(f"{self.path} holds images, but rows of numbers are needed")
-        return self._pixels(rows, layout.shape)
+        return self._pixels(rows, layout.shape, layout.windows)
 
     def numbers(self, rows: np.ndarray, columns: list[str]) -> np.ndarray:
         thumbnail = (self.shape[0], *(min(side, 32) for side in self.shape[1:]))
-        return self._pixels(rows, thumbnail).reshape(len(rows), -1).astype(np.float64)
+        pixels = self._pixels(rows, thumbnail, self._windows)
+        return pixels.reshape(len(rows), -1).astype(np.float64)
 
     def content(self) -> list[bytes | memoryview]:
         """Names, sizes and a sample's bytes: reading all would cost as much as the whole stock."""
         sizes = (os.fsencode(f"{n}\0{(self.path / n).stat().st_size}\0") for n in self.files)
-        sample = ((self.path / self.files[row]).read_bytes() for row in self.order("")[:_HASHED])
-        return [*sizes, *(hashlib.sha256(content).digest() for content in sample)]
+        sample = ((self.path / self.files[row]).read_bytes() for row in self._stored)
+        try:
+            return [*sizes, *(hashlib.sha256(content).digest() for content in sample)]
+        except OSError as error:  # such as a link to a file that has moved
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
 
     def summary(self) -> dict[str, Any]:
+        """The mean is of the stored values, unless some images have 8 bits and others more."""
         rows, mode = self.order("")[:_SUMMARY], "RGB" if self.shape[0] == 3 else "L"
-        means = [
-            np.asarray(open_image(self.path / self.files[r]).convert(mode)).mean() for r in rows
-        ]
-        return {"mean": float(np.mean(means)), "images_in_mean": len(rows)}
+        depths, means = self.depths(), []
+        for row in rows:
+            picture = open_image(self.path / self.files[row])
+            if picture.values is None or len(depths) > 1:
+                means.append(np.asarray(picture.nominal.convert(mode)).mean())
+            elif picture.extremes():
+                means.append(np.nanmean(picture.values[:, :, :3], dtype=np.float64))
+        found = {"mean": float(np.mean(means)) if means else None, "images_in_mean": len(means)}
+        return found if list(depths) == ["bytes"] else found | {"ranges": depths}
 
 
-def _walk(root: Path) -> Iterator[str]:
-    seen = set()
-    for folder, folders, files in os.walk(root, followlinks=True):
+def _rough_range(extremes: list[tuple[float, float]]) -> tuple[float, float]:
+    """From each image's lowest and highest value, without the outermost tenth of the images.
+
+    The ends are rounded outwards to a step of about a quarter of the range.
+    """
+    lows, highs = map(sorted, zip(*extremes, strict=True))
+    low, high = lows[len(lows) // 10], highs[-1 - len(highs) // 10]
+    step = 2.0 ** math.floor(math.log2((high - low or abs(high) or 1) / 4))
+    first = math.floor(low / step)
+    return first * step, max(math.ceil(high / step), first + 1) * step
+
+
+def _walk(root: Path, notes: list[str]) -> Iterator[str]:
+    def fail(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}")
+
+    seen, repeats = set(), False
+    for folder, folders, files in os.walk(root, onerror=fail, followlinks=True):
         real = os.path.realpath(folder)
+        repeats |= real in seen
         folders[:] = [] if real in seen else [name for name in folders if not is_hidden(name)]
         if real not in seen:
             seen.add(real)
             prefix = Path(folder).relative_to(root).as_posix()
             yield from (n if prefix == "." else f"{prefix}/{n}" for n in files if not is_hidden(n))
+    if repeats:
+        notes.append("a folder that links make appear twice is read only once")
+
+
+def _endings(names: list[str]) -> str:
+    """Anything unlike an ending may be part of a person's name, and is not quoted."""
+    suffixes = (Path(name).suffix.lower() for name in names)
+    counts = Counter(s if re.fullmatch(r"\.[a-z][a-z0-9]{0,3}", s) else "other" for s in suffixes)
+    return ", ".join(f"{count} {ending}" for ending, count in counts.most_common(8))
 
 
 def read_images(root: Path, options: ReadOptions, labelled: bool = True) -> ImageData:
     """CLASS/**/*.jpg; or images beside a table of their labels; or images alone, unlabelled."""
-    everything = sorted(_walk(root))
-    files = [name for name in everything if name.lower().endswith(IMAGE_SUFFIXES)]
+    files, tables, others, notes = [], [], [], list[str]()
+    for name in sorted(_walk(root, notes)):
+        suffix = "" if "/" in name else table_suffix(Path(name))
+        if name.lower().endswith(IMAGE_SUFFIXES):
+            files.append(name)
+        elif suffix in TABLE_SUFFIXES and suffix != ".txt":
+            tables.append(name)
+        elif suffix not in (".txt", ".md"):  # such as a README
+            others.append(name)
     if not files:
-        raise InputError(f"{root} holds no images ({', '.join(IMAGE_SUFFIXES)})")
-    tables = [
-        name
-        for name in everything
-        if "/" not in name and name.lower().endswith(TABLE_SUFFIXES) and name[-4:].lower() != ".txt"
-    ]
+        found = f", only other files ({_endings(others)})" if others else ""
+        raise InputError(f"{root} holds no images in a form such as JPEG, PNG or TIFF{found}")
+    if others:
+        notes.append(
+            f"files whose endings are of no readable image are left out ({_endings(others)})"
+        )
+    if labelled:
+        data = _with_labels(root, files, tables, options)
+    else:
+        data = ImageData(root, files, None)
+        for note in notes:  # No study is there to show them.
+            _log.warning("%s: %s", root, note)
+    data.notes += notes
+    return data
+
+
+def _with_labels(
+    root: Path, files: list[str], tables: list[str], options: ReadOptions
+) -> ImageData:
     nested = [name for name in files if "/" in name]
     folders = np.array([name.partition("/")[0].strip() for name in nested])
-    if not labelled:
-        return ImageData(root, files, None)
     if len(tables) > 1:
         raise InputError(f"{root} holds the tables {tables}; leave only the one with the labels")
     if tables:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from marketplace.check.own import own_check
 from marketplace.config.settings import ReadOptions
 from marketplace.data.arrays import read_npz
 from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size, table_suffix
@@ -60,4 +61,4 @@ def describe(data: Dataset) -> dict[str, Any]:
         else:
             counts = np.bincount(labels.codes).tolist()
             found["labels"] = dict(zip(labels.names, counts, strict=True))
-    return {**found, **data.summary(), "notes": data.notes}
+    return {**found, **data.summary(), "notes": data.notes, "check": own_check(data)}

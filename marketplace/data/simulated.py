@@ -106,7 +106,7 @@ def _counts(
     """How many rows of each class each seller gets."""
     if market.alpha is not None:
         total = min((market.rows or _ROWS) * len(sellers), left.sum())
-        for _ in range(1_000):
+        for _ in range(1_000 if total >= _FEWEST * len(sellers) else 0):
             shares = rng.dirichlet(np.full(len(sellers), market.alpha), len(left)).T
             counts = np.floor(shares * left * total / left.sum()).astype(int)
             if counts.sum(axis=1).min() >= _FEWEST:

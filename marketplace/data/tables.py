@@ -1,244 +1,275 @@
-"""CSV, TSV, xlsx and Parquet tables: which columns are labels, numbers, categories or ids."""
+"""CSV, TSV, xlsx and Parquet tables: which columns are labels, numbers, categories, text or ids."""
 
 import difflib
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from marketplace.config.settings import ReadOptions
 from marketplace.data import dates, numbers
-from marketplace.data.dataset import LARGEST, Dataset, Labels
-from marketplace.data.rawtable import RawTable, read_raw_table
-from marketplace.errors import InputError
+from marketplace.data.dataset import LARGEST, Labels
+from marketplace.data.labels import are_numbers, labels_in
+from marketplace.data.rawtable import TEXT, RawTable, read_raw_table
+from marketplace.data.sentences import sentence_surplus
+from marketplace.data.table import TableData
+from marketplace.errors import InputError, some
 from marketplace.schema import Schema, fold, label_key
 
-_ID_NAME = re.compile(r"(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+", re.IGNORECASE)
-_CAMEL_ID = re.compile(r".*[a-z](Id|ID)")
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+)|.*[a-z](Id|ID)")
 _TOTALS = ("total", "totals", "sum", "grand total", "subtotal", "average")
+_LONGEST = 1000  # characters by which categories are told apart
 
 
-class TableData(Dataset):
-    """`values` holds, by folded name, floats with NaN or folded text with '' where missing."""
+def for_model(options: ReadOptions, layout: Schema | None) -> ReadOptions:
+    """The options under which each of a trained model's columns is read as it was in training."""
+    if layout is None or not layout.columns:
+        return options
+    kinds = {
+        "keep": [column.name for column in layout.columns],
+        "categorical": [column.name for column in layout.columns if column.categories is not None],
+        "text": [column.name for column in layout.columns if column.text is not None],
+    }
+    return options.model_copy(update=kinds)
 
-    kind = "table"
 
-    def __init__(
-        self, path: Path, columns: dict[str, np.ndarray], labels: Labels | None, rows: int
-    ) -> None:
-        super().__init__(path, rows, (len(columns),), labels)
-        self.values = {fold(name): values for name, values in columns.items()}
-        for name, values in columns.items():
-            numeric = values.dtype.kind == "f"
-            self.columns[name] = None if numeric and np.isnan(values).all() else numeric
+def read_table(path: Path, options: ReadOptions, expected: Schema | None = None) -> TableData:
+    """With `expected`, read just a trained model's columns, and keep every row."""
+    keep_empty = expected is not None
+    raw = read_raw_table(path, for_model(options, expected), keep_empty, convert=not keep_empty)
+    return table_of(path, raw, options, expected)
 
-    def column(self, name: str) -> np.ndarray:
-        if fold(name) not in self.values:
-            raise InputError(f"{self.path} has no column '{name}'")
-        return self.values[fold(name)]
 
-    def texts(self, name: str) -> np.ndarray:
-        values = self.column(name)
-        if values.dtype.kind != "f":
-            return values
-        return np.array(["" if np.isnan(v) else label_key(repr(v)) for v in values.tolist()])
+def read_labels(
+    path: Path, raw: RawTable, name: str, options: ReadOptions
+) -> tuple[Labels, pd.Index]:
+    """The labels alone, and the lines that have one. Other columns may show the decimal mark."""
+    cells = raw.cells[name]
+    if are_numbers(raw, name, options):
+        text = [n for n in raw.cells if n != name and raw.cells[n].dtype.kind not in "iuf"]
+        others = [n for n in text if numbers.Numbers.of(raw.cells[n][raw.cells[n] != ""]).readings]
+        cells = typed_columns(path, raw, [*others, name], set(), options)[name]
+    return labels_in(path, raw, name, cells, options)
 
-    def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
-        if not layout.columns:
-            if self.shape != (np.prod(layout.shape),) or False in self.columns.values():
-                images = "be an image or a folder of them, or " if layout.kind == "images" else ""
-                raise InputError(
-                    f"{self.path} must {images}have {np.prod(layout.shape)} numeric columns"
-                )
-            return self.numbers(rows, list(self.columns)).reshape(len(rows), *layout.shape)
-        parts = []
-        for column in layout.columns:
-            if column.categories is not None:
-                parts.append(
-                    self.texts(column.name)[rows, None] == np.array(column.categories, str)
-                )
-            elif self.column(column.name).dtype.kind == "f":
-                parts.append(self.column(column.name)[rows, None])
-            else:
-                raise InputError(f"{self.path}: column '{column.name}' must hold numbers")
-        return np.hstack(parts, dtype=np.float64)
 
-    def numbers(self, rows: np.ndarray, columns: list[str]) -> np.ndarray:
-        return np.column_stack([self.column(name)[rows] for name in columns]).astype(np.float64)
+def table_of(
+    path: Path, raw: RawTable, options: ReadOptions, expected: Schema | None = None
+) -> TableData:
+    cells, options = raw.cells, for_model(options, expected)
+    by_key = {fold(name): name for name in cells.columns}
 
-    def content(self) -> list[bytes | memoryview]:
-        return [name.encode() + self.values[name].tobytes() for name in sorted(self.values)]
+    def named(setting: list[str] | None) -> set[str]:
+        return {by_key[key] for key in map(fold, setting or ()) if key in by_key}
 
-    def summary(self) -> dict[str, Any]:
-        described: dict[str, Any] = {}
-        total, count = 0.0, 0
-        for name in self.columns:
-            values = self.column(name)
-            if values.dtype.kind == "f":
-                known = values[~np.isnan(values)]
-                total, count = total + known.sum(), count + len(known)
-                detail = {"type": "number", "mean": float(known.mean()) if len(known) else None}
-            else:
-                known = values[values != ""]
-                detail = {"type": "category", "categories": len(set(known))}
-            described[name] = {**detail, "missing": len(values) - len(known)}
-        return {"mean": total / count if count else None, "columns": described}
+    label = by_key.get(fold(options.label or "label"))
+    categorical, dated, kept = named(options.categorical), named(options.dates), named(options.keep)
+    free = named(options.text)
+    if both := free & (categorical | dated):
+        raise InputError(f"column '{min(both)}' is in data.text and in another list; choose one")
+    settled = categorical | dated | free
+    used = kept if expected is not None and expected.columns else set(cells) - named(options.ignore)
+    names = [name for name in cells if name in used and name != label]
+    if raw.from_file:
+        _refuse_totals(path, cells)
+    ids = [name for name in names if name not in settled | kept and _ID_NAME.fullmatch(name)]
+    label = None if expected is not None else label
+    for name, fault in raw.faults.items():
+        if name == label or (name in names and name not in ids):
+            raise InputError(f"{path}: column '{name}' {fault}, or set data.ignore=[{name}]")
+
+    plain = [name for name in names if name not in ids and name not in dated]
+    target = [label] if label is not None and are_numbers(raw, label, options) else []
+    typed = typed_columns(path, raw, plain + target, settled - set(target), options)
+    typed |= {name: dates.days(path, name, cells[name], options) for name in names if name in dated}
+    like_ids = {}
+    for name in (name for name in plain if name not in settled):
+        if expected is None and _holds_sentences(raw, name, typed[name]):
+            free.add(name)
+            like_ids[name] = name not in kept and _distinct_surplus(typed[name]) > 0
+        elif name not in kept and _is_id(raw, name, typed[name]):
+            ids.append(name)
+    labels, lines = None, cells.index
+    if label is not None:
+        labels, lines = labels_in(path, raw, label, typed.get(label, cells[label]), options)
+    doubts = {
+        name: _doubt(raw, name, typed.get(name), name in ids, name in kept)
+        for name in names
+        if name not in settled and name not in free
+    }
+
+    columns, hashed, former = {}, {}, {}
+    rows = cells.index.get_indexer(lines) if len(lines) < len(cells) else slice(None)
+    for name in (name for name in names if name not in ids):
+        column = typed.pop(name).iloc[rows]
+        columns[name] = _values(column, name in free)
+        if name in like_ids:
+            former[fold(name)] = None if like_ids[name] else _values(column, free_text=False)
+        elif name not in free and (then := _former(cells[name].iloc[rows], column)) is not None:
+            hashed[fold(name)] = then
+    if not columns:
+        why = f"its columns are {list(cells.columns)}"
+        if ids:
+            why = f"it leaves out {some(ids)} as ids, unless data.keep says otherwise"
+        raise InputError(f"{path} has no feature columns; {why}")
+    data = TableData(path, columns, labels, len(lines))
+    data.left_out, data.positions = ids, lines.to_numpy()
+    data.hashed, data.former, data.close_calls = hashed, former, raw.close_calls
+    data.notes += [*raw.notes, *_strays(options, list(cells.columns), names)]
+    data.notes += [f"column '{name}' {doubt}" for name, doubt in doubts.items() if doubt]
+    if options.label is not None and label is None and expected is None:
+        data.notes.append(f"it has no column '{options.label}'")
+    if len(lines) < len(cells):
+        data.notes.append("rows without a label are left out")
+    return data
 
 
 def typed_columns(
     path: Path, raw: RawTable, names: list[str], as_text: set[str], options: ReadOptions
 ) -> dict[str, pd.Series]:
     """Each named column as floats, or as text with '' for a missing cell."""
-    cells, written = raw.cells, {}
+    written = {}
     for name in names:
-        if cells[name].dtype.kind not in "iuf" and fold(name) not in as_text:
-            tidied = numbers.numeric_cells(path, name, cells[name])
-            if tidied is not None:
-                written[name] = tidied
-    mark = options.decimal or numbers.notation(path, written, raw.delimiter)
+        if raw.cells[name].dtype.kind not in "iuf" and name not in as_text:
+            written[name] = numbers.numbers_in(path, raw, name, options)
+    numeric = {name: own for name, own in written.items() if own is not None}
+    mark = numbers.decimal_mark(path, raw, numeric, options.decimal)
     typed = {}
     for name in names:
-        column = cells[name]
-        if name in written:
-            column = numbers.parse(path, name, written[name], mark).reindex(cells.index)
-        if column.dtype.kind not in "iuf":
-            typed[name] = column.mask(numbers.is_missing(column), "")
-        elif fold(name) in as_text:
-            typed[name] = column.astype(str).mask(column.isna(), "")
-        elif (vast := column.abs() >= LARGEST).any():
-            raise InputError(f"{path}, line {vast.idxmax()}: column '{name}' is infinite or vast")
-        else:
-            typed[name] = column.astype(np.float64)
+        cells = column = raw.cells[name]
+        if own := numeric.pop(name, None):
+            del written[name]
+            column = pd.Series(own.readings[mark], own.cells.index, copy=False).reindex(cells.index)
+        if name in as_text or column.dtype.kind not in "iuf":
+            typed[name] = column.astype(TEXT).mask(numbers.is_code(column, options), "")
+            continue
+        if options.missing:
+            column = column.mask(numbers.is_missing(column, options))
+        typed[name] = column = column.astype(np.float64)
+        if column.count() == 1:
+            raw.close_call(f"whether column '{name}' is empty", f"data.ignore=[{name}]")
+        if (vast := np.abs(column.to_numpy()) >= LARGEST).any():
+            line = cells.index[vast.argmax()]
+            raise InputError(
+                f"{path}, line {line}: '{cells[line]}' in column '{name}' is infinite or vast; "
+                "correct the cell, or list it in data.missing"
+            )
     return typed
 
 
-def read_labels(
-    path: Path, raw: RawTable, name: str, options: ReadOptions
-) -> tuple[Labels, pd.Index]:
-    """The labels, and the lines that have one. Labels that are not all numbers are text."""
-    cells = raw.cells[name]
-    if cells.dtype.kind in "iuf":
-        cells = cells.dropna()
-    else:
-        cells = cells[cells != ""]
-        known = cells[~numbers.is_missing(cells)]
-        share = numbers.tidy(known).map(numbers.looks_numeric).mean() if len(known) else 0
-        if share == 1 or (share > 0.9 and known.nunique() > 20):
-            others = [n for n in raw.cells if not _is_text(path, n, raw.cells[n])]
-            cells = typed_columns(path, raw, list({*others, name}), set(), options)[name].dropna()
-        else:
-            cells = cells[~cells.str.lower().isin(["n/a", "nan", "null", "#n/a", "?", "<na>"])]
-    if cells.empty:
-        raise InputError(f"{path}: column '{name}' is empty; fill it, or remove it")
-    if cells.dtype.kind not in "iuf":
-        return Labels(cells.to_numpy(dtype=str)), cells.index
-    if not np.isfinite(cells).all():
-        raise InputError(f"{path}: column '{name}' has infinite labels")
-    return Labels.of_numbers(cells.to_numpy()), cells.index
-
-
-def _is_text(path: Path, name: str, cells: pd.Series) -> bool:
-    """Whether a column can tell nothing about the file's decimal mark."""
-    try:
-        return cells.dtype.kind in "iuf" or numbers.numeric_cells(path, name, cells[:200]) is None
-    except InputError:
-        return True
-
-
-def _is_id(column: pd.Series) -> bool:
-    """Whole numbers too dense to be all different by chance; or text that differs in most rows."""
-    if column.dtype.kind == "f":
-        return _all_different(column) and len(column) ** 2 > 18 * (np.ptp(column) + 1)
-    return column.nunique() > max(20, 0.5 * (column != "").sum())
-
-
-def _all_different(column: pd.Series) -> bool:
-    numeric = column.dtype.kind == "f" and len(column) >= 20
-    return numeric and column.is_unique and bool((column == column.round()).all())
-
-
-def read_table(path: Path, options: ReadOptions, expected: Schema | None = None) -> TableData:
-    """With `expected`, read just a trained model's columns, and keep every row."""
-    return table_of(path, read_raw_table(path, options), options, expected)
-
-
-def table_of(
-    path: Path, raw: RawTable, options: ReadOptions, expected: Schema | None = None
-) -> TableData:
-    cells = raw.cells
-    by_key = {fold(name): name for name in cells.columns}
-    label = by_key.get(fold(options.label or "label"))
-    as_text = set(map(fold, options.categorical))
-    dated = set(map(fold, options.dates))
-    keep = as_text | dated | set(map(fold, options.keep))
-    ignored = set(map(fold, options.ignore))
-    if expected is not None and expected.columns:
-        keep = {fold(column.name) for column in expected.columns}
-        as_text = {fold(c.name) for c in expected.columns if c.categories is not None}
-        ignored = set(by_key) - keep
-    names = [name for key, name in by_key.items() if name != label and key not in ignored]
-    if raw.from_file and len(cells) and fold(str(cells.iloc[-1, 0])).rstrip(":") in _TOTALS:
+def _refuse_totals(path: Path, cells: pd.DataFrame) -> None:
+    """A last row that starts with a word such as Total or Average may yet be an ordinary one."""
+    if len(cells) < 2 or (word := fold(str(cells.iloc[-1, 0])).rstrip(":")) not in _TOTALS:
+        return
+    above, last = cells.iloc[:-1], cells.iloc[-1]
+    alone = not above.iloc[:, 0].str.lower().eq(word).any()
+    values = cells.iloc[:, 1:].astype(TEXT).replace(",", ".", regex=True)
+    values = values.apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all")
+    rest, own = values.iloc[:-1], values.iloc[-1]
+    gap = (own - (rest.mean() if word == "average" else rest.sum())).abs()
+    adds_up = len(own) > 0 and bool((gap <= rest.std() / 100).all())
+    if (alone and (word != "average" or (last == "").any())) or (
+        adds_up and (alone or len(own) > 1)
+    ):
         raise InputError(f"{path}, line {cells.index[-1]} is a row of totals; remove it")
 
-    ids = [
-        n
-        for n in names
-        if fold(n) not in keep and (_ID_NAME.fullmatch(n) or _CAMEL_ID.fullmatch(n))
-    ]
-    plain = [name for name in names if name not in ids and fold(name) not in dated]
-    typed = typed_columns(path, raw, plain, as_text, options)
-    typed |= {name: dates.days(path, name, cells[name]) for name in names if fold(name) in dated}
-    ids += [name for name, column in typed.items() if fold(name) not in keep and _is_id(column)]
-    labels, lines = None, cells.index
-    if label is not None and expected is None:
-        labels, lines = read_labels(path, raw, label, options)
-    columns = {name: _values(typed[name].loc[lines]) for name in names if name not in ids}
-    if not columns:
-        raise InputError(f"{path} has no feature columns; its columns are {list(cells.columns)}")
-    data = TableData(path, columns, labels, len(lines))
-    data.left_out, data.positions = ids, lines.to_numpy()
-    data.notes += _strays(options, list(cells.columns), names)
-    for name in names:
-        if fold(name) not in as_text | dated and (
-            doubt := _doubt(cells[name], typed.get(name), name in ids, fold(name) in keep)
-        ):
-            data.notes.append(f"column '{name}' {doubt}")
-    if len(lines) < len(cells):
-        data.notes.append("rows without a label are left out")
-    return data
+
+def _holds_sentences(raw: RawTable, name: str, column: pd.Series) -> bool:
+    surplus = 0 if column.dtype.kind == "f" else sentence_surplus(column)
+    if 0 < surplus <= 2:
+        cure = f"data.text=[{name}] or data.categorical=[{name}]"
+        raw.close_call(f"whether column '{name}' is free text", cure)
+    return surplus > 0
+
+
+def _is_id(raw: RawTable, name: str, column: pd.Series) -> bool:
+    """Whole numbers too dense to be all different by chance; or text that differs in most rows."""
+    if column.dtype.kind != "f":
+        surplus = _distinct_surplus(column)
+        found, nearly = surplus > 0, surplus > -1
+    elif _all_different(column, but=1):
+        values, span = np.sort(column.dropna()), len(column) ** 2 / 18 - 1
+        found = _all_different(column) and np.ptp(values) < span
+        nearly = min(np.ptp(values[1:]), np.ptp(values[:-1])) < span
+    else:
+        return False
+    if nearly and not found:
+        cure = f"data.keep=[{name}] or data.ignore=[{name}]"
+        raw.close_call(f"whether column '{name}' is an id", cure)
+    return bool(found)
+
+
+def _distinct_surplus(texts: pd.Series) -> float:
+    return texts.nunique() - max(20, 0.5 * (texts != "").sum())
+
+
+def _all_different(column: pd.Series, but: int = 0) -> bool:
+    """Whether the cells, `but` for so many, are whole numbers that all differ."""
+    parts = column.to_numpy()[:5000], column.to_numpy()  # The first rows mostly settle it.
+    faults = (len(part) - len(pd.unique(part[part == part.round()])) for part in parts)
+    return len(column) >= 20 and all(count <= but for count in faults)
 
 
 def _strays(options: ReadOptions, columns: list[str], used: list[str]) -> Iterator[str]:
     """Not an error, since one list may serve several files."""
     known = set(map(fold, columns))
-    for setting in ("ignore", "keep", "categorical", "dates"):
-        for name in getattr(options, setting):
+    for setting in ("ignore", "keep", "categorical", "dates", "text"):
+        for name in getattr(options, setting) or ():
             if fold(name) not in known:
                 close = difflib.get_close_matches(name, used, 1)
                 hint = f"; the nearest is '{close[0]}'" if close else ""
                 yield f"data.{setting} names '{name}', which is no column{hint}"
 
 
-def _doubt(cells: pd.Series, typed: pd.Series | None, left_out: bool, kept: bool) -> str | None:
+def _doubt(
+    raw: RawTable, name: str, typed: pd.Series | None, left_out: bool, kept: bool
+) -> str | None:
     """How a column was taken, where it might have been meant otherwise."""
     if typed is not None and dates.looks_like_dates(typed):
         fate = "left out" if left_out else "taken as text"
         return f"holds dates and is {fate}; data.dates makes it a number of days"
     if typed is None or left_out:
-        return "looks like an id or free text and is left out; data.keep overrides that"
+        return "looks like an id and is left out; data.keep or data.text overrides that"
     if kept or typed.dtype.kind != "f":
         return None
     if _all_different(typed):
         return "is used as a feature, though it may be an id; data.ignore drops it"
-    if cells.dtype.kind not in "iuf" and cells[:1000].str.fullmatch(r"0\d\d+").any():
+    cells = raw.cells[name].iloc[:1000]
+    if name in raw.stored_categories:
+        return "is taken as a quantity, though stored as categories; data.categorical makes it text"
+    if cells.dtype.kind not in "iuf" and cells.str.fullmatch(r"0\d\d+").any():
         return "is taken as a quantity, despite leading zeros; data.categorical makes it text"
     return None
 
 
-def _values(column: pd.Series) -> np.ndarray:
+def _values(column: pd.Series, free_text: bool) -> np.ndarray:
+    if free_text:
+        return column.to_numpy(dtype=object)
     if column.dtype.kind == "f":
-        return column.to_numpy(dtype=np.float64) + 0.0
-    return column.map({text: label_key(text) for text in column.unique()}).to_numpy(dtype=str)
+        return column.to_numpy() + 0.0  # -0.0 becomes 0.0
+    codes, names = pd.factorize(column)
+    return np.array([_category(name) for name in names.tolist()], str)[codes]
+
+
+def _category(cell: str) -> str:
+    """1 and 1.0 are one category, but 025 and 25 are two."""
+    text = fold(cell[:_LONGEST])
+    return text if text.isalpha() or re.fullmatch(r"0\d+", text) else label_key(text)
+
+
+def _former(cells: pd.Series, typed: pd.Series) -> np.ndarray | None:
+    """A column of True and False, or of codes such as 025, as version 0.1.0 spelled it.
+
+    Unfinished studies and ledgers know a file by the fingerprint of that spelling.
+    """
+    if cells.dtype.kind in "iuf":
+        return None
+    if typed.dtype.kind == "f":
+        known = typed.notna()
+        truths = known.any() and cells[known.idxmax()].lower() in ("true", "false")
+        return _values(cells.where(known, ""), False) if truths else None
+    codes, names = pd.factorize(typed)
+    now = [_category(name) for name in names.tolist()]
+    then = [label_key(name) if name.isdecimal() else name for name in now]
+    return np.array(then, str)[codes] if then != now and len(set(then)) == len(set(now)) else None

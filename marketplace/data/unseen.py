@@ -11,9 +11,9 @@ from marketplace.config.settings import ReadOptions
 from marketplace.data.arrays import ArrayData, from_arrays
 from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size, table_suffix
 from marketplace.data.images import ImageData
-from marketplace.data.rawtable import RawTable, read_raw_table
+from marketplace.data.rawtable import TEXT, RawTable, read_raw_table
 from marketplace.data.reader import opening, read
-from marketplace.data.tables import table_of
+from marketplace.data.tables import for_model, table_of
 from marketplace.errors import InputError, quoted
 from marketplace.schema import Schema, fold
 
@@ -32,7 +32,7 @@ def read_with_ids(
             data = read(path, options, layout)
             return data, {"path": data.files} if isinstance(data, ImageData) else {}
         check_size(path)
-        raw = read_raw_table(path, options, keep_empty=True)
+        raw = read_raw_table(path, for_model(options, layout), keep_empty=True)
     if column is None:
         return table_of(path, raw, options, layout), {}
     name = {fold(name): name for name in raw.cells}.get(fold(column))
@@ -40,19 +40,8 @@ def read_with_ids(
         raise InputError(f"{path} has no column '{column}' for --id; it has {quoted(raw.cells)}")
     if not layout.columns and len(_features(raw, options)) > math.prod(layout.shape):
         options = options.model_copy(update={"ignore": [*options.ignore, name]})
-    cells = raw.cells[name]
-    ids = _parquet_ids(path, name, cells.index) if cells.dtype.kind in "iuf" else cells.tolist()
+    ids = raw.cells[name].astype(TEXT).fillna("").tolist()
     return table_of(path, raw, options, layout), {name: ids}
-
-
-def _parquet_ids(path: Path, name: str, lines: pd.Index) -> list[str]:
-    """Read anew, since pandas turns whole numbers with a gap into floats, which round them."""
-    import pyarrow.parquet as pq
-
-    file = pq.ParquetFile(path)
-    stored = [each for each in file.schema_arrow.names if each.strip() == name]
-    values = file.read(stored).column(0).to_pylist()
-    return ["" if pd.isna(value := values[line - 1]) else str(value) for line in lines]
 
 
 def read_in_memory(rows: Any, options: ReadOptions, layout: Schema) -> Dataset:
@@ -67,7 +56,7 @@ def read_in_memory(rows: Any, options: ReadOptions, layout: Schema) -> Dataset:
             continue
         if name in cells:
             raise InputError(f"{_FRAME} has two columns named '{title}'; rename one")
-        as_text = bool(wanted) and wanted[name].categories is not None
+        as_text = bool(wanted) and not wanted[name].numeric
         cells[name] = _texts(values) if as_text else _cells(values)
     if lacking := [column.name for name, column in wanted.items() if name not in cells]:
         raise InputError(f"{_FRAME} has no column {quoted(lacking)}, which the model needs")
@@ -83,7 +72,7 @@ def _features(raw: RawTable, options: ReadOptions) -> list[str]:
 
 
 def _texts(values: pd.Series) -> pd.Series:
-    return values.astype(str).str.strip().where(values.notna(), "")
+    return values.astype(TEXT).str.strip().where(values.notna(), "")
 
 
 def _cells(values: pd.Series) -> pd.Series:

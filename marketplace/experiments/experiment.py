@@ -4,7 +4,7 @@ import hashlib
 import json
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,6 +81,7 @@ class Findings:
     table: list[Row]
     details: Any = None
     figure: "Figure | None" = None
+    further: dict[str, list[Row]] = field(default_factory=dict)  # tables, by name
 
     def save(self, experiment: Experiment) -> Path:
         path = experiment.out / f"{experiment.name}.json"
@@ -89,6 +90,7 @@ class Findings:
             "settings": experiment.model_dump(mode="json"),
             "table": self.table,
             "details": self.details,
+            **self.further,
         }
         write_whole(path, json.dumps(content, indent=1, default=lambda value: value.tolist()))
         if self.figure is not None:

@@ -46,7 +46,7 @@ class Harness:
         self.federation, self.handshake, self.distances = federation, handshake, distances
         self.settings, self.agreement = handshake.settings, handshake.agreement
         self.market, self.workers, self._waves = distances.market, workers, 0
-        self.any_trainer = make_trainer(federation, self.settings, handshake.order, self.agreement)
+        self.any_trainer = make_trainer(federation, handshake, self.agreement)
 
     @property
     def trainer(self) -> BatchedTrainer:

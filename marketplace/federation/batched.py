@@ -16,6 +16,7 @@ from marketplace.federation.dispatcher import Dispatcher
 from marketplace.federation.messages import Arrays, Score
 from marketplace.selection.trial import Trial
 from strategies import MarketStrategy, Scaffold
+from strategies.masked import Masked
 
 _ROUND_BYTES = 512 << 20  # of all parties' messages in one round, which the platform holds at once
 # A checkpoint of more than a megabyte can take as long as a round, so it waits this many seconds,
@@ -60,7 +61,7 @@ class BatchedTrainer:
         Training goes on from the last round stored under `key`. A wave that is too large for one
         message is trained in parts.
         """
-        corrected = any(isinstance(self.strategy_for([trial]), Scaffold) for trial in trials)
+        corrected = any(isinstance(self.strategy_for([t]), Scaffold | Masked) for t in trials)
         each = self.start.nbytes * (2 if corrected else 1)
         pending = [n for n in range(len(trials)) if self.store.get(f"{key}/{n}") is None]
         sizes = each, self.message_bytes, len(self.dispatcher.nodes)
@@ -155,6 +156,9 @@ def finished_trial(store: Checkpoints, key: str, trial: Trial) -> Trial:
     body, weights = store.get(key), store.arrays(key).get("weights")
     if score := body["score"]:
         trial = replace(trial, score=score["value"], error=score["error"])
+        if parts := score.get("unblended"):
+            unblended = replace(trial, score=parts["purchased"], error=parts["error"])
+            trial = replace(trial, own=parts["own"], unblended=unblended)
     return replace(trial, loss=body["loss"], weights=weights)
 
 

@@ -30,7 +30,8 @@ class _Pending:
     silence: float
     due: float = 0.0
     ids: dict[str, float] = field(default_factory=dict)  # when each copy on its way was sent
-    reported: bool = False
+    reported: set[str] = field(default_factory=set)
+    excuse: str = ""  # why the party last said that it cannot answer yet
 
     def __post_init__(self) -> None:
         alone = len(self.messages) == 1
@@ -74,16 +75,17 @@ class Dispatcher:
         """Pass an event on to the study's watcher, with the name of any party that is slow."""
         self._pace.report(event)
 
-    def ask(self, requests: Mapping[str, Payload]) -> dict[str, Payload]:
+    def ask(self, requests: Mapping[str, Payload], wait: float = math.inf) -> dict[str, Payload]:
+        """Parties that say why they cannot answer yet are given no more than `wait` seconds."""
         envelopes = {party: Envelope([payload]) for party, payload in requests.items()}
         messages = [Message(e.to_record(), self.nodes[p], "query") for p, e in envelopes.items()]
-        replies = self.exchange(messages)
+        replies = self.exchange(messages, wait)
         return {
             party: open_reply(party, reply, envelope.nonce, 1)[0]
             for (party, envelope), reply in zip(envelopes.items(), replies, strict=True)
         }
 
-    def exchange(self, messages: Iterable[Message]) -> list[Message]:
+    def exchange(self, messages: Iterable[Message], wait: float = math.inf) -> list[Message]:
         """The replies, in the order of the messages."""
         messages, by_party = list(messages), dict[str, list[Message]]()
         for message in messages:
@@ -98,8 +100,10 @@ class Dispatcher:
             answers |= fresh
             took |= dict.fromkeys(fresh, waited := time.monotonic() - began)
             waiting = {party: request for party, request in waiting.items() if party not in fresh}
-            if waiting and waited > self._patience:
-                raise dropped_out(waiting, self._patience)
+            excuses = {party: request.excuse for party, request in waiting.items()}
+            early = waited > wait and all(excuses.values())
+            if waiting and (early or waited > self._patience):
+                raise dropped_out(excuses, min(wait, self._patience), early)
             if not fresh:  # A grid that waits for replies has used up the pause already.
                 self._pace.waiting(list(waiting), waited)
                 time.sleep(max(asked + _POLL - time.monotonic(), 0))
@@ -119,7 +123,7 @@ class Dispatcher:
                 answers[request.party] = iter(request.replies(reply))
                 self._slowest = max(self._slowest, took)
             except UnavailableError as error:
-                request.due = time.monotonic() + _RETRY
+                request.due, request.excuse = time.monotonic() + _RETRY, error.excuse
                 self._report(request, f"{error}; asking again")
         return answers
 
@@ -141,6 +145,6 @@ class Dispatcher:
                 request.due = time.monotonic() + request.silence
 
     def _report(self, request: _Pending, text: str) -> None:
-        if not request.reported:
-            request.reported = True
+        if text not in request.reported:
+            request.reported.add(text)
             self.watch(Event(text=text))

@@ -3,16 +3,27 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
-from marketplace.config.settings import ModelSettings, ReleaseSettings
-from marketplace.records import Frozen, Role, Task
-from marketplace.schema import Kind, Schema
+from marketplace.config.settings import Command, Guarantee, ModelSettings, ReleaseSettings
+from marketplace.federation.profile import Describe, Terms
+from marketplace.records import Frozen, Role, added
+from marketplace.sales import Sale
+from marketplace.schema import Depth, Kind, Schema, Text
 
 Arrays = dict[str, np.ndarray]
+PublicKey = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Source = Literal["pilot", "stock", "best"]  # where a seller draws the rows of a training
 
 
@@ -26,16 +37,6 @@ class Payload:
     @classmethod
     def of(cls, body: Frozen, **arrays: np.ndarray) -> "Payload":
         return cls(body.model_dump_json(), arrays)
-
-
-class Terms(Frozen):
-    """What the parties of one study have in common. Every request after the first repeats it."""
-
-    study: str = Field(pattern=r"^[0-9a-f]{1,32}$")
-    seed: int
-    pilot: PositiveInt
-    release: ReleaseSettings
-    labelled: bool  # whether the buyer has labels
 
 
 class Sgd(Frozen):
@@ -71,12 +72,50 @@ class Agreement(Frozen):
         return self.own_rows or bool(self.others)
 
 
+class Browse(Frozen):
+    """Asks a seller what it offers to this buyer. Answered with a `Listing`."""
+
+    kind: Literal["browse"] = "browse"
+    buyer: str
+
+
+class Listing(Frozen):
+    """A seller's entry in the catalog. All but the first four fields are rules of its policy."""
+
+    rows: PositiveInt
+    kind: Kind
+    shape: tuple[PositiveInt, ...]
+    columns: list[str]
+    price: NonNegativeFloat | None
+    approval: Literal["auto", "manual"]
+    releases: list[str]
+    models: list[str]
+    min_group: PositiveInt
+    min_rows: PositiveInt
+    max_pilot: PositiveInt | None
+    require_epsilon: bool = added(False)
+
+
+class Purpose(Frozen):
+    """Who asks, and for what. A seller's owner decides by it."""
+
+    buyer: str
+    command: Command
+    pilot: PositiveInt
+    budget: PositiveInt | None
+    price: NonNegativeFloat | None = None  # what the platform lists for this seller
+
+
 class Hello(Frozen):
     kind: Literal["hello"] = "hello"
     study: str = Field(pattern=r"^[0-9a-f]{1,32}$")
     release: ReleaseSettings
     model: ModelSettings | None
     encoder: str | None
+    text_encoder: str | None = added()
+    purpose: Purpose | None = added()
+    guarantee: Guarantee | None = added()
+    secure_sum: bool = added(False)
 
 
 class Header(Frozen):
@@ -85,55 +124,67 @@ class Header(Frozen):
     name: str
     role: Role
     version: str  # a keyed hash that changes when the data does
+    former_version: str | None = added()  # if version 0.1.0 read the same file otherwise
     kind: Kind
     shape: tuple[PositiveInt, ...]
     resizable: bool = False
+    # How its images store their values, with their rough range where the release may tell it.
+    depths: dict[Depth, tuple[float, float] | None] = added({})  # empty if all have 8 bits
     columns: dict[str, bool | None] = Field(default_factory=dict)  # is it numeric? None if empty
     left_out: list[str] = Field(default_factory=list)
+    free_text: list[str] = added([])  # of `columns`
+    text: Text | None = added()  # what its copy of the text encoder gives
     labels: Literal["none", "text", "classes", "numbers", "scattered", "unclear"]
     stock: PositiveInt
     min_rows: PositiveInt
+    price: NonNegativeFloat | None = added()  # its own, which overrides any other
+    max_pilot: PositiveInt | None = added()
+    match_key: PublicKey | None = added()  # for comparing rows, if its policy allows that
+    sum_key: PublicKey | None = added()  # for a secure sum
+    knows_peers: bool = added(False)  # whether its policy lists the other sellers' keys for that
     encoder_width: PositiveInt | None = None
+    encoder_digest: str | None = added()  # of its copy's weights and preprocessing
     notes: list[str] = Field(default_factory=list)
     # The models that `model=auto` would try and its policy does not allow.
     forbids: list[str] = Field(default_factory=list, exclude_if=lambda forbids: not forbids)
 
-
-class Describe(Frozen):
-    kind: Literal["describe"] = "describe"
-    terms: Terms
-    task: Task
-    labels: bool  # which parts are wanted
-    categories: list[str]
-    moments: Literal["none", "columns", "shared"]
-    columns: list[str]
-    target: bool
-
-    @property
-    def parts(self) -> int:
-        return self.labels + bool(self.categories) + (self.moments != "none") + self.target
+    @field_validator("depths")
+    @classmethod
+    def _ordered(cls, depths: Any) -> Any:
+        if not all(-1e38 < low < high < 1e38 for low, high in filter(None, depths.values())):
+            raise ValueError("each range is [low, high] with low below high")
+        return depths
 
 
-class Moments(Frozen):
-    count: NonNegativeFloat = 0.0
-    mean: float = 0.0
-    variance: NonNegativeFloat = 0.0
+class Peer(Frozen):
+    key: PublicKey
+    most: int = Field(ge=1, le=1 << 20)  # tags to send
 
 
-class Profile(Frozen):
-    labels: list[str] = Field(default_factory=list)
-    categories: dict[str, list[str]] = Field(default_factory=dict)
-    moments: list[Moments] = Field(default_factory=list)
-    target: Moments = Moments()
+class Checks(Frozen):
+    """Asks for the checks against cheating, and for the array `tagsN` for peer number N."""
+
+    peers: list[Peer]
+    stock: bool  # whether to compare the pilot with the rest of the stock
+
+
+class Checked(Frozen):
+    rows: NonNegativeInt = 0  # that were examined
+    distinct: NonNegativeInt = (
+        0  # of those, the different ones that are too rare to recur by chance
+    )
+    repeats: NonNegativeInt = 0  # further copies of such rows
+    unlike_pilot: bool = False
 
 
 class ReleaseRequest(Frozen):
-    """Answered with the arrays `points` and `mass`."""
+    """Answered with the arrays `points` and `mass`, and with `Checked`."""
 
     kind: Literal["release"] = "release"
     terms: Terms
     layout: Schema
     described: Describe  # what the same study asked before; under dp they share one epsilon
+    checks: Checks | None = added()
 
 
 class Compare(Frozen):
@@ -162,10 +213,30 @@ class Job(Sample):
     order_seed: NonNegativeInt
 
 
+class Term(Frozen):
+    """A seller's part in one model's secure sum."""
+
+    slot: NonNegativeInt  # Its partners use the same one for this model.
+    partners: list[str]
+    share: float = Field(1.0, ge=0, le=1)  # the weight of its loss, its buffers and its control
+    factor: NonNegativeFloat = 1.0  # that of its step
+    span: PositiveFloat | None = None  # lr * a_i, if it keeps a control of SCAFFOLD
+
+
+class Masking(Frozen):
+    """Asks for the array `masked`, with one row for each term, in place of the plain answer."""
+
+    nonce: str = Field(pattern=r"^[0-9a-f]{32}$")
+    round: NonNegativeInt
+    keys: dict[str, PublicKey]  # of the partners
+    terms: list[Term] = Field(min_length=1)
+
+
 class Train(Frozen):
     """Sent with `weights` (jobs, size), and under SCAFFOLD with `corrections`.
 
-    Both are float32, or packed by `precision.narrow`.
+    Both are float32, or packed by `precision.narrow`. With `masking`, the corrections are the
+    platform's control alone.
     """
 
     kind: Literal["train"] = "train"
@@ -173,6 +244,7 @@ class Train(Frozen):
     jobs: list[Job] = Field(min_length=1)
     mu: NonNegativeFloat = 0.0
     fixed: bool = False  # whether BatchNorm uses its stored statistics, and leaves them as they are
+    masking: Masking | None = added()
 
 
 class Trained(Frozen):
@@ -221,17 +293,35 @@ def weights_name(part: int) -> str:
     return f"weights{part or ''}"
 
 
+class Simulation(Frozen):
+    """Asks the buyer to make the models itself, from the sellers' statistics that come with it."""
+
+    rows: list[list[NonNegativeInt]]  # of each purchase, by seller
+    seeds: list[NonNegativeInt]
+    rounds: PositiveInt
+
+
 class Evaluate(Frozen):
     """Sent with `model_arrays`. Answered with their scores on the rows that guide the selection."""
 
     kind: Literal["evaluate"] = "evaluate"
     agreement: Agreement
+    simulation: Simulation | None = added()
+
+
+class Unblended(Frozen):
+    """The scores of a blend's two sides, each on its own."""
+
+    own: float
+    purchased: float
+    error: NonNegativeFloat  # of the purchased model's
 
 
 class Score(Frozen):
     value: float
     error: NonNegativeFloat  # the standard error from the buyer's finite sample
     rows: PositiveInt
+    unblended: Unblended | None = added()  # in a trial that the buyer's rows finish
 
 
 class Context(Frozen):
@@ -262,6 +352,7 @@ class Deliver(Frozen):
 
     kind: Literal["deliver"] = "deliver"
     agreement: Agreement
+    sales: list[Sale] = added([])
 
 
 class Assess(Frozen):
@@ -274,13 +365,28 @@ class Assess(Frozen):
     kind: Literal["assess"] = "assess"
     agreement: Agreement
     helped: bool
+    simulation: Simulation | None = added()
+
+
+# How far down and up a gain's interval reaches, where only a standard error of it is known.
+GAIN_MARGINS = 1.316, 2.467
 
 
 class Assessment(Frozen):
     constant: float
     own: Score  # of the best model from the buyer's rows alone
     blend: Score  # of the model that also draws on the purchase
-    gain_error: NonNegativeFloat  # the standard error of their difference
+    # How far the 90% interval of their difference reaches below the gain, and above it.
+    gain_reach: tuple[NonNegativeFloat, NonNegativeFloat]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_error(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """A stored study may have a standard error in place of the reach."""
+        if not isinstance(fields, dict) or not isinstance(fields.get("gain_error"), float):
+            return fields
+        rest = {name: value for name, value in fields.items() if name != "gain_error"}
+        return rest | {"gain_reach": tuple(z * fields["gain_error"] for z in GAIN_MARGINS)}
 
 
 class Finish(Frozen):
@@ -289,6 +395,7 @@ class Finish(Frozen):
     kind: Literal["finish"] = "finish"
     agreement: Agreement
     assess: Assess | None = None  # to be answered too, where no quote has done so
+    sales: list[Sale] = added([])
 
 
 class Finished(Frozen):
@@ -321,24 +428,8 @@ class Settle(Frozen):
     kind: Literal["settle"] = "settle"
     terms: Terms
     statement: Statement
+    sales: list[Sale] = added([])  # its own part, if it sold any rows
 
 
 class Done(Frozen):
     pass
-
-
-Request = Annotated[
-    Hello
-    | Describe
-    | ReleaseRequest
-    | Compare
-    | Train
-    | Sum
-    | Evaluate
-    | Deliver
-    | Assess
-    | Finish
-    | Appraise
-    | Settle,
-    Field(discriminator="kind"),
-]

@@ -6,7 +6,7 @@ import numpy as np
 from flwr.app import Message
 from pydantic import ValidationError
 
-from marketplace.errors import InputError, MarketError, explain
+from marketplace.errors import BY_RULE, DeclinedError, InputError, MarketError, explain
 from marketplace.federation.envelope import Envelope
 from marketplace.federation.messages import Payload
 from marketplace.records import Frozen
@@ -18,6 +18,10 @@ MALFORMED = (KeyError, IndexError, TypeError, ValueError, EOFError, MemoryError,
 
 class UnavailableError(MarketError):
     """No usable answer came. Asking again may bring one."""
+
+    def __init__(self, message: str, excuse: str = "") -> None:
+        super().__init__(message)
+        self.excuse = excuse  # in the party's own words
 
 
 def refuse(party: str, fault: str) -> MarketError:
@@ -42,7 +46,9 @@ def open_reply(
         raise UnavailableError(f"a reply in the name of '{party}' lacked the request's nonce")
     reason = printable(reply.reason)
     if reply.status == "unavailable":
-        raise UnavailableError(f"'{party}' did not answer: {reason}")
+        raise UnavailableError(f"'{party}' did not answer: {reason}", reason)
+    if reply.status == "refused" and reason.startswith(BY_RULE):
+        raise DeclinedError(f"'{party}' refused: {reason}", {party: reason})
     if reply.status == "refused":
         raise InputError(f"'{party}' refused: {reason}")
     if reply.status != "ok":
@@ -73,3 +79,11 @@ def read_array(
     if not np.isfinite(array).all():
         raise refuse(party, f"'{name}' holds NaN or infinite values")
     return array
+
+
+def read_words(party: str, payload: Payload, kind: type, shape: tuple[int, ...]) -> np.ndarray:
+    """A seller's part of a secure sum. Its values cannot be checked."""
+    words = payload.arrays.get("masked")
+    if words is None or words.dtype != kind or words.shape != shape:
+        raise refuse(party, f"it has no masked words of shape {shape}")
+    return words

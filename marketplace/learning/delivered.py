@@ -28,8 +28,8 @@ class Delivered:
 
     @property
     def layout(self) -> Schema:
-        """The study's schema, with the categories that only the buyer's own models know."""
-        return self.card.layout.widened(self.blend.categories if self.blend else [])
+        """The study's schema, with the features that only the buyer's own models read."""
+        return self.card.layout.widened(self.blend.columns if self.blend else [])
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
         """Logits (n, classes) or standardised targets (n, 1), for rows in the form of `layout`.

@@ -4,33 +4,36 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 from marketplace.config.settings import ModelSettings, ReadOptions
 from marketplace.errors import InputError
 from marketplace.files import write_whole
 from marketplace.learning.learners import Learner, get_learner
-from marketplace.records import Frozen
+from marketplace.records import Frozen, added, uses_added
 from marketplace.schema import Schema
 
 MODEL_FILE = "model.safetensors"
 
 
 class Card(Frozen):
-    format: Literal[1, 2] = 1  # Format 2 adds `blended`, and is written only where that is set.
+    # Format 2 adds `blended`, the `added` fields within and fixed features. Only those need it.
+    format: Literal[1, 2] = 1
     model: ModelSettings
     layout: Schema
     reading: ReadOptions
-    blended: bool = Field(False, exclude_if=lambda blended: not blended)  # is it part of a blend?
+    blended: bool = added(False)  # is it part of a blend?
 
 
 def save_model(
     path: Path, learner: Learner, weights: np.ndarray, reading: ReadOptions, blended: bool = False
 ) -> None:
-    card = Card(model=learner.spec, layout=learner.layout, reading=reading)
-    if blended:
-        card = card.model_copy(update={"format": 2, "blended": True})
+    fixed = learner.spec.on_fixed_features  # Those are held within the limit, in use too.
+    layout = learner.layout if fixed else learner.layout.without_limits()
+    card = Card(model=learner.spec, layout=layout, reading=reading, blended=blended)
+    if uses_added(card) or fixed:
+        card = card.model_copy(update={"format": 2})
     write_whole(path, learner.save(weights, {"fedmarket": card.model_dump_json()}))
 
 

@@ -6,14 +6,13 @@ import os
 import secrets
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from marketplace.config.settings import ReleaseSettings
 from marketplace.database import connect, transaction
 from marketplace.errors import InputError, broken
 from marketplace.party.policy import Policy
+from marketplace.records import now
 
 LEDGER_FILE = "ledger.db"
 # One line of JSON for each message. A commit in SQLite would take longer than a round of training.
@@ -29,10 +28,6 @@ _TABLES = (
     "CREATE TABLE kept (key TEXT PRIMARY KEY, content BLOB)",
     "CREATE TABLE spent (time TEXT, study TEXT, epsilon REAL, delta REAL, unused TEXT)",
 )
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 class Ledger:
@@ -54,6 +49,11 @@ class Ledger:
         row = self._db.execute("SELECT content FROM kept WHERE key = ?", (key,)).fetchone()
         return None if row is None else row[0]
 
+    def recall_all(self, prefix: str) -> dict[str, bytes]:
+        """By the rest of their keys."""
+        query = "SELECT key, content FROM kept WHERE instr(key, ?) = 1"
+        return {k.removeprefix(prefix): own for k, own in self._db.execute(query, (prefix,))}
+
     def keep(self, key: str, content: bytes) -> None:
         self._db.execute("INSERT OR REPLACE INTO kept VALUES (?, ?)", (key, content))
 
@@ -68,17 +68,26 @@ class Ledger:
         """Epsilon and delta, each added up over all releases."""
         return self._db.execute("SELECT TOTAL(epsilon), TOTAL(delta) FROM spent").fetchone()
 
-    def charge(
-        self, study: str, release: ReleaseSettings, policy: Policy, unused: str | None = None
-    ) -> None:
-        """Pay for one release. `unused` names a part of it that `redeem` can claim, once."""
-        epsilon, delta = self.spent()
-        if epsilon + release.epsilon > policy.max_epsilon + 1e-9:
-            detail = f"{epsilon:g} of {policy.max_epsilon:g} is spent; {release.epsilon:g} is asked"
+    def spending(self) -> dict[str, tuple[float, float]]:
+        """The same for each study."""
+        query = "SELECT study, TOTAL(epsilon), TOTAL(delta) FROM spent GROUP BY study"
+        return {study: (epsilon, delta) for study, epsilon, delta in self._db.execute(query)}
+
+    def check_limits(self, epsilon: float, delta: float, policy: Policy) -> None:
+        """Refuse what would take the totals past the owner's limits."""
+        spent, spent_delta = self.spent()
+        if epsilon and spent + epsilon > policy.max_epsilon + 1e-9:
+            detail = f"{spent:g} of {policy.max_epsilon:g} is spent; {epsilon:g} is asked"
             raise broken("max_epsilon", detail)
-        if delta + release.delta > policy.max_delta * (1 + 1e-9):
-            raise broken("max_delta", f"{delta:g} of {policy.max_delta:g} is spent")
-        row = _now(), study, release.epsilon, release.delta, unused
+        if delta and spent_delta + delta > policy.max_delta * (1 + 1e-9):
+            raise broken("max_delta", f"{spent_delta:g} of {policy.max_delta:g} is spent")
+
+    def charge(
+        self, study: str, epsilon: float, delta: float, policy: Policy, unused: str | None = None
+    ) -> None:
+        """`unused` names a part of what is paid for that `redeem` can claim, once."""
+        self.check_limits(epsilon, delta, policy)
+        row = now(), study, epsilon, delta, unused
         self._db.execute("INSERT INTO spent VALUES (?, ?, ?, ?, ?)", row)
 
     def redeem(self, unused: str) -> bool:
@@ -86,7 +95,7 @@ class Ledger:
         return claim.rowcount > 0
 
     def log(self, study: str, kind: str, content: bytes) -> None:
-        row = _now(), study, kind, len(content), hashlib.sha256(content).hexdigest()
+        row = now(), study, kind, len(content), hashlib.sha256(content).hexdigest()
         line = json.dumps({"format": _LOG_FORMAT, **dict(zip(_FIELDS, row, strict=True))}) + "\n"
         if self._log is None:
             self._log = os.open(self._log_path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o644)

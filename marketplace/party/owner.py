@@ -1,6 +1,6 @@
 """A party's rows, rules and records, as a release sees them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,13 @@ import numpy as np
 from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import distance_inputs
 from marketplace.errors import RefusalError
-from marketplace.federation.messages import Describe, Profile, ReleaseRequest
+from marketplace.federation.messages import ReleaseRequest
+from marketplace.federation.profile import Describe, Profile
 from marketplace.ot.measure import Measure, interpolate, shared_measure
 from marketplace.party.ledger import Ledger
 from marketplace.party.policy import Policy
 from marketplace.privacy.releases import get_release
-from marketplace.schema import Schema
+from marketplace.schema import Schema, held
 from marketplace.seeds import key_of
 
 
@@ -30,7 +31,8 @@ class Owner:
         if not asked.parts:
             return Profile()
         release = get_release(asked.terms.release)
-        return release.profile(self, asked, release.covered(self, pilot))
+        owner = replace(self, data=self.data.windowed(asked.windows))
+        return release.profile(owner, asked, release.covered(self, pilot))
 
     def release(self, request: ReleaseRequest, pilot: int) -> Measure:
         """The release's summary, moved towards the shared measure (eq. 6), as it travels."""
@@ -45,13 +47,13 @@ class Owner:
 
     def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
         """The scaled features (n, d) on which distances are measured."""
-        return distance_inputs(self.data, rows, layout)
+        return held(distance_inputs(self.data, rows, layout), layout.limit)
 
     def labels(self, rows: np.ndarray, request: ReleaseRequest) -> np.ndarray | None:
         """Class numbers or standardised targets (n,), or None if the buyer has no labels."""
         if self.data.labels is None or not request.terms.labelled:
             return None
-        return self.data.labels.under(request.layout)[rows]
+        return held(self.data.labels.under(request.layout)[rows], request.layout.target_limit)
 
     def class_names(self) -> list[str]:
         if (labels := self.data.labels) is None:

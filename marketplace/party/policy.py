@@ -1,22 +1,24 @@
 """The owner's rules. The worker enforces them, and no request can change them."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
 
 from marketplace.config.settings import ModelSettings, ReadOptions, ReleaseSettings
 from marketplace.errors import broken
+from marketplace.federation.messages import PublicKey
 from marketplace.files import read_model
 from marketplace.plugins import plugin_names
 from marketplace.privacy.releases import Release, get_release
 from marketplace.records import Frozen
+from marketplace.schema import fold
 
 ANY = "*"
 
 
 class Policy(Frozen):
-    format: Literal[1, 2] = 1  # Format 2 adds `min_bin`.
+    format: Literal[1, 2] = 1  # Format 2 adds `min_bin`, and the rules from `price` on.
     releases: list[str] = ["groups", "dp"]
     min_group: int = Field(10, ge=2)
     max_epsilon: NonNegativeFloat = 8.0
@@ -26,6 +28,15 @@ class Policy(Frozen):
     max_rows: PositiveInt | None = None
     models: list[str] = ["linear", "mlp", "cnn", "resnet18"]
     encoders: list[str] = []
+    price: float | None = Field(None, ge=0, le=1e100)  # of one row
+    buyers: list[str] | Literal["*"] = "*"
+    approval: Literal["auto", "manual"] = "auto"
+    max_pilot: PositiveInt | None = None
+    checks: bool = True  # whether it takes part in the checks against cheating
+    require_epsilon: bool = False  # whether a seller joins only studies under `privacy.epsilon`
+    # The only sellers with which it joins a secure sum, and their keys. Otherwise it keeps each
+    # name's first key.
+    peers: dict[str, PublicKey] | None = None
     # The owner's, not the study's: whoever picks the label column learns its values.
     reading: ReadOptions | None = None
 
@@ -35,6 +46,21 @@ class Policy(Frozen):
         if not set(releases) <= set(known := plugin_names(Release.__module__)):
             raise ValueError(f"choose from {', '.join(known)}")
         return releases
+
+    @model_validator(mode="after")
+    def _pilot_can_be_used(self) -> Self:
+        if (self.max_pilot or self.min_rows) < self.min_rows:
+            raise ValueError("max_pilot is below min_rows, so no trial could be trained")
+        return self
+
+    @property
+    def selective(self) -> bool:
+        """Whether a study needs the owner's consent, beyond keeping to the other rules."""
+        return self.approval == "manual" or ANY not in self.buyers
+
+    def check_buyer(self, buyer: str) -> None:
+        if ANY not in self.buyers and fold(buyer) not in map(fold, self.buyers):
+            raise broken("buyers", f"it does not sell to '{buyer}'")
 
     def check_release(self, release: ReleaseSettings) -> None:
         if release.name not in self.releases:

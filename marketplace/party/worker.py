@@ -4,37 +4,49 @@ import hmac
 import logging
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.settings import Guarantee, ReadOptions
 from marketplace.data.encoder import load_encoder
+from marketplace.data.images import ImageData
 from marketplace.data.reader import read
-from marketplace.errors import InputError, RefusalError
+from marketplace.data.sentence_encoder import load_sentence_encoder
+from marketplace.errors import InputError, PendingError, RefusalError, broken
 from marketplace.federation.envelope import Envelope
 from marketplace.federation.messages import (
     Agreement,
     Arrays,
+    Browse,
     Compare,
     Compared,
-    Describe,
     Header,
     Hello,
     Payload,
     ReleaseRequest,
-    Request,
-    Terms,
 )
+from marketplace.federation.profile import Describe, Terms
+from marketplace.federation.requests import Request
 from marketplace.learning.learners import FrozenMismatchError, Learner, agreed_learner
+from marketplace.party import study_folder
 from marketplace.party.ledger import Ledger
+from marketplace.party.matching import public_key, run_checks
 from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
+from marketplace.privacy.releases import release_class
 from marketplace.records import Role
+from marketplace.schema import Depth, Schema, Text
+
+if TYPE_CHECKING:
+    from marketplace.party.private import PrivateAnswers
 
 log = logging.getLogger("fedmarket")
 _REQUESTS: TypeAdapter[Request] = TypeAdapter(Request)
+_WAITING = "waiting"  # in the log, the kind of a reply that says only that
 
 
 class Worker(ABC):
@@ -45,6 +57,7 @@ class Worker(ABC):
         self.reading = policy.reading or ReadOptions()
         self.data = read(path, self.reading)
         self.offered = self.offer(self.data.order(name))
+        self.usable = self.offered  # the rows that a study uses in any way
         self.ledger = Ledger(state)
         self.owner = Owner(self.data, self.offered, policy, self.ledger)
         self._learner: tuple[object, Learner] | None = None  # after what it was built from
@@ -62,26 +75,37 @@ class Worker(ABC):
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         """Answer a request that only this role answers."""
 
+    @cached_property
+    def private(self) -> "PrivateAnswers":
+        from marketplace.party.private import PrivateAnswers  # It loads torch.
+
+        return PrivateAnswers(self.owner)
+
     def close(self) -> None:
         self.ledger.close()
 
     def answer(self, asked: Envelope) -> Envelope:
         """Never raises. The reply is logged before it leaves, and its errors quote no data."""
-        if self._last is None or self._last[2].nonce != asked.nonce:  # else it was sent again
+        last = self._last
+        if last is None or last[2].nonce != asked.nonce or last[1] == _WAITING:
             self._last = self._reply(asked)
+        assert self._last is not None
         study, kind, reply = self._last
-        self.ledger.log(study, kind, reply.to_bytes())
+        if kind != _WAITING or self._last != last:  # The platform asks again every few seconds.
+            self.ledger.log(study, kind, reply.to_bytes())
         return reply
 
     def _reply(self, asked: Envelope) -> tuple[str, str, Envelope]:
         study, kind = "", "refusal"
         try:
             requests = [self._parse(payload) for payload in asked.payloads]
-            study = _study_of(requests[0])
+            study = opening_of(requests[0])[0]
             payloads = [
-                self._handle(r, p.arrays) for r, p in zip(requests, asked.payloads, strict=True)
+                self.handle(r, p.arrays) for r, p in zip(requests, asked.payloads, strict=True)
             ]
             reply, kind = Envelope(payloads, asked.nonce), requests[0].kind
+        except PendingError as error:
+            reply, kind = asked.declined("unavailable", str(error)), _WAITING
         except RefusalError as error:
             reply = asked.declined("refused", str(error))
         except InputError as error:
@@ -98,18 +122,15 @@ class Worker(ABC):
         except ValidationError:
             raise RefusalError("the request is not one that this version answers") from None
 
-    def _handle(self, request: Request, arrays: Arrays) -> Payload:
+    def handle(self, request: Request, arrays: Arrays) -> Payload:
         match request:
             case Hello():
-                return Payload.of(self.header(request))
+                return Payload.of(self.greet(request))
             case Describe():
                 self.policy.check_release(request.terms.release)
                 return Payload.of(self.owner.profile(request, self.pilot(request.terms)))
             case ReleaseRequest():
-                self.check(request)
-                measure = self.owner.release(request, self.pilot(request.terms))
-                points = measure.points.astype(np.float32)
-                return Payload("{}", {"points": points, "mass": measure.mass})
+                return self._release(request)
             case Compare():
                 self._learner = None  # The files that the model loads may have changed.
                 with suppress(FrozenMismatchError):
@@ -117,40 +138,92 @@ class Worker(ABC):
                 return Payload.of(Compared(same=self._learner is not None))
         return self.serve(request, arrays)
 
+    def _release(self, request: ReleaseRequest) -> Payload:
+        self.check(request)
+        pilot, checks = self.pilot(request.terms), request.checks
+        if checks is not None and not self._takes_checks(request.terms.release.name):
+            raise broken("checks", "it takes no part in them, and never under a private release")
+        measure = self.owner.release(request, pilot)
+        arrays = {"points": measure.points.astype(np.float32), "mass": measure.mass}
+        if checks is None:
+            return Payload("{}", arrays)
+        checked, tags = run_checks(self.owner, request, checks, self.usable, pilot)
+        return Payload.of(checked, **arrays, **tags)
+
+    def _takes_checks(self, release: str) -> bool:
+        return self.policy.checks and not release_class(release).private
+
+    def greet(self, hello: Hello) -> Header:
+        """The header, if this party takes part in the study."""
+        return self.header(hello)
+
     def check(self, request: ReleaseRequest) -> None:
         self.policy.check_release(request.terms.release)
-        self.policy.check_encoder(request.layout.encoder)
+        self.check_encoders(request.layout)
+
+    def check_encoders(self, layout: Schema) -> None:
+        for name in (layout.encoder, *(c.text.encoder for c in layout.columns if c.text)):
+            self.policy.check_encoder(name)
 
     def header(self, hello: Hello) -> Header:
-        self.policy.check_release(hello.release)
+        exact = hello.guarantee is None or self.role == "buyer"
+        if exact:
+            self.policy.check_release(hello.release)
         self.policy.check_encoder(hello.encoder)
         candidates = hello.model.candidates if hello.model else []
         forbids = [model.name for model in candidates if not self.policy.allows(model)]
         if forbids and len(forbids) == len(candidates):
             self.policy.check_model(candidates[0])
         data = self.data
-        # Keyed, since a plain hash would let someone who knows all rows but one guess the last.
-        version = hmac.new(self.ledger.secret, data.fingerprint.encode(), "sha256").hexdigest()
+        encoder = load_encoder(hello.encoder) if hello.encoder else None
+        former = data.former_fingerprint if exact else None
+        matches = hello.guarantee is None and self._takes_checks(hello.release.name)
         return Header(
             name=self.name,
             role=self.role,
-            version=version,
+            version=self._keyed(data.fingerprint),
+            former_version=former and self._keyed(former),
             kind=data.kind,
             shape=data.shape,
             resizable=data.resizable,
+            depths=self._depths(not exact or release_class(hello.release.name).private),
             columns=data.columns,
             left_out=data.left_out,
+            free_text=data.free_text,
+            text=self._text(hello.text_encoder),
             labels="none" if data.labels is None else data.labels.kind,
             stock=len(self.offered),
             min_rows=self.policy.min_rows,
-            encoder_width=load_encoder(hello.encoder).width if hello.encoder else None,
-            notes=data.notes,
+            match_key=public_key(self.owner, hello.study) if matches else None,
+            encoder_width=encoder.width if encoder else None,
+            encoder_digest=encoder.digest if encoder else None,
+            notes=data.notes if exact else [],
             forbids=forbids,
         )
 
+    def _keyed(self, fingerprint: str) -> str:
+        """A plain hash would let someone who knows all rows but one guess the last."""
+        return hmac.new(self.ledger.secret, fingerprint.encode(), "sha256").hexdigest()
+
+    def _depths(self, private: bool) -> dict[Depth, tuple[float, float] | None]:
+        """Under a private release it depends on no image's values."""
+        if not isinstance(data := self.data, ImageData):
+            return {}
+        depths: dict[Depth, tuple[float, float] | None] = (
+            {data.commonest_depth(): None} if private else data.depths(self.policy.min_group)
+        )
+        return {} if list(depths) == ["bytes"] else depths
+
+    def _text(self, name: str | None) -> Text | None:
+        if name is None or self.data.kind != "table":
+            return None
+        self.policy.check_encoder(name)
+        encoder = load_sentence_encoder(name)
+        return Text(width=encoder.width, encoder=name, digest=encoder.digest)
+
     def learner(self, agreement: Agreement) -> Learner:
         self.policy.check_model(agreement.model)
-        self.policy.check_encoder(agreement.layout.encoder)
+        self.check_encoders(agreement.layout)
         wanted = agreement.model, agreement.layout, agreement.frozen
         if self._learner is None or self._learner[0] != wanted:
             self._learner = wanted, agreed_learner(agreement)
@@ -160,11 +233,6 @@ class Worker(ABC):
         return study_folder(self.state, terms.study)
 
 
-def study_folder(state: Path, study: str) -> Path:
-    """Where an owner finds what a study gave it."""
-    return state / "studies" / study
-
-
 def stacked(arrays: Arrays, name: str, width: int, count: int | None = None) -> np.ndarray:
     array = arrays.get(name)
     if array is None or array.shape[1:] != (width,) or count not in (None, len(array)):
@@ -172,8 +240,12 @@ def stacked(arrays: Arrays, name: str, width: int, count: int | None = None) -> 
     return array.astype(np.float32, copy=False)
 
 
-def _study_of(request: Request) -> str:
+def opening_of(request: Request) -> tuple[str, Guarantee | None]:
+    """The study that a request belongs to, and the guarantee that it names."""
+    if isinstance(request, Browse):
+        return "", None
     if isinstance(request, Hello):
-        return request.study
+        return request.study, request.guarantee
     holder = getattr(request, "agreement", None) or getattr(request, "release", None) or request
-    return holder.terms.study  # type: ignore[union-attr]
+    terms: Terms = holder.terms  # type: ignore[union-attr]
+    return terms.study, terms.guarantee

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from pathlib import Path
 
 from scipy.special import softmax
@@ -12,10 +11,9 @@ from marketplace.errors import InputError
 from marketplace.files import write_whole
 from marketplace.learning.delivered import open_delivered
 from marketplace.prediction import answers, as_text, model_outputs
+from marketplace.wording import harmless
 
 _DELIMITERS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
-_FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def write_predictions(study: Path, source: Path, output: Path, id_column: str | None) -> int:
@@ -33,18 +31,13 @@ def write_predictions(study: Path, source: Path, output: Path, id_column: str | 
     columns |= results
     text = io.StringIO()
     writer = csv.writer(text, delimiter=_DELIMITERS[output.suffix.lower()])
-    writer.writerow(map(_harmless, columns))
-    writer.writerows(map(_harmless, row) for row in zip(*columns.values(), strict=True))
+    writer.writerow(map(harmless, columns))
+    writer.writerows(map(harmless, row) for row in zip(*columns.values(), strict=True))
     try:
         write_whole(output.resolve(), text.getvalue().encode(errors="surrogateescape"))
     except OSError as error:
         raise InputError(f"cannot write {output}: {error.strerror}; change --output") from None
     return data.rows
-
-
-def _harmless(cell: str) -> str:
-    """A spreadsheet takes a cell that starts with an apostrophe for text, and runs nothing."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
 def _check_place(output: Path, source: Path) -> None:

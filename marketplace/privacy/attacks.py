@@ -2,8 +2,6 @@
 
 import numpy as np
 from scipy.spatial.distance import pdist
-from sklearn.cluster import KMeans
-from sklearn.metrics import roc_auc_score
 
 from marketplace.ot.measure import Measure, barycentric_image
 from marketplace.ot.solver import ground_cost
@@ -18,6 +16,8 @@ def undo_with_shared(release: Measure, shared: Measure, t: float) -> np.ndarray:
 
 def undo_without_shared(points: np.ndarray, k: int, t: float, floor: np.ndarray) -> np.ndarray:
     """Points with one image form a cluster. Guess its shift from its minimum, and from its mean."""
+    from sklearn.cluster import KMeans  # A study loads this file too, and needs none of it.
+
     distinct = len(np.unique(points, axis=0))
     clusters = KMeans(min(k, distinct), n_init=1, random_state=0).fit_predict(points)
     guesses = []
@@ -49,5 +49,7 @@ def closeness(rows: np.ndarray, guesses: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def membership_auc(members: np.ndarray, outsiders: np.ndarray, guesses: np.ndarray) -> float:
     """How well nearness to a guess tells the released rows from the owner's other rows."""
+    from sklearn.metrics import roc_auc_score
+
     distances = nearest(np.vstack([members, outsiders]), guesses)[0]
     return float(roc_auc_score(np.arange(len(distances)) < len(members), -distances))

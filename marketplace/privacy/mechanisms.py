@@ -1,4 +1,4 @@
-"""The Gaussian mechanisms behind release=dp.
+"""Gaussian noise, and the mechanisms behind release=dp.
 
 Two data sets are neighbours when one row is replaced by another. A release is a few noisy
 queries whose shares of 1 / multiplier^2 add up to at most 1, which makes them one Gaussian
@@ -14,11 +14,11 @@ import numpy as np
 from dp_accounting.gaussian_mechanism import get_sigma_gaussian
 from scipy.special import ndtri
 
-from marketplace.federation.messages import Moments
+from marketplace.federation.profile import ROUGH_ZERO, Moments
 
 _SYSTEM = random.SystemRandom()
 _multiplier = cache(get_sigma_gaussian)
-_EDGES = 4.0 ** np.arange(-12, 21)  # of the buckets of magnitude
+_EDGES = ROUGH_ZERO * 4.0 ** np.arange(33)  # of the buckets of magnitude
 _SIGNED = np.concatenate([-_EDGES[::-1], _EDGES])
 
 
@@ -40,7 +40,9 @@ class Budget:
 
 def perturb(values: np.ndarray, sigma: float) -> np.ndarray:
     """Add noise from the operating system. Rounding hides the low bits of the exact values."""
-    noise = np.array([_SYSTEM.normalvariate(0, sigma) for _ in range(values.size)])
+    bits = np.frombuffer(_SYSTEM.randbytes(8 * values.size), np.uint64)
+    tails = ((bits >> 1).astype(np.float64) + 0.5) / 2.0**64  # Small ones keep all of their bits.
+    noise = sigma * ndtri(tails) * np.where(bits & 1, 1, -1)
     return np.round((values + noise.reshape(values.shape)) * 64) / 64
 
 

@@ -16,7 +16,7 @@ from marketplace.files import write_whole
 from marketplace.report import charts, gains, reasons, words
 from marketplace.report.canvas import legend_below
 from marketplace.study.result import Result
-from marketplace.study.store import STORE_FILE, Store
+from marketplace.study.store import RESULT, STORE_FILE, Store
 from marketplace.wording import counted, money, number
 
 _CHARTS = (
@@ -24,6 +24,9 @@ _CHARTS = (
     *(charts.budget, charts.frontier, charts.distance, charts.check, charts.path),
 )
 _LEGEND_LINE = 33  # Labels with more characters than this in all do not fit side by side.
+_TEMPLATES = Environment(
+    loader=PackageLoader("marketplace.report", "."), autoescape=True, undefined=StrictUndefined
+)
 
 
 def drawn(chart: Callable[[Result], Figure | None], result: Result) -> str | None:
@@ -41,10 +44,8 @@ def drawn(chart: Callable[[Result], Figure | None], result: Result) -> str | Non
 
 
 def render(result: Result) -> str:
-    loader = PackageLoader("marketplace.report", ".")
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     said = words.Words(result)
-    return templates.get_template("page.html").render(
+    return _TEMPLATES.get_template("page.html").render(
         result=result,
         words=said,
         compared=gains.compared(said),
@@ -62,7 +63,7 @@ def write_report(study: Path) -> Path:
     if not (study / STORE_FILE).is_file():
         raise InputError(f"{study} holds no {STORE_FILE}; give the folder of a study")
     with closing(Store(study / STORE_FILE)) as store:
-        stored = store.get("result")
+        stored = store.get(RESULT)
     if stored is None:
         raise InputError(f"the study in {study} is not finished; repeat its command to resume it")
     write_whole(study / "report.html", render(Result.model_validate(stored)))

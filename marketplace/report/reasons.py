@@ -17,6 +17,8 @@ def basis(facts: Facts) -> str | None:
     result, even = facts.result, facts.result.even_split
     if not facts.bought:
         return None if result.command == "value" else "Nothing is bought from any seller."
+    if result.offer is not None:
+        return f"You accepted offer {result.offer}, in place of the recommended purchase."
     if len(result.sellers) == 1:
         return "Only one seller took part."
     if result.selector is None:

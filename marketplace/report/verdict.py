@@ -60,7 +60,8 @@ def figures(facts: Facts) -> Iterator[str]:
         if net := facts.net_gain(proposal.gain, proposal.cost):
             yield (
                 f"Net gain in money: {facts.money_interval(net)} after the cost, if a gain of "
-                f"{metric.show_gain(metric.step)} is worth {money(result.worth)}."
+                f"{metric.show_gain(metric.step)} {metric.gain_unit} is worth "
+                f"{money(result.worth)}."
             )
     yield (
         f"Your own model's {metric.title}: "
@@ -71,6 +72,8 @@ def figures(facts: Facts) -> Iterator[str]:
 
 def why_bought(facts: Facts) -> str:
     """Why rows were bought although the verdict does not favour it."""
+    if facts.result.offer is not None:
+        return "An offer that you accept is bought whatever the verdict."
     if facts.measured:
         return "The gain could be measured only after the rows were bought."
     if facts.result.target is not None:

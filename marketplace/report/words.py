@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from marketplace.privacy.releases import release_class
 from marketplace.report import verdict
 from marketplace.report.facts import Facts
-from marketplace.wording import counted, listed, money
+from marketplace.wording import counted, filled_columns, listed, money
 
 _STRATEGIES = {
     "fedavg": "FedAvg",
@@ -15,6 +15,7 @@ _STRATEGIES = {
     "fednova": "FedNova",
     "custom": "Your own strategy",
     "trees": "Boosted trees",
+    "private": "Private gradient descent",
 }
 _LEARNERS = {"mlp": "a neural network", "linear": "a linear model", "trees": "boosted trees"}
 # The members of a blend, by the first word of their names.
@@ -23,6 +24,16 @@ _ORIGINS = {
     "purchased": "models of the purchased rows",
     "adapted": "purchased models adapted to your rows",
 }
+_COVERED = (
+    "All that a seller sent about its rows is differentially private for each row (epsilon "
+    "{epsilon:g}, delta {delta:g}). Its number of rows and the names and kinds of its columns are "
+    "public. That assumes a worker that the platform's code cannot reach, as in containers, or "
+    "else a platform that sends honest code. The buyer's rows are not covered."
+)
+_MASKED = (
+    " In training, the platform saw only sums over sellers. A sum with one seller in it hides "
+    "nothing, and differences between trainings may tell about single sellers."
+)
 _NAMED = 5  # sellers that the headline names
 
 
@@ -55,6 +66,8 @@ class Words(Facts):
         cost = "" if result.cost is None else f", at a cost of {money(result.cost)}"
         verb = {"run": "Buy", "train": "Trained on", "value": "Nearest to your data are"}
         opening = "Even so, the study bought" if self._overruled else verb[result.command]
+        if self._overruled and result.status == "quoted":
+            opening = "Even so, what you asked for comes to"
         return f"{opening} {counted(self.bought, 'row')}{whom}{cost}."
 
     def details(self) -> list[str]:
@@ -76,7 +89,33 @@ class Words(Facts):
             lines.append(verdict.why_bought(self))
         if release_class(result.privacy.release).private and not result.trials:
             lines.append("The distances carry the release's noise; small gaps may be chance.")
+        if result.privacy.covers:
+            simulated = " The trials were simulated from noisy statistics." * bool(result.trials)
+            lines.append(
+                f"Epsilon {result.privacy.epsilon:g} covers all that each seller sends.{simulated}"
+            )
+        if result.privacy.secure_sum and result.command != "value":
+            lines.append("The sellers' updates go into a secure sum.")
+        if result.status == "quoted" and result.rows is not None:
+            lines.append("This is a quote, and nothing has been bought yet.")
         return lines
+
+    def offers(self) -> list[dict[str, str]]:
+        """One row of a table for each offer that can still be accepted."""
+        result, rows = self.result, []
+        for number, offer in enumerate(result.offers() if result.status == "quoted" else []):
+            own = sorted(((n, name) for name, n in offer.rows.items() if n), reverse=True)
+            parts = [f"{n:,} from {name}" for n, name in own[:_NAMED]]
+            rows.append(
+                {
+                    "offer": f"{number}" + " (recommended)" * (offer.rows == result.rows),
+                    "rows": ", ".join(parts) + ", and others" * (len(own) > _NAMED),
+                    "cost": money(offer.cost),
+                    f"expected {self.metric.title}": self.score(offer.predicted.score),
+                    "gain": self.gain_interval(offer.gain) if offer.gain else "",
+                }
+            )
+        return filled_columns(rows)
 
     def excluded(self) -> dict[str, str]:
         """Why each of these sellers took no part, with a full stop."""
@@ -87,7 +126,7 @@ class Words(Facts):
         totals = dict.fromkeys(_ORIGINS, 0.0)
         for member, weight in (self.result.blend or {}).items():
             totals[member.split()[0]] += weight
-        if self.keeps_own:
+        if self.keeps_own and self.result.status != "quoted":
             return "You receive your own model, which was trained on your rows alone."
         used = {_ORIGINS[origin]: total for origin, total in totals.items() if total}
         if len(used) > 1:
@@ -103,13 +142,16 @@ class Words(Facts):
 
     def privacy(self) -> str:
         privacy = self.result.privacy
+        masked = _MASKED * (privacy.secure_sum and self.result.command != "value")
+        if privacy.covers:
+            return _COVERED.format(**privacy.model_dump()) + masked
         what = release_class(privacy.release).description.format(**privacy.model_dump())
         released = f"Each party released {what}"
         if self.result.command == "value":
             return released
         seen = (
             f"{released} Beyond that, with no guarantee, the platform saw model updates "
-            "and the buyer's scores, and the buyer saw the trained models."
+            f"and the buyer's scores, and the buyer saw the trained models.{masked}"
         )
         if self.result.baseline is None:
             return seen + " The platform also saw summaries of errors." * bool(self.result.errors)
@@ -131,7 +173,7 @@ class Words(Facts):
         if result.reachable and result.target is not None:
             least = "smallest" if result.cost is None else "cheapest"
             yield f"This is the {least} purchase likely to reach {self.score(result.target)}."
-        if (even := result.even_split) is not None:
+        if (even := result.even_split) is not None and len(result.sellers) > 1:
             if even.rows == result.rows:
                 yield "No mixture beat an even split by more than noise, so this is that split."
             else:

@@ -69,6 +69,12 @@ class Control:
             for key in wanted - known.keys():
                 client.RegisterNode(calls.RegisterNodeRequest(public_key=key))
 
+    def online(self, members: Sequence[Member]) -> dict[str, bool]:
+        with self._client() as client:
+            nodes = client.ListNodes(calls.ListNodesRequest()).nodes_info
+        keys = {node.public_key for node in nodes if node.status == "online"}
+        return {member.name: member.key.encode() in keys for member in members}
+
     def start(self, apps: Apps) -> int:
         project = _BUNDLE.format(**vars(apps)).encode()
         content, _ = build_fab_from_files({"pyproject.toml": project})

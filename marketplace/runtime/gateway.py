@@ -1,4 +1,5 @@
-"""The platform's only public port. It passes on the Fleet API, carries streams and tells the time.
+"""The platform's only public port. It passes on the Fleet API, carries streams, takes
+buyers' requests and tells the time.
 
 The SuperLink serves its Control API, which has no authentication, on the same port as the Fleet.
 """
@@ -6,6 +7,7 @@ The SuperLink serves its Control API, which has no authentication, on the same p
 import ssl
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import httpx
@@ -16,6 +18,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from marketplace.federation.stream.wire import CLOCK, LARGEST_OBJECT
+from marketplace.records import Member
+from marketplace.runtime.kits import Kit
+from marketplace.runtime.queue.routes import QueueRoutes
 from marketplace.runtime.switchboard import Switchboard, platform_key
 
 _CALLS = (
@@ -25,7 +30,7 @@ _CALLS = (
 _OWN_HEADERS = ("host", "connection", "content-length", "content-encoding", "transfer-encoding")
 
 
-def gateway(upstream: httpx.AsyncClient, key: str) -> Starlette:
+def gateway(upstream: httpx.AsyncClient, key: str, further: Sequence[Route] = ()) -> Starlette:
     """`upstream` leads to the SuperLink. `key` lets the platform open streams."""
 
     async def forward(request: Request) -> Response:
@@ -51,19 +56,26 @@ def gateway(upstream: httpx.AsyncClient, key: str) -> Starlette:
     async def hung_up(request: Request, error: Exception) -> Response:
         return Response(status_code=400)
 
-    routes = [Route("/v1/fleet/{call}", forward, methods=["POST"]), Route(CLOCK, clock)]
+    routes = [Route("/v1/fleet/{call}", forward, methods=["POST"]), Route(CLOCK, clock), *further]
     return Starlette(
         routes=[*routes, *Switchboard(key).routes], exception_handlers={ClientDisconnect: hung_up}
     )
 
 
 def _serve(config: str, link: str, bind: str, port: str) -> None:
+    kit = Kit(Path(config).parent)
+
+    def online(members: list[Member]) -> dict[str, bool]:
+        from marketplace.runtime.control import Control  # It loads Flower.
+
+        return Control(kit, link).online(members)
+
     trust = ssl.create_default_context(cafile=Path(config, "ca.crt"))
     upstream = httpx.AsyncClient(
         base_url=f"https://{link}", verify=trust, timeout=120, trust_env=False
     )
     uvicorn.run(
-        gateway(upstream, platform_key(Path(config))),
+        gateway(upstream, platform_key(Path(config)), QueueRoutes(kit, online).routes),
         host=bind,
         port=int(port),
         ssl_certfile=Path(config, "server.crt"),

@@ -47,11 +47,17 @@ class Kit:
     def state(self) -> Path:
         return self.folder.absolute() / "state"
 
-    def identity(self, role: str) -> Identity:
-        if not (self.config / "kit.yaml").exists():
+    def exists(self) -> bool:
+        return (self.config / "kit.yaml").exists()
+
+    def role(self) -> str:
+        return self.identity().role
+
+    def identity(self, role: str | None = None) -> Identity:
+        if not self.exists():
             raise InputError(f"{self.folder} is not a kit; make kits with `fedmarket provision`")
         identity = read_model(self.config / "kit.yaml", Identity)
-        if identity.role != role:
+        if role not in (None, identity.role):
             raise InputError(f"{self.folder} is a {identity.role}'s kit, not a {role}'s")
         return identity
 
@@ -95,7 +101,7 @@ def provision(
 ) -> Members:
     """Make the kits that do not exist yet. A party given with a public key keeps its own secret."""
     platform = Kit(out / PLATFORM)
-    known = (platform.config / "kit.yaml").exists()
+    known = platform.exists()
     fixed = platform.identity(PLATFORM).address if known else address
     if fixed is None:
         raise InputError("give the platform's address: --address HOST:PORT")
@@ -141,15 +147,15 @@ def _newcomers(
             raise InputError(f"{name!r} cannot be a party's name; use 1 to 80 printable characters")
         if fold(name) in map(fold, (PLATFORM, *members, *new)):
             raise InputError(f"the name '{name}' is taken; choose another")
-        if (Kit(out / file_name(name)).config / "kit.yaml").exists():
+        if Kit(out / file_name(name)).exists():
             raise InputError(f"{out / file_name(name)} holds an old kit; move it away first")
         if key in taken:
             raise InputError(f"the key of '{name}' is in use or was revoked; make a new one")
         new[name] = role, key
         taken |= {key} if key else set()
     roles = [member.role for member in members.values()] + [role for role, _ in new.values()]
-    if roles.count("buyer") != 1 or "seller" not in roles:
-        raise InputError("a federation needs exactly one --buyer and at least one --seller")
+    if "buyer" not in roles or "seller" not in roles:
+        raise InputError("a federation needs at least one --buyer and one --seller")
     return new
 
 

@@ -1,35 +1,107 @@
 """Starts a study in its folder, on the runtime that its settings name."""
 
+import logging
+import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from marketplace.config import identity
+from marketplace.config.compose import configure
+from marketplace.config.privacy import check_privacy
 from marketplace.config.settings import Command, ReadOptions, Settings
 from marketplace.data.simulated import market_folder
-from marketplace.errors import InputError
+from marketplace.errors import InputError, MarketError, OtherStudyError
 from marketplace.events import Watcher, ignore
+from marketplace.files import read_record, write_whole
 from marketplace.learning.metrics import get_metric
 from marketplace.privacy.releases import get_release
-from marketplace.runtime.folder import claimed, find_folder, resumed, settled
+from marketplace.runtime.folder import (
+    as_typed,
+    claimed,
+    find_folders,
+    quoted_place,
+    resumed,
+    seen_revision,
+    settled,
+)
 from marketplace.runtime.workers import WorkerSpec, collect_finished, local_specs
-from marketplace.study.request import StudyRequest
+from marketplace.study.listings import CATALOG_FILE, Catalog
+from marketplace.study.request import Step, StudyRequest, Task
+
+Runtime = Callable[[StudyRequest, Path, Watcher], None]
 
 
-def launch(command: Command, typed: Settings, watch: Watcher = ignore) -> Path:
+def launch(command: Command, typed: Settings, watch: Watcher = ignore, step: Step = "buy") -> Path:
     """Run or resume the study, and return its folder."""
     check_choices(typed)
-    folder = find_folder(command, typed)
-    out = folder.absolute()
-    began = resumed(out, command, typed)
-    with market_folder(began or typed) as market:
-        place = market or (typed.runtime.kit or Path()) / "config"  # of a remote study's prices
-        settings = settled(out, began, typed, place)
-        request = StudyRequest(command=command, settings=settings, out=out)
-        _RUNTIMES[settings.runtime.name](request, place, watch)
+    folders, reason = find_folders(command, typed), ""
+    for folder in folders:
+        if reason and folder == folders[-1]:
+            logging.getLogger("fedmarket").warning(
+                "This is a new study, in %s. %s stays as it is: %s.", folder, folders[0], reason
+            )
+        try:
+            resumed(folder, command, typed)  # Only then is any result.json there known to be ours.
+            task = Task(command=command, step=step, revision=seen_revision(folder))
+            launch_in(folder.absolute(), task, typed, watch)
+        except OtherStudyError as error:
+            if folder == folders[-1]:
+                raise InputError(str(error)) from None
+            reason = reason or str(error).rpartition("; ")[0]  # without its cure
+        else:
+            break
     return folder
+
+
+def accept(out: Path, offer: int | None, moved: Sequence[str], watch: Watcher = ignore) -> None:
+    """Buy the quote in `out`. The overrides in `moved` say where its parties now are."""
+    place = quoted_place(out)
+    keys = {override.partition("=")[0] for override in moved}
+    if others := sorted(keys - {"runtime", *place}):
+        raise InputError(f"accept keeps the quote's settings, so '{others[0]}' cannot be given")
+    runtime = [] if "runtime" in keys else [f"runtime={place['runtime.name']}"]
+    kept = {k: v for k, v in place.items() if v is not None and k not in {*keys, "runtime.name"}}
+    typed = as_typed(out, configure([*runtime, *moved], kept))
+    task = Task(command="run", step="accept", offer=offer, revision=seen_revision(out))
+    try:
+        launch_in(out.absolute(), task, typed, watch)
+    except OtherStudyError as error:
+        fault = str(error).rpartition("; ")[0]
+        raise InputError(f"{fault}, so the quote no longer holds; ask for a new one") from None
+
+
+def catalog(settings: Settings, watch: Watcher = ignore) -> Catalog:
+    """With `out`, it is also written there."""
+    check_choices(settings)
+    with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch:
+        launch_in(Path(scratch), Task(command="value", step="browse"), settings, watch)
+        if settings.out is not None:
+            write_whole(settings.out / CATALOG_FILE, Path(scratch, CATALOG_FILE).read_bytes())
+        return read_record(Path(scratch, CATALOG_FILE), Catalog)
+
+
+def launch_in(
+    out: Path, task: Task, typed: Settings, watch: Watcher, runtime: Runtime | None = None
+) -> None:
+    began = resumed(out, task.command, typed)
+    with market_folder(began or typed) as market:
+        facts = market or (typed.runtime.kit or Path()) / "config"  # of a remote study's prices
+        settings, place = settled(out, began, typed, facts), identity.place_of(typed)
+        request = StudyRequest(**dict(task), settings=settings, out=out, place=place)
+        try:
+            (runtime or _RUNTIMES[settings.runtime.name])(request, facts, watch)
+        except MarketError:
+            if runtime is None and seen_revision(out) > task.revision:  # It left a new quote.
+                from marketplace.report.page import write_report
+
+                write_report(out)
+            raise
 
 
 def check_choices(settings: Settings) -> None:
     """Find the mistakes that need no data."""
     get_release(settings.release).check_data(settings.data)
+    check_privacy(settings)
     if settings.metric is not None:
         get_metric(settings.metric)
     if settings.runtime.name == "remote" and settings.data.reading() != ReadOptions():
@@ -73,7 +145,16 @@ def _remote(request: StudyRequest, market: Path, watch: Watcher) -> None:
 
     runtime = request.settings.runtime
     kit = Kit(runtime.kit or Path())
+    if kit.role() == "seller":
+        raise InputError(f"{kit.folder} is a seller's kit, and only a buyer can ask for a study")
+    if kit.role() == "buyer":
+        from marketplace.runtime.queue.asking import ask
+
+        with claimed(request):
+            ask(request, kit, watch)
+        return
     link, request = default_link(kit), request.among(kit.roster().members)
+    request = request.model_copy(update={"book": kit.state})
     with claimed(request):
         drive(request, kit, runtime.link or link, watch)
 

@@ -1,6 +1,7 @@
 """Runs a study on a SuperLink, and starts it again if the SuperLink or the ServerApp is lost."""
 
 import contextlib
+import itertools
 import tempfile
 import time
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from marketplace.errors import InputError, MarketError
+from marketplace.errors import MarketError, error_of
 from marketplace.events import Event, Mailbox, Watcher
 from marketplace.federation.stream.platform import GatewayAccess
 from marketplace.runtime.control import Apps, Control, LinkDownError
@@ -33,10 +34,7 @@ def drive(
     """The ServerApp runs as a descendant of this process, so it shares its files and its fate."""
     kit.state.mkdir(exist_ok=True)
     lock = FileLock(kit.state / "study.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError("another study is running on this federation; wait for it") from None
+    _await_turn(lock, watch, tend)
     control, fruitless = Control(kit, link), 0
     try:
         while fruitless < _FRUITLESS:
@@ -45,7 +43,7 @@ def drive(
             if (outcome := _attempt(request, kit, link, watch, tend, apps or Apps())) is not None:
                 status, message = outcome
                 if status:
-                    raise (InputError if status == InputError.status else MarketError)(message)
+                    raise error_of(status, message)
                 return
             fruitless = fruitless + 1 if _last_write(request.out) == before else 0
             watch(Event(text="The run was interrupted; resuming from the store"))
@@ -75,6 +73,16 @@ def gateway_access(kit: Kit, link: str) -> GatewayAccess:
 
 def _last_write(out: Path) -> int:
     return max((path.stat().st_mtime_ns for path in out.glob("*.db")), default=0)
+
+
+def _await_turn(lock: FileLock, watch: Watcher, tend: Callable[[], None]) -> None:
+    for attempt in itertools.count():
+        with contextlib.suppress(Timeout):
+            lock.acquire(timeout=1)
+            return
+        tend()
+        if not attempt:
+            watch(Event(text="Waiting for another study, which is running on this federation"))
 
 
 def _await_link(

@@ -93,6 +93,12 @@ class Services:
         command: list[str | Path] = [sys.executable, "-P", "-m", module, kit.config]
         return Service("the gateway", [*command, link, bind, port], log=self._log("gateway"))
 
+    def runner(self, kit: Kit, link: str) -> Service:
+        module = "marketplace.runtime.queue.runner"
+        return Service(
+            "the queue", [sys.executable, "-P", "-m", module, kit.folder.absolute(), link]
+        )
+
     def worker(self, spec: WorkerSpec, socket: Path) -> Service:
         module = "marketplace.runtime.workers"
         command: list[str | Path] = [

@@ -44,17 +44,19 @@ def run_platform(kit: Kit, part: str, link: str | None, bind: str | None) -> Non
     bind = bind.strip("[]") if bind else _default_bind(address)
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch, Supervisor() as supervisor:
         services, control = Services(Path(scratch)), Control(kit, link)
-        if part != "gateway":
+        if part in ("all", "link"):
             _check_free(*split_address(link))
             supervisor.add([services.link(kit, link)])
-        if part != "link":
+        if part in ("all", "gateway"):
             _check_free(bind, port)
             supervisor.add([services.gateway(kit, link, bind)])
+        if part in ("all", "queue"):
+            supervisor.add([services.runner(kit, link)])
         while True:
             supervisor.tend()
             try:
                 with contextlib.suppress(LinkDownError):
-                    if part != "gateway":
+                    if part in ("all", "link"):
                         control.admit(kit.roster().members)
             except InputError as error:  # someone is editing the roster
                 log.error("%s", error)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from marketplace.config.settings import Settings
 from marketplace.errors import InputError
 from marketplace.files import file_name, user_folder, write_whole
+from marketplace.party import study_folder
 from marketplace.party.policy import Policy, local_policy
 from marketplace.privacy.releases import get_release
 from marketplace.records import Frozen, Role
@@ -42,11 +43,8 @@ def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]
     from marketplace.data.folder import holdings
 
     state = settings.runtime.state or out / "parties"
-    if (
-        not settings.runtime.state
-        and settings.market.path
-        and get_release(settings.release).private
-    ):
+    spends = settings.guarantee or get_release(settings.release).private
+    if spends and settings.market.path and not settings.runtime.state:
         # Privacy is spent from the data, not from a study, so its ledger outlives `out`.
         digest = hashlib.sha256(os.fsencode(settings.market.path.resolve())).hexdigest()[:12]
         state = user_folder("XDG_STATE_HOME", ".local/state") / f"market-{digest}"
@@ -66,11 +64,10 @@ def collect_finished(specs: Sequence[WorkerSpec], out: Path) -> None:
     """Where one user plays every part, copy what the buyer's side made to the study's folder."""
     from marketplace.learning.blend.model import BLEND_FILE
     from marketplace.learning.modelfile import MODEL_FILE
-    from marketplace.party.worker import study_folder
     from marketplace.study.result import load_result
     from marketplace.study.store import INTAKE, STORE_FILE, Store
 
-    if load_result(out).blend is None:
+    if not (out / "result.json").exists() or load_result(out).blend is None:
         return
     with closing(Store(out / STORE_FILE)) as store:
         study = store.get(INTAKE)["agreement"]["terms"]["study"]

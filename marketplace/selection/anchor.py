@@ -6,7 +6,7 @@ recommended purchase is rehearsed on the pilots and judged afresh. That score is
 Gaussian process then only says how other purchases differ from it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,9 +18,6 @@ from marketplace.selection.trial import Trial
 # The share of the trials' noise variance that training again adds. The rest is taken to come from
 # the rows that scored them, which the anchor's own errors already cover.
 _RETRAINING_SHARE = 0.25
-# A gain's interval reaches this much farther up than down. A purchase helps most on rare rows, and
-# a sample that lacks them shows both too little gain and too little doubt.
-GAIN_MARGINS = Z_90 * np.array([1.0, 1.5])
 
 
 @dataclass(frozen=True)
@@ -32,21 +29,21 @@ class Anchor:
         score: Its score.
         error: The standard error of that score.
         own: The score of the buyer's own model on the same rows.
-        gain_error: The standard error of the paired difference between the two scores.
+        gain_reach: How far the 90% interval of the gain over that model goes down, and up.
     """
 
     trial: Trial
     score: float
     error: float
     own: float
-    gain_error: float
+    gain_reach: tuple[float, float]
 
 
 class AnchoredProcess(Surrogate):
     """A Gaussian process, shifted in utility so that it passes through the anchor.
 
     The buyer can always fall back on its own model, so the mean is never below the worse of that
-    model and the anchor.
+    model and the anchor. Only the errors of scoring and of training take an interval below that.
     """
 
     def __init__(self, market: Market, process: GaussianProcess, anchor: Anchor) -> None:
@@ -56,6 +53,8 @@ class AnchoredProcess(Surrogate):
         self._level = self.link.utility(anchor.score)
         self._shift = self._level - process.for_strategy(anchor.trial.strategy).mean(self._point)
         self._floor = np.minimum(self._level, self.link.utility(anchor.own))
+        self._std = self.link.spread(anchor.score, anchor.error)
+        self._retraining_std = np.sqrt(_RETRAINING_SHARE) * process.noise_std
 
     def mean(self, points: Points) -> np.ndarray:
         return np.maximum(self._process.mean(points) + self._shift, self._floor)
@@ -65,8 +64,7 @@ class AnchoredProcess(Surrogate):
         return self._process.lower_bound(points) + self._shift
 
     def predictive_std(self, points: Points) -> np.ndarray:
-        error = self.link.spread(self._anchor.score, self._anchor.error)
-        return np.hypot(error, self._model_std(points))
+        return np.sqrt(self._std**2 + self._difference_std(points) ** 2 + self._retraining_std**2)
 
     def sample(self, points: Points, rng: np.random.Generator) -> np.ndarray:
         """Return samples (samples, n) that differ from the anchor as the posterior's samples do."""
@@ -74,24 +72,29 @@ class AnchoredProcess(Surrogate):
         deviation = joint[:, -1:] - self._process.mean(self._point)
         return np.maximum(joint[:, :-1] - deviation + self._shift, self._floor)
 
+    def gain_error(self) -> float:
+        return sum(self._anchor.gain_reach) / (2 * Z_90)
+
     def predict(self, points: Points) -> list[Prediction]:
         """Return the scores, each with its gain over the own model in the score's units."""
-        anchor, sign = self._anchor, self.link.direction
-        mean, margin = self.mean(points), Z_90 * self._model_std(points)
-        scores = self.link.score(mean)
+        anchor, link, ways = self._anchor, self.link, np.array([[-1], [1]])
+        unfloored = self._process.mean(points) + self._shift
+        mean = np.maximum(unfloored, self._floor)
+        ends = np.maximum(unfloored + ways * Z_90 * self._difference_std(points), self._floor)
+        margins = np.hypot(ends - mean, Z_90 * self._retraining_std)  # down, and up
+        scores = link.score(mean)
+        bounds = np.sort(link.score(mean + ways * np.hypot(margins, Z_90 * self._std)), axis=0)
         # The link may clip the anchor's score, so the gain is built on the score itself.
-        gains = sign * (anchor.score - anchor.own + (scores - self.link.score(self._level)))
-        ends = self.link.score(np.stack([mean - margin, mean + margin]))
-        below, above = np.hypot(GAIN_MARGINS[:, None] * anchor.gain_error, ends - scores)
-        intervals = np.column_stack([gains, gains - below, gains + above]).tolist()
+        gains = link.direction * (anchor.score - anchor.own + (scores - link.score(self._level)))
+        moves = link.score(mean + ways * margins) - scores
+        reach = np.hypot(np.array(anchor.gain_reach)[:, None], moves)
+        table = np.vstack([scores, bounds, gains, gains + ways * reach]).T.tolist()
         return [
-            replace(prediction, gain=Prediction(*interval))
-            for prediction, interval in zip(super().predict(points), intervals, strict=True)
+            Prediction(score, low, high, Prediction(*gain)) for score, low, high, *gain in table
         ]
 
-    def _model_std(self, points: Points) -> np.ndarray:
-        """Return the standard deviation (n,) of a new training's utility less the anchor's."""
+    def _difference_std(self, points: Points) -> np.ndarray:
+        """Return the standard deviation (n,) of the expected utility less the anchor's."""
         process, point = self._process, self._point
-        variance = process.difference_std(points, point, self._anchor.trial.strategy) ** 2
-        variance += process.projection_std(point.sizes, points.sizes) ** 2
-        return np.sqrt(variance + _RETRAINING_SHARE * process.noise_std**2)
+        fitted = process.difference_std(points, point, self._anchor.trial.strategy)
+        return np.hypot(fitted, process.projection_std(point.sizes, points.sizes))

@@ -170,10 +170,33 @@ class GuardedSelector(Selector):
             cost, even_cost = (self.market.cost(p.rows) or 0 for p in (purchase, fallback))
             # A target is still reached if only the other mixture can, or if it costs less.
             if fallback.reaches == purchase.reaches and not (purchase.reaches and even_cost > cost):
-                purchase = fallback
+                purchase = self._sounder(process, tried, fallback)
         if goal.target is None and (found := bargain(self.market, process, goal, tried, purchase)):
             return replace(found, dearer=purchase)
         return purchase
+
+    def _sounder(self, process: GaussianProcess, tried: np.ndarray, even: Purchase) -> Purchase:
+        """If `even` adds nothing clear, return a purchase whose model alone is clearly better.
+
+        Where the buyer's own model leaves little to gain, blends cannot tell a good seller from a
+        poor one. Yet a set budget must go somewhere.
+        """
+        first = self._trials[0]  # It is the even split.
+        if not self.goal.exact or first.own is None or first.score is None:
+            return even
+        optimizer = PurchaseOptimizer(self.market, process)
+        rival = optimizer.points([even])
+        gain = process.mean(rival)[0] - self.link.utility(first.own)
+        if gain > _EVIDENCE_STDS * process.sampling_std:
+            return even
+        alone = cross_validated(self.market, [t.unblended or t for t in self._trials], self.link)
+        alone = alone.for_strategy(process.strategy)
+        loss = process.mean(rival) - process.mean(optimizer.largest_points(self.goal, tried))
+        harmless = tried[loss <= max(process.noise_std, process.sampling_std)]
+        best = PurchaseOptimizer(self.market, alone).choose(self.goal, harmless)
+        if not _clearly_better(alone, optimizer.points([best, even]), self._luck):
+            return even
+        return replace(best, by_unblended=True)
 
     def _explore(self, count: int) -> list[Trial]:
         """Give every strategy the same trials, of which some are small to show what rows add."""

@@ -24,12 +24,14 @@ class Purchase:
         predicted: The score that formal training is predicted to get, once it has been predicted.
         dearer: The purchase that this one replaced, since it cost more and was no better than
             noise. It has its own prediction.
+        by_unblended: Whether it was chosen for its model alone, since blends could not tell.
     """
 
     rows: np.ndarray
     reaches: bool | None = None
     predicted: Prediction | None = None
     dearer: "Purchase | None" = None
+    by_unblended: bool = False
 
     @property
     def budget(self) -> int:

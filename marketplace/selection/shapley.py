@@ -48,7 +48,8 @@ def contributions(
 
     found = shapley(worth, len(selling), rng)
     values, errors = np.zeros((2, len(purchase.rows)))
-    values[selling], errors[selling] = found.values, found.errors
+    shared = optimizer.surrogate.gain_error() / len(selling)  # It shifts every coalition alike.
+    values[selling], errors[selling] = found.values, np.hypot(found.errors, shared)
     return Contributions(values, errors)
 
 

@@ -83,6 +83,10 @@ class Surrogate(ABC):
         """Return joint posterior samples of the expected utility, of shape (samples, n)."""
         return self.mean(points)[None]
 
+    def gain_error(self) -> float:
+        """Return the standard error of the gain that the samples leave out, in units of score."""
+        return 0.0
+
     def lower_quantile(self, points: Points, confidence: float) -> np.ndarray:
         """Return the utility that the buyer's measurement exceeds with probability `confidence`."""
         return self.mean(points) - ndtri(confidence) * self.predictive_std(points)

@@ -23,16 +23,20 @@ from marketplace.federation.replies import read_body
 from marketplace.files import write_whole
 from marketplace.learning.delivered import save_models
 from marketplace.learning.learners import agreed_learner
-from marketplace.learning.metrics import get_metric
-from marketplace.records import Frozen
+from marketplace.learning.metrics import Metric, get_metric
+from marketplace.records import Frozen, now
+from marketplace.sales import Sale, record_sales
 from marketplace.seeds import derive
 from marketplace.selection.trial import Trial
+from marketplace.study.acceptance import Acceptance
 from marketplace.study.distances import Distances
 from marketplace.study.handshake import Handshake
+from marketplace.study.private import train_privately
 from marketplace.study.quote import Quote
 from marketplace.study.request import StudyRequest
-from marketplace.study.result import Achieved, Result
+from marketplace.study.result import Achieved, Interval, Result
 from marketplace.study.stage import Federation, remembered
+from marketplace.study.store import PLACE, RESULT, SOLD, Store
 from marketplace.study.training import train_models
 from marketplace.study.verdict import Judge, lopsided_note
 from strategies.base import read_scores
@@ -53,12 +57,42 @@ def send_row_scores(federation: Federation, market: Handshake, distances: Distan
     return True
 
 
+def purchase(federation: Federation, market: Handshake, accepted: Acceptance) -> Result:
+    models = train_purchase(federation, market, accepted.quote)
+    sales = sell(federation, market, accepted)
+    for folder in filter(None, [market.request.out, market.request.book]):
+        record_sales(folder, sales)
+    return deliver(federation, market, accepted.quote, models, sales)
+
+
+@remembered(SOLD)
+def sell(federation: Federation, market: Handshake, accepted: Acceptance) -> list[Sale]:
+    """The sale is final once the model is trained. A seller lost before that is owed nothing."""
+    if federation.store.is_sold():  # by a version that recorded no sales
+        return []
+    same = {"sale": accepted.sale, "time": now(), "study": market.agreement.terms.study}
+    return [
+        Sale(
+            **same,
+            buyer=federation.dispatcher.roster.buyer,
+            seller=name,
+            rows=seller.statement.rows,
+            price=seller.price,
+            payment=seller.statement.payment,
+        )
+        for name, seller in accepted.quote.result.sellers.items()
+        if seller.statement is not None and seller.statement.rows
+    ]
+
+
 def train_purchase(federation: Federation, market: Handshake, quote: Quote) -> list[np.ndarray]:
     """Formal training, which is one more trial. Returns each model's weights (1, size), if any."""
     assert quote.result.rows is not None and quote.result.strategy is not None
     rows, settings = np.array(list(quote.result.rows.values())), market.settings
     if not rows.any():
         return []
+    if settings.guarantee is not None:
+        return [train_privately(federation, market, rows)[None]]
     seed, source = derive(settings.seed, "formal"), market.order.source
     formal = Trial(
         rows / rows.sum(), rows, quote.result.strategy, quote.samples_per_round, seed, source
@@ -70,15 +104,19 @@ def train_purchase(federation: Federation, market: Handshake, quote: Quote) -> l
 
 
 def deliver(
-    federation: Federation, market: Handshake, quote: Quote, models: list[np.ndarray]
+    federation: Federation,
+    market: Handshake,
+    quote: Quote,
+    models: list[np.ndarray],
+    sales: list[Sale],
 ) -> Result:
     """Save the purchased models in the study's folder, hand them over, and complete the result."""
     agreement, result = market.agreement, quote.result
     parts = agreement.parts[: len(models)]
     trained = [(agreed_learner(part), own[0]) for part, own in zip(parts, models, strict=True)]
     save_models(market.request.out, trained, market.settings.data.reading(), agreement.blended)
-    receipt = _hand_over(federation, market, quote, models)
-    fields: dict[str, Any] = {"achieved": receipt.achieved}
+    receipt = _hand_over(federation, market, quote, models, sales)
+    fields: dict[str, Any] = {"status": "bought", "achieved": receipt.achieved}
     fields["models"] = [part.model.name for part in parts]
     if (finished := receipt.finished) is not None:
         fields |= {"blend": finished.weights, "errors": finished.errors or None}
@@ -86,7 +124,25 @@ def deliver(
             judge = Judge(get_metric(agreement.metric), finished.assessment)
             fields |= judge.fields(judge.measured_gain)
     fields["warnings"] = [*result.warnings, *_notes(market, result, receipt.context)]
+    if models and receipt.achieved is not None and result.predicted is not None:
+        fields["warnings"] += _shortfall(
+            get_metric(agreement.metric), result.predicted, receipt.achieved
+        )
     return result.model_copy(update=fields)
+
+
+def _shortfall(metric: Metric, predicted: Interval, achieved: Achieved) -> list[str]:
+    sign = metric.link.direction
+    worst = predicted.low if sign > 0 else predicted.high
+    if worst is None or (gap := sign * (worst - achieved.score)) <= 0:
+        return []
+    cause = "That may be the luck of the few rows that judged it."
+    if gap > achieved.error:
+        cause = "The sellers' stocks may be worse than the pilots that they lent."
+    return [
+        f"The achieved {metric.title} of {metric.show(achieved.score)} is worse than the predicted "
+        f"interval, which ends at {metric.show(worst)}. {cause}"
+    ]
 
 
 def _notes(market: Handshake, quoted: Result, context: Context | None) -> Iterator[str]:
@@ -96,7 +152,7 @@ def _notes(market: Handshake, quoted: Result, context: Context | None) -> Iterat
     if context is not None and context.positive is not None:
         label = agreement.layout.labels[context.positive]
         yield f"The {get_metric(agreement.metric).title} takes '{label}' as the positive class."
-    if agreement.blended and market.settings.runtime.name == "remote":
+    if agreement.blended and market.settings.runtime.name == "remote" and not market.request.ticket:
         yield (
             "The finished model stays with the buyer, in its state folder under "
             f"studies/{agreement.terms.study}. Give that folder to `fedmarket predict`."
@@ -105,20 +161,30 @@ def _notes(market: Handshake, quoted: Result, context: Context | None) -> Iterat
 
 @remembered("delivery", exchanges=1)
 def _hand_over(
-    federation: Federation, market: Handshake, quote: Quote, models: list[np.ndarray]
+    federation: Federation,
+    market: Handshake,
+    quote: Quote,
+    models: list[np.ndarray],
+    sales: list[Sale],
 ) -> Receipt:
     """The models go to the buyer, and a statement to each seller."""
     agreement, buyer = market.agreement, federation.dispatcher.roster.buyer
     requests = {
-        name: Payload.of(Settle(terms=agreement.terms, statement=seller.statement))
+        name: Payload.of(
+            Settle(
+                terms=agreement.terms,
+                statement=seller.statement,
+                sales=[sale for sale in sales if sale.seller == name],
+            )
+        )
         for name, seller in quote.result.sellers.items()
-        if seller.statement is not None
+        if seller.statement is not None and name in federation.dispatcher.nodes
     }
-    request: Deliver | Finish = Deliver(agreement=agreement)
+    request: Deliver | Finish = Deliver(agreement=agreement, sales=sales)
     if agreement.blended:
         assess = Assess(agreement=agreement, helped=market.order.mixture is None)
         unjudged = agreement.own_rows and quote.result.baseline is None
-        request = Finish(agreement=agreement, assess=assess if unjudged else None)
+        request = Finish(agreement=agreement, assess=assess if unjudged else None, sales=sales)
     requests[buyer] = Payload.of(request, **model_arrays(models))
     federation.progress("Delivery", 0, 1)
     reply = federation.dispatcher.ask(requests)[buyer]
@@ -138,10 +204,12 @@ def _achieved(score: Score, own: float | None = None) -> Achieved:
     return Achieved(score=score.value, error=score.error, rows=score.rows, own=own)
 
 
-def publish(federation: Federation, request: StudyRequest, result: Result) -> Result:
+def publish(store: Store, request: StudyRequest, result: Result) -> None:
     """Write result.json, and keep its content in the store for the report."""
-    result = result.model_copy(update={"format": 2, "exchanges": federation.store.exchanges()})
-    federation.store.put("result", result.model_dump(mode="json"))
-    federation.store.compact()
+    result = result.model_copy(update={"format": 2, "exchanges": store.exchanges()})
+    with store.transaction():
+        store.put(RESULT, result.model_dump(mode="json"))
+        if result.status == "quoted" or request.step == "accept":
+            store.put(PLACE, request.place)
+    store.compact()
     write_whole(request.out / "result.json", result.model_dump_json(indent=2) + "\n")
-    return result

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from marketplace.config.settings import Settings
+from marketplace.learning.metrics import Metric
 from marketplace.selection.market import Market
 from marketplace.selection.purchase import Purchase
 from marketplace.selection.selector import Recommendation, Selector
 from marketplace.selection.surrogate import Z_90, Prediction
 from marketplace.study.order import Order
 from marketplace.study.result import AggregatorResult, Interval, TrialResult
-from marketplace.wording import money, number
+from marketplace.wording import money
 
 _FAR = 4  # times the trials' size, beyond which a prediction is flagged
 _FEW_TRIALS = 10
@@ -50,7 +51,7 @@ def history(
 
 
 def warnings(
-    settings: Settings, market: Market, selector: Selector, purchase: Purchase
+    settings: Settings, market: Market, selector: Selector, purchase: Purchase, metric: Metric
 ) -> Iterator[str]:
     trials = [trial for wave in selector.waves for trial in wave]
     tried = market.largest_trial_size(purchase.mixture[None], np.array([purchase.budget]))[0]
@@ -60,7 +61,12 @@ def warnings(
             f"The prediction extrapolates far: the purchase is {purchase.budget / tried:.0f} times "
             "as large as the trials. A larger pilot would make it firmer."
         )
-    yield from _money_notes(market, selector, purchase)
+    yield from _money_notes(market, selector, purchase, metric)
+    if purchase.by_unblended:
+        yield (
+            "With your own rows, no mixture did clearly better than an even split. So the budget "
+            "went to the mixture whose purchased model is best on its own."
+        )
     if diverged := sum(trial.score is None for trial in trials):
         yield f"{diverged} of {len(trials)} trials diverged. A lower training.lr may help."
     if settings.selector.name == "paper":
@@ -69,7 +75,9 @@ def warnings(
         yield f"With trials={len(trials)} the recommendation rests on little evidence."
 
 
-def _money_notes(market: Market, selector: Selector, purchase: Purchase) -> Iterator[str]:
+def _money_notes(
+    market: Market, selector: Selector, purchase: Purchase, metric: Metric
+) -> Iterator[str]:
     goal, link = selector.goal, selector.link
     if goal.asks_too_much(link):
         yield (
@@ -78,10 +86,10 @@ def _money_notes(market: Market, selector: Selector, purchase: Purchase) -> Iter
             f"{link.ceiling(goal.scored_rows):.4g}. Lower the target."
         )
     if dearer := purchase.dearer:
-        scores = [number(interval(each.predicted).score) for each in (dearer, purchase)]
+        scores = [metric.show(interval(each.predicted).score) for each in (dearer, purchase)]
         costs = [money(market.cost(each.rows)) for each in (dearer, purchase)]
         yield (
-            f"A purchase for {costs[0]} was no better than noise, with an expected score of "
+            f"A purchase for {costs[0]} was not clearly better, with an expected score of "
             f"{scores[0]} against {scores[1]}, so the cheaper one for {costs[1]} was chosen."
         )
 
@@ -99,6 +107,7 @@ def aggregator(name: str, history: list[TrialResult], best: Recommendation) -> A
     )
     distances, scores = np.array([[t.distance, t.score] for t in ranked]).reshape(-1, 2).T
     correlation, low, high = rank_correlation(distances, scores)
+    losses = [trial.loss for trial in first if trial.loss is not None]
     predicted = (best.by_strategy or {}).get(name)
     return AggregatorResult(
         trials=len(trials),
@@ -106,7 +115,7 @@ def aggregator(name: str, history: list[TrialResult], best: Recommendation) -> A
         correlation=correlation,
         low=low,
         high=high,
-        loss=float(np.median([trial.loss or 0 for trial in first])) if first else None,
+        loss=float(np.median(losses)) if losses else None,
         predicted=interval(predicted) if predicted and first else None,
     )
 

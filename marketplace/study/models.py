@@ -7,7 +7,7 @@ from marketplace.learning.learners import get_learner
 from marketplace.privacy.releases import release_class
 from marketplace.schema import Schema
 
-_FEWEST_OWN_ROWS = 20  # Fewer would leave a fold with a single row.
+_FEWEST_OWN_ROWS = 19  # The larger half then has two rows for each fold.
 
 
 def allowed_models(
@@ -16,18 +16,31 @@ def allowed_models(
     """What `model=auto` comes to in this market. A model that the user named stays."""
     wanted = settings.model.candidates
     if len(wanted) == 1:
-        return wanted, []
+        return wanted, _unread(wanted[0], layout)
     skipped = {}
+    hashed = any(column.text and not column.text.encoder for column in layout.columns)
+    if hashed and "model.hidden" not in settings.typed:
+        # A hidden layer on hashed words would be most of the study's traffic, for little.
+        wanted = [wanted[0].model_copy(update={"hidden": []}), *wanted[1:]]
     for model in wanted if layout.kind == "table" else wanted[:1]:
         owners = [name for name, header in headers.items() if model.name in header.forbids]
         skipped[model.name] = owners and f"the rule 'models' of {quoted(owners)} does not list it"
     if skipped.get("trees") == [] and release_class(settings.release.name).private:
         skipped["trees"] = f"release={settings.release.name} does not cover its exact histograms"
+    if skipped.get("trees") == [] and settings.privacy.secure_sum:
+        skipped["trees"] = "privacy.secure_sum does not cover its histograms"
     models = [model for model in wanted if skipped.get(model.name) == []]
     notes = [f"model=auto skipped {name}, since {why}." for name, why in skipped.items() if why]
     if not models:
         raise InputError(f"{' '.join(notes)} Choose another model=, or ask for another policy")
     return models if labelled else models[:1], notes  # Without labels, none can be preferred.
+
+
+def _unread(model: ModelSettings, layout: Schema) -> list[str]:
+    texts = [column.name for column in layout.columns if column.text]
+    if model.name != "trees" or not texts:
+        return []
+    return [f"Trees do not read the free text in {quoted(texts)}; model=auto would."]
 
 
 def fitting_models(

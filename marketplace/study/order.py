@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from marketplace.config.settings import PILOT, Settings
+from marketplace.config.settings import Settings
 from marketplace.errors import InputError, quoted
 from marketplace.federation.messages import Header, Source
 from marketplace.schema import fold
 from marketplace.selection.market import Goal
 from marketplace.selection.mixtures import apportion
+from marketplace.wording import money
 
 _ONE_MIXTURE = "train needs 'mixture={NAME:SHARE,...}'; run chooses the mixture itself"
 _NEEDS_PRICES = "needs prices: add prices.yaml, or set prices={NAME:PRICE}"
@@ -31,9 +32,14 @@ class Order:
     mixture: np.ndarray | None  # the buyer's own, if it gave one
     start: np.ndarray | None  # where the paper's selector begins its ascent
     pilot: int
+    max_pilots: np.ndarray  # the most rows that each seller lends
     notes: list[str]
     source: Source = "stock"  # where the sellers draw the rows of the purchase
     tries: bool = False  # whether trials choose the mixture
+
+    @property
+    def pilots(self) -> np.ndarray:
+        return np.minimum(self.pilot, self.max_pilots)
 
     def by_name(self, values: np.ndarray) -> dict[str, Any]:
         return dict(zip(self.sellers, values.tolist(), strict=True))
@@ -46,8 +52,10 @@ def order_to_run(settings: Settings, sellers: list[Header], buyer: Header) -> Or
     if not order.labelled or settings.selector.name == "distance":
         _refuse_goals(order)
         _refuse_without_trials(order, settings.strategy.name == "auto", "strategy=auto")
-        if order.source == "best" and order.goal.budget > order.pilot:
-            raise InputError("the best rows are picked from the pilot; raise pilot to the budget")
+        if order.source == "best" and order.goal.budget > order.pilots[0]:
+            capped = order.pilots[0] < order.pilot
+            cure = f"lower budget to {order.pilots[0]}" if capped else "raise pilot to the budget"
+            raise InputError(f"the best rows are picked from the pilot; {cure}")
         return order
     if settings.worth is not None:
         _check_worth(settings, order)
@@ -115,11 +123,9 @@ def _order(settings: Settings, sellers: list[Header], buyer: Header) -> Order:
         )
     names = [seller.name for seller in sellers]
     stock, min_rows = np.array([[seller.stock, seller.min_rows] for seller in sellers]).T
-    prices, mixture = (
-        _prices(settings, names),
-        _shares(settings, "mixture", settings.mixture, names),
-    )
-    goal, notes = _goal(settings, names, stock, min_rows, mixture), []
+    prices, notes = _prices(settings, sellers)
+    mixture = _shares(settings, "mixture", settings.mixture, names)
+    goal = _goal(settings, names, stock, min_rows, mixture)
     # Unless the buyer finishes the model on its rows, half of them are kept for the final score.
     goal = replace(goal, scored_rows=buyer.stock if settings.own_rows else (buyer.stock + 1) // 2)
     cheapest = 0 if prices is None else (prices * min_rows).min()
@@ -128,8 +134,14 @@ def _order(settings: Settings, sellers: list[Header], buyer: Header) -> Order:
     if goal.exact and settings.budget is None:
         notes.append(f"No budget was given, so {goal.budget:,} of {stock.sum():,} rows are bought.")
     start = _shares(settings, "selector.start", settings.selector.start, names)
-    labelled, pilot = buyer.labels != "none", settings.pilot or PILOT
-    return Order(names, stock, min_rows, prices, labelled, goal, mixture, start, pilot, notes)
+    labelled, pilot = buyer.labels != "none", settings.pilot_rows
+    lent = np.array([min(seller.max_pilot or seller.stock, seller.stock) for seller in sellers])
+    notes += [
+        f"'{name}' lends a pilot of only {most:,} rows, so the prediction rests on fewer."
+        for name, most, rows in zip(names, lent, stock, strict=True)
+        if most < min(pilot, rows)
+    ]
+    return Order(names, stock, min_rows, prices, labelled, goal, mixture, start, pilot, lent, notes)
 
 
 def _goal(
@@ -192,12 +204,27 @@ def _shares(
     return shares / shares.sum()
 
 
-def _prices(settings: Settings, names: list[str]) -> np.ndarray | None:
-    if settings.prices is None:
+def listed_price(settings: Settings, name: str) -> float | None:
+    """What `prices` or prices.yaml asks for one row of this seller."""
+    return {fold(n): price for n, price in (settings.prices or {}).items()}.get(fold(name))
+
+
+def _prices(settings: Settings, sellers: list[Header]) -> tuple[np.ndarray | None, list[str]]:
+    """The prices, and notes on them. A seller's own price overrides any other."""
+    names = [seller.name for seller in sellers]
+    own = {seller.name: seller.price for seller in sellers if seller.price is not None}
+    if settings.prices is None and not own:
         if settings.spend is not None:
             raise InputError(f"spend= {_NEEDS_PRICES}")
-        return None
-    given = _by_seller(settings, "prices (prices.yaml)", settings.prices, names)
-    if missing := [name for name in names if name not in given]:
-        raise InputError(f"prices (prices.yaml) has no price for {quoted(missing)}")
-    return np.array([given[name] for name in names])
+        return None, []
+    listed = _by_seller(settings, "prices (prices.yaml)", settings.prices or {}, names)
+    notes = [
+        f"'{name}' sets its own price of {money(price)} a row, in place of {money(listed[name])}."
+        for name, price in own.items()
+        if listed.get(name, price) != price
+    ]
+    if missing := [name for name in names if name not in listed | own]:
+        if settings.prices is not None:
+            raise InputError(f"prices (prices.yaml) has no price for {quoted(missing)}")
+        notes.append(f"No price is set for {quoted(missing)}, so those rows count as free.")
+    return np.array([(listed | own).get(name, 0.0) for name in names]), notes

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from marketplace.config.settings import Settings
 from marketplace.errors import InputError
 from marketplace.federation.messages import Statement
 from marketplace.learning.metrics import get_metric
@@ -25,8 +26,15 @@ from marketplace.study.handshake import Handshake
 from marketplace.study.rehearsal import Rehearsal
 from marketplace.study.result import Offer, Privacy, Result, SellerResult
 from marketplace.study.stage import Federation, remembered
+from marketplace.study.store import QUOTE
 from marketplace.study.training import samples_per_round, strategy_names
-from marketplace.study.verdict import Judge, lopsided_note
+from marketplace.study.verdict import Judge, lopsided_note, price_in_gain
+
+# The fields of a quote that hold whichever of its offers is bought.
+_OF_THE_TRIALS = (
+    *("strategy", "selector", "target", "estimator", "curve", "frontier", "path"),
+    *("aggregators", "history", "trials"),
+)
 
 
 class Quote(Frozen):
@@ -34,7 +42,7 @@ class Quote(Frozen):
     samples_per_round: float = Field(0.0, serialization_alias="effort", validation_alias="effort")
 
 
-@remembered("quote")
+@remembered(QUOTE)
 def quote_distances(federation: Federation, market: Handshake, distances: Distances) -> Quote:
     """The distances; with a budget or a sum of money, also the purchase that they favour."""
     if not (market.settings.budget or market.settings.spend):
@@ -42,7 +50,7 @@ def quote_distances(federation: Federation, market: Handshake, distances: Distan
     return Quote(result=_without_trials(market, distances)[1])
 
 
-@remembered("quote")
+@remembered(QUOTE)
 def quote_mixture(federation: Federation, market: Handshake, distances: Distances) -> Quote:
     """A purchase of the buyer's own mixture, or else of the one of least distance."""
     unscored = "The buyer's rows have no labels, so no score can be predicted or measured."
@@ -94,7 +102,7 @@ def quote_recommendation(
         "history": history,
         "trials": len(history),
     }
-    warnings = list(evidence.warnings(settings, distances.market, selector, purchase))
+    warnings = list(evidence.warnings(settings, distances.market, selector, purchase, metric))
     floor = metric.chance(market.agreement.layout)
     if rehearsal is not None:
         floor, judge = rehearsal.assessment.own.value, Judge(metric, rehearsal.assessment)
@@ -115,6 +123,33 @@ def quote_recommendation(
         fields |= {"best_reachable": offer(purchase), "distance": None, "aggwad": None}
     federation.progress("Statements", 1, 1)
     samples = samples_per_round(settings, order, selector.formal_budget(purchase))
+    return Quote(result=result.model_copy(update=fields), samples_per_round=samples)
+
+
+def quote_offer(
+    market: Handshake,
+    distances: Distances,
+    selector: Selector,
+    rehearsal: Rehearsal | None,
+    quote: Quote,
+    number: int,
+) -> Quote:
+    """The quote for one of its own offers, at the cost and with the prediction that it stated."""
+    settings, metric = market.settings, get_metric(market.agreement.metric)
+    offer = quote.result.offers()[number]
+    purchase = Purchase(np.array([offer.rows[name] for name in market.order.sellers]))
+    warnings = list(evidence.warnings(settings, distances.market, selector, purchase, metric))
+    result = _valuation(market, distances, purchase, warnings)
+    fields = {name: getattr(quote.result, name) for name in _OF_THE_TRIALS}
+    fields |= {"offer": number, "predicted": offer.predicted}
+    floor = metric.chance(market.agreement.layout)
+    if rehearsal is not None and offer.gain is not None:
+        floor, judge = rehearsal.assessment.own.value, Judge(metric, rehearsal.assessment)
+        fields |= judge.fields(offer.gain, price_in_gain(selector.goal, offer))
+    optimizer = selector.recommend(rehearsal.anchor if rehearsal else None).optimizer
+    shares = contributions(optimizer, purchase, floor, generator(settings.seed, "shapley"))
+    fields["sellers"] = _with_statements(result, purchase, shares)
+    samples = samples_per_round(settings, market.order, selector.formal_budget(purchase))
     return Quote(result=result.model_copy(update=fields), samples_per_round=samples)
 
 
@@ -140,7 +175,7 @@ def _valuation(
 ) -> Result:
     """The fields that every study has."""
     order, landscape = market.order, distances.landscape
-    release = get_release(market.settings.release)
+    warning = None if market.settings.guarantee else get_release(market.settings.release).warning
     asked = distances.market.even if order.mixture is None else order.mixture
     mixture = purchase.mixture if purchase else asked
     sellers = {
@@ -154,6 +189,7 @@ def _valuation(
     }
     return Result(
         command=market.request.command,
+        revision=market.revision,
         metric=market.agreement.metric if order.labelled else None,
         sellers=sellers,
         excluded=market.request.excluded,
@@ -164,9 +200,16 @@ def _valuation(
         cost=purchase and distances.market.cost(purchase.rows),
         distance=landscape.at(mixture).value,
         aggwad=landscape.aggregated(mixture),
-        privacy=Privacy(release=market.settings.release.name, **release.parameters()),
-        warnings=[*order.notes, *market.notes, *filter(None, [release.warning]), *warnings],
+        privacy=_privacy(market.settings),
+        warnings=[*order.notes, *market.notes, *filter(None, [warning]), *warnings],
     )
+
+
+def _privacy(settings: Settings) -> Privacy:
+    fields = {"release": settings.release.name, **get_release(settings.release).parameters()}
+    if settings.guarantee is not None:
+        fields = {"release": "dp", "covers": "everything", **settings.guarantee.model_dump()}
+    return Privacy.model_validate(fields | {"secure_sum": settings.privacy.secure_sum})
 
 
 def _with_statements(

@@ -13,6 +13,7 @@ from marketplace.selection.market import Market
 from marketplace.selection.selector import Selector
 from marketplace.selection.trial import Trial, pilot_trial
 from marketplace.study.handshake import Handshake
+from marketplace.study.private import simulation
 from marketplace.study.stage import Federation, remembered
 from marketplace.study.training import samples_per_round, train_models
 
@@ -28,7 +29,7 @@ class Rehearsal:
     @property
     def anchor(self) -> Anchor:
         blend, own = self.assessment.blend, self.assessment.own
-        return Anchor(self.trial, blend.value, blend.error, own.value, self.assessment.gain_error)
+        return Anchor(self.trial, blend.value, blend.error, own.value, self.assessment.gain_reach)
 
 
 def rehearse(
@@ -48,12 +49,17 @@ def rehearse(
 
 @remembered("assessment", exchanges=1)
 def _assess(federation: Federation, market: Handshake, trials: list[Trial]) -> Assessment:
-    finished, models = train_models(federation, market, "rehearsal", "Rehearsal", trials)
-    if finished[0].loss is None:
-        raise MarketError("the purchase diverged; try a lower training.lr and another out=")
     request = Assess(agreement=market.agreement, helped=len(trials) > 1)
+    if market.settings.guarantee is not None:
+        asked, arrays = simulation(federation, market, trials)
+        request = request.model_copy(update={"simulation": asked})
+    else:
+        finished, models = train_models(federation, market, "rehearsal", "Rehearsal", trials)
+        if finished[0].loss is None:
+            raise MarketError("the purchase diverged; try a lower training.lr and another out=")
+        arrays = model_arrays(models)
     buyer = federation.dispatcher.roster.buyer
     federation.progress("Verdict", 0, 1)
-    replies = federation.dispatcher.ask({buyer: Payload.of(request, **model_arrays(models))})
+    replies = federation.dispatcher.ask({buyer: Payload.of(request, **arrays)})
     federation.progress("Verdict", 1, 1)
     return read_body(buyer, replies[buyer], Assessment)

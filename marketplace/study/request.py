@@ -1,17 +1,20 @@
 """What a runtime hands to the platform."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Literal, Protocol
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from marketplace.config.settings import Command, Settings
 from marketplace.errors import InputError, quoted
-from marketplace.records import Frozen, Member, Role
+from marketplace.records import Frozen, Member, Role, added
 from marketplace.schema import fold
 
 _ON_REQUEST = "it was left out by exclude="
+# How far a `run` goes: to its quote, through the purchase, or from an earlier quote onwards.
+# "browse" only asks for the catalog.
+Step = Literal["quote", "buy", "accept", "browse"]
 
 
 class Party(Protocol):
@@ -24,18 +27,45 @@ class Party(Protocol):
     def role(self) -> Role: ...
 
 
-class StudyRequest(Frozen):
+class Task(Frozen):
+    """What is to be done with a study."""
+
     command: Command
+    step: Step = "buy"
+    offer: NonNegativeInt | None = None  # to accept, in place of the recommended purchase
+    revision: PositiveInt = 1  # of the quote that may be bought; a later one needs a new decision
+
+
+class StudyRequest(Task):
     settings: Settings
     out: Path
+    place: dict[str, Any] = Field(default_factory=dict)  # the settings that say where it runs
+    book: Path | None = None  # where the platform records its sales, besides `out`
+    ticket: str | None = None  # its name in the queue, if a buyer asked for it
+    wait: float | None = None  # seconds for the parties to appear, if not runtime.patience
+    steps_aside: bool = False  # whether it then waits for another turn, and leaves nobody out
     members: tuple[Member, ...] = ()  # those who take part
     excluded: dict[str, str] = Field(default_factory=dict)  # why each other seller does not
+    buying: dict[str, int] = added({})  # the rows of the purchase that is under way
 
     def among(self, members: Sequence[Member]) -> "StudyRequest":
-        """The request for these members, less the sellers that it excludes."""
-        request = self.excluding(members)
-        kept = tuple(member for member in members if member.name not in request.excluded)
-        return request.model_copy(update={"members": kept})
+        """The request for these members, less the sellers that it excludes and other buyers."""
+        buyer = self._buyer([member.name for member in members if member.role == "buyer"])
+        kept = tuple(m for m in members if m.role == "seller" or m.name == buyer)
+        return self.excluding(members).model_copy(update={"members": kept}).without({})
+
+    def without(self, reasons: Mapping[str, str]) -> "StudyRequest":
+        """The request less these sellers too."""
+        excluded = self.excluded | dict(reasons)
+        kept = tuple(member for member in self.members if member.name not in excluded)
+        return self.model_copy(update={"members": kept, "excluded": excluded})
+
+    def _buyer(self, buyers: list[str]) -> str:
+        wanted = self.settings.buyer
+        found = [name for name in buyers if wanted is None or fold(name) == fold(wanted)]
+        if len(found) != 1:
+            raise InputError(f"buyer= must name the study's buyer; choose from {quoted(buyers)}")
+        return found[0]
 
     def excluding(self, parties: Sequence[Party]) -> "StudyRequest":
         """Find the sellers that `exclude=` names, so that a runtime need not even start them."""

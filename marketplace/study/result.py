@@ -83,11 +83,16 @@ class Privacy(Frozen):
     group_size: int | None = None
     epsilon: float | None = None
     delta: float | None = None
+    covers: Literal["everything"] | None = None  # that a seller sends, and not only its release
+    secure_sum: bool = False
 
 
 class Result(Frozen):
     format: Literal[1, 2] = 2
     command: Command
+    status: Literal["quoted", "bought"] | None = None
+    revision: int = 1  # of the quote; it rises when a lost seller makes a new one necessary
+    offer: int | None = None  # the one that was accepted, if not the recommended purchase
     metric: str | None = None
     strategy: str | None = None
     selector: str | None = None
@@ -125,6 +130,10 @@ class Result(Frozen):
     warnings: list[str] = Field(default_factory=list)
     trials: int = 0
     exchanges: int = 0
+
+    def offers(self) -> list[Offer]:
+        """What can be accepted in place of the recommended purchase."""
+        return self.frontier or self.curve or []
 
 
 def load_result(study: str | Path) -> Result:

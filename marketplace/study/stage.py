@@ -1,7 +1,7 @@
 """What every stage of a study works with, and how its answer is remembered."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar, get_type_hints
@@ -34,11 +34,21 @@ Stage = Callable[Concatenate[Federation, P], T]
 
 
 @contextmanager
-def connect(request: StudyRequest, grid: Grid, watch: Watcher) -> Iterator[Federation]:
-    """Open the study's store, and wait until every party is online."""
+def connect(
+    request: StudyRequest,
+    grid: Grid,
+    watch: Watcher,
+    optional: Collection[str] = (),
+    away: Collection[str] = (),
+) -> Iterator[Federation]:
+    """Open the study's store, and wait until all are online but for some `optional` parties.
+
+    Those that are `away` will not be asked, even if they seem to be online.
+    """
     roster, patience = Roster(request.members), request.settings.runtime.patience
     with closing(Store(request.out / STORE_FILE)) as store:
-        nodes = roster.gather(grid, patience, watch)
+        online = roster.gather(grid, request.wait or patience, watch, optional)
+        nodes = {name: node for name, node in online.items() if name not in away}
         yield Federation(Dispatcher(grid, roster, nodes, patience, watch), store)
 
 

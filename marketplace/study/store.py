@@ -15,6 +15,10 @@ STORE_FILE = "study.db"
 # The step that holds the settings, the handshake and the releases. Until all have come, nothing is
 # stored, so a corrected command can use the same folder. Format 2 adds the key "typed" to it.
 INTAKE = "intake"
+# The steps that hold the quote, its acceptance, the sale that follows training, and the result.
+QUOTE, ACCEPTANCE, SOLD, RESULT = "quote", "acceptance", "sold", "result"
+NOISY_ROUNDS = "noisy rounds"  # of formal training under `privacy.epsilon`
+PLACE = "place"  # the settings by which `accept` finds the parties again
 _TABLES = (
     "CREATE TABLE steps (key TEXT PRIMARY KEY, body TEXT, exchanges INTEGER)",
     "CREATE TABLE arrays (key TEXT, name TEXT, content BLOB, PRIMARY KEY (key, name))",
@@ -51,6 +55,18 @@ class Store:
             self._db.execute("INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", step)
             self._db.execute("DELETE FROM arrays WHERE key = ?", (key,))
             self._db.executemany("INSERT INTO arrays VALUES (?, ?, ?)", rows)
+
+    def is_sold(self) -> bool:
+        """Whether the purchase is final. In format 1, only its delivery shows that."""
+        return self.get(SOLD) is not None or self.get("delivery") is not None
+
+    def clear(self) -> None:
+        """Forget every step, but not the number of exchanges that they took."""
+        with self.transaction():
+            spent = self.exchanges()
+            self._db.execute("DELETE FROM steps")
+            self._db.execute("DELETE FROM arrays")
+            self.put("withdrawn", True, exchanges=spent)
 
     def drop_arrays(self, prefix: str) -> None:
         self._db.execute("DELETE FROM arrays WHERE instr(key, ?) = 1", (prefix,))

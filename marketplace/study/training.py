@@ -16,11 +16,12 @@ from marketplace.federation.summed import SummedTrainer
 from marketplace.learning.learners import agreed_learner, get_learner, start_seed
 from marketplace.learning.summing import SummingLearner
 from marketplace.plugins import load_class
-from marketplace.schema import Schema
+from marketplace.schema import TEXT_LENGTH, Schema
 from marketplace.selection.trial import Trial
 from marketplace.study.order import Order
 from marketplace.study.stage import Federation
 from strategies import Course, FedAvg, FedNova, FedProx, MarketStrategy, Scaffold, ScaffoldM
+from strategies.masked import Masked
 from strategies.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -39,9 +40,11 @@ def default_sgd(settings: Settings, layout: Schema, budget: int) -> Sgd:
     and so fewer steps a round, since SCAFFOLD's correction goes stale once a seller has moved far.
     """
     training, width = settings.training, math.prod(layout.input_shape)
+    # Free text has many features, but adds little to a row's squared length.
+    squares = width - sum(c.width - TEXT_LENGTH**2 for c in layout.columns if c.text)
     lr, batch_size, boost = 0.05, BATCH_SIZE, 2 if training.schedule == "linear" else 1
     if layout.task == "regression":  # Squared error diverges where the features move together.
-        lr = min(0.02 * boost, 1 / width) if settings.model.dense else 0.005
+        lr = min(0.02 * boost, 1 / squares) if settings.model.dense else 0.005
     elif training.batch_size == "auto":
         batch_size = 128 if settings.model.dense and width > _WIDE else 64
         lr *= boost if settings.model.dense else 1
@@ -73,6 +76,8 @@ def schedule_of(training: TrainingSettings, lr: float) -> Schedule:
 
 def strategy_names(settings: Settings) -> list[str]:
     """The ways of training that the study compares. A summing learner is its own way."""
+    if settings.guarantee is not None:
+        return ["private"]
     return list(strategies_of(settings)) or [settings.model.name]
 
 
@@ -114,8 +119,10 @@ def check_training(settings: Settings, layout: Schema) -> None:
 
 
 def make_trainer(
-    federation: Federation, settings: Settings, order: Order, agreement: Agreement
+    federation: Federation, market: "Handshake", agreement: Agreement
 ) -> BatchedTrainer | SummedTrainer:
+    """`agreement` is for one of the study's models."""
+    settings, order = market.settings.with_model(agreement.model), market.order
     dispatcher, strategies = federation.dispatcher, strategies_of(settings)
     learner = agreed_learner(agreement)
     seed, message_bytes = start_seed(agreement), settings.runtime.message_mb * 2**20
@@ -128,6 +135,8 @@ def make_trainer(
         courses = [course_of(trial, order, agreement.sgd.batch_size) for trial in trials]
         parties = dispatcher.nodes, dispatcher.roster.buyer
         strategy = strategies[trials[0].strategy](agreement, courses, *parties, learner.trainable)
+        if settings.privacy.secure_sum:
+            strategy = Masked(strategy, market.sum_keys)
         strategy.schedule = schedule_of(settings.training, agreement.sgd.lr)
         return strategy
 
@@ -150,9 +159,7 @@ def train_models(
     """
     found = []
     for number, part in enumerate(market.agreement.parts):
-        trainer = make_trainer(
-            federation, market.settings.with_model(part.model), market.order, part
-        )
+        trainer = make_trainer(federation, market, part)
         names = (
             (f"{key}/{part.model.name}", f"{title}, {part.model.name}") if number else (key, title)
         )

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from marketplace.events import Event, Tried
 from marketplace.federation.batched import finished_trial, keep_trial
 from marketplace.federation.messages import Evaluate, Payload, model_arrays
 from marketplace.learning.metrics import get_metric
@@ -13,6 +14,7 @@ from marketplace.selection.selector import Selector
 from marketplace.selection.trial import Trial
 from marketplace.study.distances import Distances
 from marketplace.study.handshake import Handshake
+from marketplace.study.private import simulation
 from marketplace.study.stage import Federation
 from marketplace.study.training import make_trainer, samples_per_round, strategy_names, train_models
 from strategies.base import read_scores
@@ -47,11 +49,42 @@ def run_trials(
         seed = derive(settings.seed, "trial", wave, number)
         trials.append(replace(trial, samples_per_round=samples, seed=seed))
     title = f"Wave {wave}: {len(trials)} trials"
-    if market.agreement.others:
-        return _train_several(federation, market, key, title, trials)
-    return make_trainer(federation, settings, market.order, market.agreement).train(
-        key, title, trials
-    )
+    if settings.guarantee is not None:
+        trials = _simulate(federation, market, key, title, trials)
+    elif market.agreement.others:
+        trials = _train_several(federation, market, key, title, trials)
+    else:
+        trainer = make_trainer(federation, market, market.agreement)
+        trials = trainer.train(key, title, trials)
+    federation.dispatcher.watch(Event(text="", trials=[_tried(market, wave, t) for t in trials]))
+    return trials
+
+
+def _tried(market: Handshake, wave: int, trial: Trial) -> Tried:
+    show = get_metric(market.agreement.metric).show
+    score = "diverged" if trial.score is None else show(trial.score)
+    return Tried(wave=wave, mixture=market.order.by_name(trial.mixture), score=score)
+
+
+def _simulate(
+    federation: Federation, market: Handshake, key: str, title: str, trials: list[Trial]
+) -> list[Trial]:
+    """No seller is asked anything."""
+    store, scored = federation.store, f"{key}/scored"
+    if store.get(scored) is None:
+        federation.progress(title, 0, 1)
+        asked, arrays = simulation(federation, market, trials)
+        request = Payload.of(Evaluate(agreement=market.agreement, simulation=asked), **arrays)
+        buyer = federation.dispatcher.roster.buyer
+        reply = federation.dispatcher.ask({buyer: request})[buyer]
+        with store.transaction():
+            store.put(scored, True, exchanges=1)
+            for number, score in enumerate(
+                read_scores(buyer, reply, len(trials), market.agreement)
+            ):
+                keep_trial(store, f"{key}/{number}", np.nan, score, None)
+        federation.progress(title, 1, 1)
+    return [finished_trial(store, f"{key}/{n}", trial) for n, trial in enumerate(trials)]
 
 
 def _train_several(

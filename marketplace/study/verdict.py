@@ -7,7 +7,6 @@ from scipy.special import ndtri
 
 from marketplace.federation.messages import Assessment, Score
 from marketplace.learning.metrics import Metric
-from marketplace.selection.anchor import GAIN_MARGINS
 from marketplace.selection.market import Goal
 from marketplace.selection.mixtures import EPSILON
 from marketplace.selection.surrogate import Z_90
@@ -35,8 +34,7 @@ class Judge:
         Otherwise the gain must stand out from noise, since buying nothing is cheapest.
         """
         assert offer.gain is not None
-        price = (offer.cost or 0) / goal.worth * goal.step if goal.worth else 0.0
-        fields = self.fields(offer.gain, price)
+        fields = self.fields(offer.gain, price_in_gain(goal, offer))
         nothing = {"declined": offer, "gain": _NO_GAIN, "predicted": self.baseline.own}
         if goal.target is None:
             return fields if goal.exact or fields["verdict"] == "buy" else fields | nothing
@@ -65,7 +63,7 @@ class Judge:
 
     @property
     def measured_gain(self) -> Interval:
-        found, (below, above) = self.assessment, GAIN_MARGINS * self.assessment.gain_error
+        found, (below, above) = self.assessment, self.assessment.gain_reach
         gain = (found.blend.value - found.own.value) * self.metric.link.direction
         return Interval(score=gain, low=gain - below, high=gain + above)
 
@@ -99,6 +97,11 @@ class Judge:
         to_refuse = (self._bar(price) - gain.score) / (gain.high - gain.score)
         times = (surer / max(to_buy, to_refuse, EPSILON)) ** 2
         return None if times > _MOST_ROWS else int(float(f"{max(rows * (times - 1), 10):.2g}"))
+
+
+def price_in_gain(goal: Goal, offer: Offer) -> float:
+    """The gain that would pay for the offer."""
+    return (offer.cost or 0) / goal.worth * goal.step if goal.worth else 0.0
 
 
 def lopsided_note(metric: str, constant: float) -> list[str]:

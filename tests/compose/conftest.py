@@ -34,7 +34,8 @@ class Project:
         return shell("docker", "exec", self.container(service), "python", "-c", code, check=False)
 
     def close(self):
-        self("--profile", "study", "down", "--volumes", "--remove-orphans", "--timeout", "2")
+        profiles = "--profile", "study", "--profile", "command"
+        self(*profiles, "down", "--volumes", "--remove-orphans", "--timeout", "2")
 
 
 @pytest.fixture(scope="session")

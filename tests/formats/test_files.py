@@ -20,6 +20,7 @@ def words(name):
     return (SAMPLES / name).read_text().split()
 
 
+@pytest.mark.charts
 def test_the_result_and_the_report(cli):
     take("study")
     assert_holds(api.load_result("study").model_dump(mode="json"), result_in("study"), 0)
@@ -39,6 +40,18 @@ def test_a_regression_model_predicts_the_same_numbers():
 def test_an_image_model_predicts_the_same_labels(cli):
     printed = succeed(cli, "predict", SAMPLES / "images", SAMPLES / "images/new")
     assert printed.split() == words("images/predictions.txt")
+
+
+def test_a_study_knows_its_files_though_they_are_now_read_otherwise(cli):
+    shutil.rmtree("market")
+    take("remarks", ".")
+    before = result_in("study")
+    succeed(cli, *words("remarks/command.txt"))
+    assert_holds(result_in("study"), before, 0)
+    assert api.predict("study", "market/buyer.csv") == words("remarks/predictions.txt")
+    seller = Path("market/sellers/a.csv")
+    seller.write_text(seller.read_text().replace("True", "False", 1))
+    assert "the data of 'a' changed" in cli(*words("remarks/command.txt"))[2]
 
 
 def test_the_study_resumes_with_its_ledgers(cli):

@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,7 +13,7 @@ import yaml
 
 from marketplace import api
 from tests.formats.samples import SAMPLES, succeed, take
-from tests.helpers import FEDMARKET, blobs, on, result_in, write_market
+from tests.helpers import FEDMARKET, blobs, neighbouring_ports, on, result_in, write_market
 
 ADDRESS = "127.0.0.1:9092"
 KEYS = {
@@ -59,8 +58,7 @@ def test_the_kits(cli):
     assert "a seller's kit" in cli("buyer", "kits/a")[2]
     Path("market/policies").mkdir()
     shutil.copy("kits/a/config/policy.yaml", "market/policies/a.yaml")
-    status, _, errors = cli("value", "market.path=market", "release=rows")
-    assert status == 2 and "rule 'releases'" in errors
+    assert "rule 'releases'" in api.value("market.path=market", "release=rows").excluded["a"]
 
 
 def test_a_seller_is_added_beside_the_released_kits(cli):
@@ -88,17 +86,7 @@ def test_every_command_in_a_compose_file_is_understood(cli, kit):
             assert status == 2 and "absent is not a kit" in errors, line
 
 
-def neighbouring_ports():
-    while True:
-        try:
-            with socket.create_server(("127.0.0.1", 0)) as first:
-                port = first.getsockname()[1]
-                socket.create_server(("127.0.0.1", port + 1)).close()
-                return port
-        except OSError:
-            continue
-
-
+@pytest.mark.superlink
 def test_a_standing_federation_without_docker(cli, tmp_path):
     rng = np.random.default_rng(0)
     market = write_market(tmp_path / "m", {"a": blobs(rng, 100)}, blobs(rng, 100))

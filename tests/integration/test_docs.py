@@ -5,6 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from marketplace.config.compose import GROUPS, choices, composed
@@ -41,8 +42,7 @@ def follow(cli, monkeypatch):
 
 
 def test_the_table_your_own_model_and_plain_pytorch(follow):
-    headings = "Example: a table", "Your own model", "The model in plain"
-    names, printed = follow(blocks("own-data.md", *headings))
+    names, printed = follow(blocks("own-data.md", "Example: a table") + blocks("own-model.md"))
     result = result_in("clinics-study")
     assert result["cost"] <= 150 and result["mixture"]["east"] < 0.25
     assert result["achieved"]["score"] > 0.9
@@ -61,6 +61,12 @@ def test_the_api(follow):
     assert sum(names["result"].rows.values()) == 400 and "valued" in names
 
 
+def test_a_quote_and_its_acceptance(follow):
+    follow(blocks("market.md"))
+    sold = pd.read_csv("sales.csv")
+    assert result_in("study")["status"] == "bought" and sold.rows.sum() == 400
+
+
 def test_every_setting_and_result_field_is_in_the_manual():
     page, config = (ROOT / "docs/settings.md").read_text(), composed([])
     names = [*config, *config["training"], *config["data"], *Result.model_fields]
@@ -68,10 +74,17 @@ def test_every_setting_and_result_field_is_in_the_manual():
     assert [name for name in names if not re.search(rf"[`.]{name}[`.=]", page)] == []
 
 
+def leads_somewhere(page, anchor):
+    if not anchor:
+        return page.exists()
+    headings = re.findall(r"^#+ (.*)", page.read_text(), flags=re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
 def test_links_between_pages_lead_somewhere():
     links = [
-        page.parent / target
+        (page.parent / (target or page.name), anchor)
         for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
     ]
-    assert len(links) > 10 and [link for link in links if not link.exists()] == []
+    assert len(links) > 10 and [link for link in links if not leads_somewhere(*link)] == []

@@ -151,3 +151,14 @@ def test_real_tables_are_judged_on_the_rows_that_the_buyer_did_not_keep(cli):
     assert shuffled["rows"] == {"b": 0, "c": 0}
     assert shuffled["delivered"] == pytest.approx(shuffled["own"], abs=0.005)
     assert found["table"][-1]["shuffled, bought"] == "0/1"
+
+
+def test_a_buyer_that_cannot_be_scored_is_counted_and_does_not_end_the_benchmark(cli):
+    sources = {"a": patients(1, 300).assign(label="Well"), "b": patients(2, 150)}
+    Path("tables").mkdir()
+    pd.concat(sources, names=["source"]).reset_index(0).to_csv("tables/clinics.csv", index=False)
+    status, _, errors = cli("bench", "natural", "tables=tables", "trials=2", "training.rounds=3")
+    assert status == 0, errors
+    found = json.loads(Path("results/natural.json").read_text())
+    assert (found["table"][-1]["studies"], found["table"][-1]["refused"]) == (0, 2)
+    assert "AUC is undefined" in found["details"][0]["refused"]

@@ -21,9 +21,7 @@ from tests.helpers import FEDMARKET, QUICK, answer, on, result_in, rounds_done, 
 
 
 @pytest.fixture
-def study(market, monkeypatch):
-    monkeypatch.setattr(dispatcher, "_POLL", 0)
-    monkeypatch.setattr(dispatcher, "_RETRY", 0)
+def study(market, monkeypatch, virtual_time):
     monkeypatch.setattr(dispatcher, "_SILENCE", 0.01)
 
     def run(*overrides, out="out"):
@@ -55,14 +53,14 @@ def test_lost_and_forged_replies_are_asked_for_again(study, monkeypatch):
     assert {0, 1, 2} <= set(faults)
 
 
-def test_a_party_that_drops_out_stops_the_study_by_name_and_it_resumes(study, monkeypatch):
+def test_a_buyer_that_drops_out_stops_the_study_by_name_and_it_resumes(study, monkeypatch):
     expected, sent = study(out="plain"), []
 
     def dropping(party, kind, reply):
         sent.append((party, kind))
-        return None if party == "b" and sent.count(("b", "train")) > 4 else reply
+        return None if party == "buyer" and sent.count(("buyer", "evaluate")) > 1 else reply
 
-    with monkeypatch.context() as patch, pytest.raises(MarketError, match="no answer from 'b'"):
+    with monkeypatch.context() as patch, pytest.raises(MarketError, match="from 'buyer'"):
         tamper(patch, dropping)
         study("runtime.patience=1")
     assert study() == expected

@@ -44,6 +44,7 @@ def marked(monkeypatch):
     return commands
 
 
+@pytest.mark.superlink
 def test_processes_give_the_embedded_answer_after_a_ctrl_c(pair, marked):
     command = [*FEDMARKET, "run", *on(pair), *STUDY, "runtime=processes", "out=out"]
     with subprocess.Popen(

@@ -41,7 +41,7 @@ def test_adding_and_revoking_change_only_the_roster(cli):
 @pytest.mark.parametrize(
     ("arguments", "says"),
     [
-        (["--buyer", "second"], "exactly one --buyer"),
+        (["--revoke", "us"], "--buyer"),
         (["--seller", "A"], "is taken"),
         (["--seller", "platform"], "is taken"),
         (["--seller", "us"], "another role"),

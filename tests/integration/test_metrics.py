@@ -41,6 +41,15 @@ def test_a_buyer_whose_labels_are_all_alike(cli, metric, change, label):
     assert status == 2 and "is undefined" in errors and "choose metric=" in errors
 
 
+def test_a_buyer_with_one_positive_row_is_told_how_many_it_needs(cli):
+    market = clinics(
+        lambda frame: frame,
+        buyer=lambda frame: frame.assign(label=["Ill", *["Well"] * (len(frame) - 1)]),
+    )
+    status, _, errors = cli("run", *market, "metric=roc_auc")
+    assert status == 2 and "two classes, each with two rows or more" in errors
+
+
 @pytest.mark.parametrize(
     ("settings", "cure"),
     [(["metric=rmse"], "roc_auc"), (["metric=f1", "data.task=regression"], "r2")],

@@ -51,10 +51,28 @@ def refused(cli, market, monkeypatch):
         ("model=custom", ["model._target_"]),
         ("mixture={a:1}", ["run chooses the mixture"]),
         ("training.lr=nan", ["training.lr"]),
+        ("model.hidden=[100000,100000]", ["model.hidden", "limit of 250,000,000"]),
     ],
 )
 def test_wrong_settings(refused, setting, says):
     refused(setting, says=says)
+
+
+@pytest.mark.parametrize(
+    ("more", "says"),
+    [("trials=1000", "limit of 1,000,000,000"), ("training.batch_size=2", "limit of 10,000,000")],
+)
+def test_a_round_that_is_too_long_for_this_market(refused, more, says):
+    refused("training.rounds=1", "training.epochs=100000", more, says=[says, "training.epochs"])
+
+
+@pytest.mark.parametrize(("names", "needed"), [("xy", 19), ("x", 10)])
+def test_a_tiny_buyer_is_told_exactly_how_many_rows_it_needs(refused, cli, market, names, needed):
+    arrays = dict(np.load(market / "buyer.npz"))
+    np.savez(market / "buyer.npz", **{name: arrays[name][: needed - 1] for name in names})
+    refused(says=[f"needs at least {needed} rows"])
+    np.savez(market / "buyer.npz", **{name: arrays[name][:needed] for name in names})
+    assert cli("value", *on(market), "out=out")[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -63,6 +81,7 @@ def test_wrong_settings(refused, setting, says):
         ("os.system", "not a subclass"),
         ("no.Such", "imported"),
         ("tests.models.Misfit", "returns shape"),
+        ("tests.unit.learning.own_models.Coded", "data.scaling=none"),
     ],
 )
 def test_wrong_models(refused, target, says):

@@ -1,5 +1,6 @@
 """What may be a mistake, but need not be, is said and does not stop the study."""
 
+import html
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from marketplace import api
 from marketplace.errors import InputError
-from tests.helpers import QUICK, patients, tables
+from tests.helpers import QUICK, patients, result_in, tables
 
 
 def remarks(*settings, change=lambda frame: frame, everywhere=False):
@@ -73,3 +74,22 @@ def test_a_skipped_text_file_and_unknown_categories_are_logged(caplog):
     api.value(*market)
     api.predict("s", "m/sellers/b.txt")
     assert "b.txt is skipped" in caplog.text and "values in column 'ward'" in caplog.text
+
+
+def test_a_finding_of_the_data_check_comes_before_any_trial_and_stays(cli):
+    frames = {name: patients(seed) for seed, name in enumerate(("a", "b", "buyer"))}
+    frames["b"] = (
+        frames["b"].assign(age=frames["b"].age * 12).replace({"Ill": "Well", "Well": "Ill"})
+    )
+    status, _, progress = cli("run", *tables("m", **frames), *QUICK, "out=s")
+    swap, units = [note for note in result_in("s")["warnings"] if note.startswith("Data check")]
+    assert "swapped at 'b'" in swap and "at 'b' in 'age' (about 1" in units
+    assert status == 0 and progress.splitlines()[1:3] == [swap, units]
+    assert html.unescape(Path("s/report.html").read_text()).count(units) == 1
+
+
+def test_under_dp_only_gross_units_are_checked_and_the_rest_is_named():
+    frames = {name: patients(seed, 2000) for seed, name in enumerate(("a", "b", "buyer"))}
+    frames["b"]["dose"] *= 1e6
+    notes = api.value(*tables("m", **frames), "release=dp", "release.epsilon=8").warnings
+    assert "at 'b' in 'dose'" in notes[0] and "is not checked for" in notes[1]

@@ -69,7 +69,7 @@ def test_whole_number_labels_are_never_guessed_at_in_silence(tmp_path):
     x = np.random.default_rng(0).normal(size=(400, 3))
     many, scattered = (x, np.arange(400) % 50), (x[:50], np.arange(50) % 25 * 2)
     market = write_market(tmp_path / "m", {"a": many}, many)
-    assert "taken as classes" in api.value(*on(market)).warnings[0]
+    assert "taken as classes" in " ".join(api.value(*on(market)).warnings)
     np.savez(market / "sellers/b.npz", x=scattered[0], y=scattered[1])
     with pytest.raises(InputError, match=r"data\.task"):
         api.value(*on(market), out="other")

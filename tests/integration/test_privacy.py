@@ -21,12 +21,7 @@ from marketplace.federation.messages import Job, Payload, Train
 from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
 from seller_client import Seller
-from tests.helpers import QUICK, blobs, on, tamper, write_market
-
-
-def set_policy(market, party, text):
-    (market / "policies").mkdir(exist_ok=True)
-    (market / "policies" / f"{party}.yaml").write_text(text)
+from tests.helpers import QUICK, blobs, on, set_policy, tamper, write_market
 
 
 def with_terms(request, release=None, **changes):
@@ -55,8 +50,8 @@ def test_no_message_of_a_default_study_holds_a_raw_row(market, monkeypatch):
             found += sum(cdist(gaps, x - anchor).min() < 1e-3 for anchor in x)
         return found
 
-    assert leaks("trials=10", out="default") == 0
-    assert leaks(*QUICK, "release=rows", out="rows") > 0
+    assert leaks("trials=10", "training.rounds=3", out="default") == 0
+    assert leaks(*QUICK, "release=rows", "pilot=40", out="rows") > 0
 
 
 def load_card(out):
@@ -91,7 +86,7 @@ def test_the_log_lists_every_reply_with_its_size_and_hash(market, monkeypatch, c
         ("min_group: 25", [], "min_group"),
         ("models: [cnn]", [], "models"),
         ("{}", ["model=custom", "model._target_=tests.models.Looped"], "models"),
-        ("max_epsilon: 0.5", ["release=dp"], "max_epsilon"),
+        ("max_epsilon: 0.5", ["release=dp", "data.labels=[0,1,2,3]"], "max_epsilon"),
     ],
 )
 def test_a_request_against_policy_is_refused_by_its_rule(
@@ -100,8 +95,12 @@ def test_a_request_against_policy_is_refused_by_its_rule(
     replies = []
     tamper(monkeypatch, lambda sender, kind, r: replies.append((sender, kind, r)) or r)
     set_policy(market, party, policy)
-    with pytest.raises(InputError, match=f"'{party}' refused: its policy's rule '{rule}'"):
-        api.run(*on(market), *settings)
+    asked = *on(market), *QUICK[:3], "own_rows=false", "pilot=60", *settings
+    if party == "buyer":
+        with pytest.raises(InputError, match=f"'buyer' refused: its policy's rule '{rule}'"):
+            api.run(*asked)
+    else:
+        assert api.quote(*asked).excluded["b"].startswith(f"its policy's rule '{rule}'")
     assert not [
         r for sender, kind, r in replies if sender == party and kind != "hello" and r.payloads
     ]

@@ -4,23 +4,16 @@ import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from marketplace import api
 from marketplace.report.page import render
 from tests.helpers import QUICK, on
 from tests.unit.report.results import KINDS, MARKUP
 
+pytestmark = pytest.mark.charts
+
 ODD = "<b>Ünï & co</b>"
 NASTY = "$x^$ <script>throw 1<"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 def opened(browser, out):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from marketplace import api
@@ -61,6 +62,33 @@ def test_a_changed_price_list_is_refused(market):
     (market / "prices.yaml").write_text("{a: 2, b: 1, c: 1}")
     with pytest.raises(InputError, match="other values of 'prices'"):
         api.value(*on(market), out="out")
+
+
+def test_without_out_each_state_of_the_data_has_its_own_study(market, caplog):
+    def value():
+        return api.value(*on(market), "runtime.state=ledgers")
+
+    first, file = value(), market / "sellers/c.npz"
+    [folder] = Path("studies").iterdir()
+    kept = {path: path.read_bytes() for path in [*folder.glob("[a-z]*.*"), file]}
+    x, y = np.load(file).values()
+    np.savez(file, x=x + 1, y=y)
+    second = value()
+    assert second.sellers["c"].distance != first.sellers["c"].distance
+    assert f"{folder}-v2" in caplog.text and "data of 'c' changed" in caplog.text
+    assert value() == second
+    (market / "prices.yaml").write_text("{a: 1, b: 2, c: 3}")
+    assert value().sellers["b"].price == 2
+    (market / "prices.yaml").unlink()
+    file.unlink()
+    assert set(value().sellers) == {"a", "b"}
+    assert all(path.read_bytes() == content for path, content in kept.items() if path != file)
+    file.write_bytes(kept[file])
+    assert value() == first
+    # The parties, too, file each of the four under its own name.
+    assert (
+        len(list(Path("studies").iterdir())) == len(list(Path("ledgers/a/studies").iterdir())) == 4
+    )
 
 
 def test_a_mistyped_market_leaves_no_folder():

@@ -189,6 +189,6 @@ def test_batch_norm_counters_and_a_last_row_work(tmp_path, name):
 @pytest.mark.parametrize("model", ["cnn", "resnet18"])
 def test_image_models_train_under_scaffold(model):
     own = f"model={model}", "strategy=scaffold", "training.rounds=2", "training.epochs=1"
-    result = api.train(*own, mixture={"a": 1, "b": 1}, budget=66, out="out")
+    result = api.train(*own, mixture={"a": 1, "b": 1}, budget=66, own_rows=False, out="out")
     assert result.rows == {"a": 33, "b": 33, "c": 0}
     assert all(np.isfinite(v).all() for v in load_file("out/model.safetensors").values())

@@ -19,6 +19,7 @@ def test_the_demo(cli):
     assert status == 0 and " 568 rows" in printed
     assert result["format"] == 2 and result["trials"] == 40 and result["exchanges"] == 5 * 45 + 9
     assert result["models"] == ["mlp"] and result["verdict"] in printed.replace(" ", "_")
+    assert result["mixture"]["c"] < 0.25  # half of its labels are wrong
     assert result["achieved"]["score"] > result["achieved"]["own"] - 0.02
     assert (
         result["predicted"]["low"] < result["predicted"]["score"] < result["predicted"]["high"] < 1
@@ -26,10 +27,6 @@ def test_the_demo(cli):
     assert result["achieved"]["score"] > 0.85
     assert result["cost"] is None and result["reachable"] is None
     assert all(Path("demo", n).exists() for n in ("report.html", "model.safetensors", "study.db"))
-
-
-def test_the_demos_network_alone_avoids_the_seller_with_wrong_labels():
-    assert api.run(own_rows=False, trials=20).mixture["c"] < 0.25
 
 
 @pytest.mark.parametrize("choice", ["selector=paper", "strategy=auto"])
@@ -112,9 +109,7 @@ def test_regression_predicts_in_the_buyers_units(tmp_path):
         for own, noise in zip(x, (5, 200, 5), strict=True)
     ]
     market = write_market(tmp_path / "m", {"good": rows[0], "noisy": rows[1]}, rows[2])
-    result = api.run(
-        *on(market), "model=linear", "trials=12", budget=200, own_rows=False, out="out"
-    )
+    result = api.run(*on(market), "model=linear", "trials=12", budget=200, out="out")
     assert result.metric == "mse" and result.mixture["good"] > 0.85
     assert 0 < result.predicted.low < result.predicted.high and result.achieved.score < 100
     assert api.predict("out", market / "buyer.npz") == pytest.approx(rows[2][1], abs=40)

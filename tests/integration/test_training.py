@@ -80,6 +80,10 @@ def test_fixed_statistics_let_batch_norm_tell_the_sellers_classes_apart(apart):
     assert load_file("fixed/model.safetensors")["2.num_batches_tracked"] == 10 * 7
 
 
+def test_a_model_is_checked_against_the_true_number_of_classes(apart):
+    assert api.train(*on(apart[0]), *custom("Fixed"), *SHORT, **EVEN).achieved.score > 0.6
+
+
 @pytest.mark.parametrize("buffer", [False, True])
 def test_a_frozen_part_stays_at_home_and_changes_nothing(apart, widths, buffer):
     given = *on(apart[0]), *custom("Lifted", f"buffer={buffer}"), *SHORT, "strategy.half=false"

@@ -31,9 +31,8 @@ def clinics():
 
 
 @pytest.fixture
-def study(market, monkeypatch):
-    for name, value in {"_POLL": 0, "_RETRY": 0, "_SILENCE": 0.01}.items():
-        monkeypatch.setattr(dispatcher, name, value)
+def study(market, monkeypatch, virtual_time):
+    monkeypatch.setattr(dispatcher, "_SILENCE", 0.01)
 
     def run(*overrides, out="out"):
         result = api.run(*on(market), *TREES, "trials=4", *overrides, out=out).model_dump()

@@ -138,7 +138,7 @@ def test_auto_skips_what_is_forbidden(words, policy, models, note):
 
 @pytest.mark.parametrize(
     ("buyer", "note"),
-    [(BUYER.drop(columns="label"), "there is no baseline"), (BUYER[:16], "20 labelled rows")],
+    [(BUYER.drop(columns="label"), "there is no baseline"), (BUYER[:18], "19 labelled rows")],
 )
 def test_a_buyer_that_can_have_no_baseline_is_told(buyer, note):
     result = api.train(*market(buyer=buyer), *SMALL, "release=rows", "mixture={x:1}", budget=100)

@@ -14,7 +14,9 @@ import pandas as pd
 
 from marketplace.config.compose import configure
 from marketplace.data.encoder import model_inputs
+from marketplace.data.folder import BUYER
 from marketplace.data.reader import read
+from marketplace.errors import InputError
 from marketplace.experiments.bench import rivals
 from marketplace.experiments.bench.tables import natural_tables, typed_sources, usual_score
 from marketplace.experiments.experiment import Experiment, Findings, Row
@@ -24,6 +26,7 @@ from marketplace.learning.delivered import open_delivered
 from marketplace.learning.metrics import get_metric
 from marketplace.runtime.launch import launch
 from marketplace.seeds import derive, generator
+from marketplace.study.cheating import CHEATING
 from marketplace.study.result import load_result
 
 # The buyer's rows, and the true gain above which the verdict should be `buy`.
@@ -86,7 +89,12 @@ def _study(experiment: Experiment, case: _Case, shuffled: bool) -> Row:
         settings = configure(
             experiment.overrides(*asked), values | {"market.path": market, "out": out}
         )
-        result = load_result(launch("run", settings))
+        try:
+            result = load_result(launch("run", settings))
+        except InputError as error:
+            if not str(error).startswith(f"'{BUYER}' refused"):
+                raise
+            return {"refused": str(error)}  # A small sample may all but lack a rare class.
         truth = _true_scores(
             out, market / "buyer.parquet", Path(scratch, "unseen.parquet"), case.seed
         )
@@ -102,6 +110,7 @@ def _study(experiment: Experiment, case: _Case, shuffled: bool) -> Row:
             "blend",
         }
     )
+    found["accused"] = [note for note in result.warnings if note.startswith(CHEATING)]
     if shuffled or result.rows is None:
         return found | truth
     bought = [sellers[name].sample(rows, random_state=0) for name, rows in result.rows.items()]
@@ -118,7 +127,7 @@ def _true_scores(out: Path, own: Path, unseen: Path, seed: int) -> dict[str, flo
         x = model_inputs(data, np.arange(data.rows), model.layout, missing=True)
         parts.append((x, data.labels.under(layout)))
     (x, y), metric = parts[1], get_metric(load_result(out).metric or "")
-    alone, _ = Blender(*parts[0], layout, metric, derive(seed, "blend")).blend({})
+    alone, _ = Blender(*parts[0], model.layout, metric, derive(seed, "blend")).blend({})
     outputs = {"delivered": model.outputs(x), "own": alone.outputs(x, {})}
     return {name: usual_score(y, found)[1] for name, found in outputs.items()}
 
@@ -127,9 +136,14 @@ def _share(runs: list[Row], holds: Callable[[Row], bool]) -> str:
     return f"{sum(map(holds, runs))}/{len(runs)}"
 
 
+def _signed(summarise: Callable[[list[float]], float], leads: list[float]) -> str:
+    return f"{summarise(leads):+.3f}" if leads else ""
+
+
 def _summary(name: str, everything: list[Row]) -> Row:
-    runs = [run for run in everything if not run["shuffled"]]
-    leads = np.array([run["delivered"] - max(run["alone"].values()) for run in runs])
+    finished = [run for run in everything if "refused" not in run]
+    runs = [run for run in finished if not run["shuffled"]]
+    leads = [run["delivered"] - max(run["alone"].values()) for run in runs]
 
     def gain(run: Row) -> float:
         return run["delivered"] - run["own"]
@@ -140,17 +154,19 @@ def _summary(name: str, everything: list[Row]) -> Row:
     return {
         "buyers": name,
         "studies": len(runs),
-        "over alone": f"{leads.mean():+.3f}",
-        "at worst": f"{leads.min():+.3f}",
-        "over pooled": f"{np.mean([run['delivered'] - run['pooled'] for run in runs]):+.3f}",
+        "refused": len(everything) - len(finished),
+        "over alone": _signed(np.mean, leads),
+        "at worst": _signed(min, leads),
+        "over pooled": _signed(np.mean, [run["delivered"] - run["pooled"] for run in runs]),
         "buy, no gain": _share([run for run in runs if gain(run) <= 0], buys),
         "buy, clear gain": _share([r for r in runs if gain(r) > _CLEAR_GAINS[r["own_rows"]]], buys),
         "score held": _share(
             runs, lambda r: r["predicted"]["low"] <= r["delivered"] <= r["predicted"]["high"]
         ),
         "gain held": _share(runs, lambda r: r["gain"]["low"] <= gain(r) <= r["gain"]["high"]),
+        "accused": _share(runs, lambda run: bool(run["accused"])),
         "shuffled, bought": _share(
-            [run for run in everything if run["shuffled"]], lambda run: any(run["rows"].values())
+            [run for run in finished if run["shuffled"]], lambda run: any(run["rows"].values())
         ),
     }
 

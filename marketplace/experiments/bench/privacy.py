@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 
 from marketplace.config.compose import configure
+from marketplace.experiments.bench.guarantee import TABLES
 from marketplace.experiments.bench.selection import (
     MARKETS,
     best_mixture,
@@ -16,7 +17,7 @@ from marketplace.experiments.bench.selection import (
     studied,
 )
 from marketplace.experiments.experiment import Experiment, Findings
-from marketplace.privacy.audit import run_audit
+from marketplace.privacy.audit.releases import run_audit
 
 _RELEASES = {
     "rows": ["release=rows"],
@@ -48,15 +49,18 @@ def _regret(experiment: Experiment, case: str, seed: int, release: list[str]) ->
 
 
 def privacy(experiment: Experiment) -> Findings:
-    table, details = [], {}
-    for name, release in _RELEASES.items():
+    """The cases are the markets on which releases are compared, and the further `TABLES`."""
+    table, details, cases = [], {}, experiment.only([*MARKETS, *TABLES])
+    markets = [case for case in cases if case in MARKETS]
+    for name, release in _RELEASES.items() if markets or not cases else []:
         row = {"release": name}
         for data in ("Fashion", "table"):
             measure = partial(_leakage, release, data == "table")
             recovered, auc = experiment.noted(["audit", data, release], measure)
             row |= {f"{data}: recovered": f"{recovered:.1%}", f"{data}: AUC": f"{auc:.2f}"}
-        for case in experiment.only(MARKETS):
+        for case in markets:
             regrets = [_regret(experiment, case, seed, release) for seed in experiment.seeds]
             row[f"regret, {case}"], details[f"{name} {case}"] = f"{np.mean(regrets):.1f}", regrets
         table.append(row)
-    return Findings(table, details)
+    further = {case: list(TABLES[case](experiment)) for case in cases if case in TABLES}
+    return Findings(table, details, further=further)

@@ -9,6 +9,7 @@ from marketplace.events import ignore
 from marketplace.experiments.experiment import SKEW_STUDY, Experiment, Findings
 from marketplace.experiments.harness import embedded_request
 from marketplace.study.pipeline import conduct
+from marketplace.study.result import load_result
 
 _TRAININGS = {
     "long rounds": ["strategy=fedprox", "training.rounds=15", "training.schedule=constant"],
@@ -32,8 +33,8 @@ def _measured(overrides: list[str]) -> dict[str, float]:
             pull_messages=lambda ids: counted("MB from them", pull(ids)),
         )
         began = time.process_time()
-        result = conduct(request, grid, ignore)
-        seconds = time.process_time() - began
+        conduct(request, grid, ignore)
+        seconds, result = time.process_time() - began, load_result(request.out)
     assert result.achieved is not None
     cost = {"seconds": seconds, **sizes, "MB in all": sum(sizes.values())}
     return {"score": 100 * result.achieved.score, "exchanges": result.exchanges, **cost}

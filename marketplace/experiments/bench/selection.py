@@ -1,6 +1,6 @@
 """How good the selectors' recommendations are, against a broad search at the full budget."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from marketplace.experiments.experiment import Experiment, Findings, Row
 from marketplace.experiments.harness import harness, shares, throwaway
 from marketplace.seeds import generator
 from marketplace.selection.design import nearby
+from marketplace.selection.market import Market
 
 MARKETS = ("skew", "mislabel", "messy", "crowd", "cifar10")
 _REPEATS = 3
@@ -28,28 +29,28 @@ def budget_of(case: str) -> int:
     return 3000 if case == "cifar10" else 5000
 
 
-def best_mixture(experiment: Experiment, case: str) -> np.ndarray:
-    """96 mixtures in three ever narrower sweeps, then the best six four times each.
+def search_mixtures(offers: Market, score: Callable[..., np.ndarray], budget: int) -> np.ndarray:
+    """96 mixtures in three ever narrower sweeps, then the best six four times each."""
+    rng, sellers = generator("search"), len(offers.stock)
+    subsets = 1.0 * (rng.random((16, sellers)) < 0.5) + np.eye(sellers)[np.arange(16) % sellers]
+    fresh = [offers.even, *np.sign(subsets), *rng.dirichlet(np.ones(sellers), 31)]
+    tried, scores = np.empty((0, sellers)), np.empty(0)
+    for _ in range(3):
+        rows = np.array([offers.purchase(p / p.sum(), budget) for p in fresh])
+        tried = np.vstack([tried, rows / budget])
+        scores = np.append(scores, score(rows / budget, budget))
+        leaders = tried[np.argsort(-scores)[:6]]
+        fresh = [p for leader in leaders[:4] for p in nearby(leader, 6, rng)]
+    return leaders[score(leaders, budget, repeats=4).argmax()]
 
-    The search has a deal of the market to itself, so its luck does not carry into the scores.
-    """
-    overrides, budget = market(experiment, case, -1), budget_of(case)
+
+def best_mixture(experiment: Experiment, case: str) -> np.ndarray:
+    """The search has a deal of the market to itself, so its luck does not carry into the scores."""
+    overrides = market(experiment, case, -1)
 
     def search() -> np.ndarray:
         with harness(overrides) as bench:
-            rng, sellers = generator("search"), len(bench.market.stock)
-            subsets = (
-                1.0 * (rng.random((16, sellers)) < 0.5) + np.eye(sellers)[np.arange(16) % sellers]
-            )
-            fresh = [bench.market.even, *np.sign(subsets), *rng.dirichlet(np.ones(sellers), 31)]
-            tried, scores = np.empty((0, sellers)), np.empty(0)
-            for _ in range(3):
-                rows = np.array([bench.market.purchase(p / p.sum(), budget) for p in fresh])
-                tried = np.vstack([tried, rows / budget])
-                scores = np.append(scores, bench.scores(rows / budget, budget))
-                leaders = tried[np.argsort(-scores)[:6]]
-                fresh = [p for leader in leaders[:4] for p in nearby(leader, 6, rng)]
-            return leaders[bench.scores(leaders, budget, repeats=4).argmax()]
+            return search_mixtures(bench.market, bench.scores, budget_of(case))
 
     return np.array(experiment.noted(["search", overrides], search))
 

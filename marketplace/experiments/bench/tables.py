@@ -14,7 +14,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 from marketplace.config.settings import MarketSettings, ReadOptions
 from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, table_suffix
 from marketplace.data.dealt import SourcedTable, read_sourced
-from marketplace.data.tables import TableData
+from marketplace.data.table import TableData
 from marketplace.errors import InputError
 from marketplace.experiments.experiment import Experiment
 from marketplace.schema import Schema

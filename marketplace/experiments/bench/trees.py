@@ -19,7 +19,14 @@ from threadpoolctl import threadpool_limits
 
 from marketplace.data.encoder import model_inputs
 from marketplace.errors import InputError
-from marketplace.experiments.bench.tables import dealt, frames, natural_tables, usual_score
+from marketplace.experiments.bench.rivals import sentences
+from marketplace.experiments.bench.tables import (
+    dealt,
+    frames,
+    natural_tables,
+    typed_sources,
+    usual_score,
+)
 from marketplace.experiments.experiment import Experiment, Findings, Row
 from marketplace.experiments.harness import Harness, harness
 from marketplace.learning.learners import get_learner
@@ -130,6 +137,8 @@ def trees(experiment: Experiment) -> Findings:
         raise InputError("this benchmark needs XGBoost; run: pip install 'fedmarket[bench]'")
     overrides, details = experiment.overrides("model=trees"), []
     for name, table in natural_tables(experiment):
+        if any(sentences(rows) for rows in typed_sources(table).values()):
+            continue
         sources = generator("buyers", name).permutation(list(table.sources)).tolist()
         for buyer in dict.fromkeys(sources[seed % len(sources)] for seed in experiment.seeds):
             print(name, buyer, file=sys.stderr)

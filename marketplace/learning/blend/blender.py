@@ -5,18 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
+from marketplace.check.strays import tame_targets
 from marketplace.learning.blend.features import Scaling
-from marketplace.learning.blend.model import Blend, Estimates, Member, outputs_of, sharpened
+from marketplace.learning.blend.model import (
+    Blend,
+    Estimates,
+    Member,
+    outputs_of,
+    sharpened,
+    targets_of,
+)
 from marketplace.learning.blend.smoothers import Smoothed, smoothers
 from marketplace.learning.metrics import Metric, Predictions
 from marketplace.schema import Schema
 
 _POWERS = (1.0, 1.5, 2.0, 3.0, 5.0)
-# The weights are averaged over this many resamples of the rows. With few rows, the best weights of
-# one sample favour whichever member was lucky.
-_RESAMPLES = 20
+# A sample does not show all of a member's errors, and its best weights favour whichever was lucky.
+# So each member is charged with errors that no other cancels: its own on so many further rows, and
+# for classes also a guess's on a few, since it may have made none.
+_FURTHER_ROWS, _GUESSED_ROWS = 20, 4
+_EVENING = 1.5  # Above 1, a row on which a member is far off counts for less the further it is.
 _LEAST_WEIGHT = 0.005  # A member with less is dropped, which keeps the file small.
-_RIDGE = 1e-9  # lets the factorisation succeed when two members are alike
+_RIDGE = 1e-9  # lets the factorisation succeed when a member has no error
 
 
 @dataclass(frozen=True)
@@ -36,12 +46,10 @@ class Blender:
         self, x: np.ndarray, y: np.ndarray, layout: Schema, metric: Metric, seed: int
     ) -> None:
         self._y, self._layout, self._metric = y, layout, metric
-        classes = layout.task == "classification"
-        self._targets = (y[:, None] == np.arange(layout.outputs) if classes else y[:, None]) * 1.0
-        self._scaling = Scaling.of(x)
-        self._smoothers = smoothers(self._scaling(x), self._targets, seed)
+        self._targets = targets_of(tame_targets(y, layout), layout)
+        self._scaling = Scaling.of(x, layout)
+        self._smoothers = smoothers(self._scaling(x), self._scaling.plain, self._targets, seed)
         self._own = [self._smooth(name, None, 0 * self._targets) for name in self._smoothers]
-        self._resamples = np.random.default_rng(seed).exponential(size=(_RESAMPLES, len(y)))
 
     def blend(self, purchased: Estimates) -> tuple[Blend, np.ndarray]:
         """The blend, and its outputs (n, outputs) for these rows from its members' held-out ones.
@@ -53,7 +61,7 @@ class Blender:
             candidates.append(_Candidate(Member(purchased=model, weight=1), estimates))
             candidates += [self._smooth(name, model, estimates) for name in self._smoothers]
         held_out = np.stack([candidate.held_out for candidate in candidates])
-        weights = convex_weights(held_out - self._targets, self._resamples)
+        weights = self._weights(held_out)
         weights[weights < _LEAST_WEIGHT] = 0
         weights /= weights.sum()
         outputs = outputs_of(np.tensordot(weights, held_out, 1))
@@ -69,6 +77,15 @@ class Blender:
         offsets = self._metric.offsets(Predictions(outputs, self._y, self._layout))
         return Blend(members, offsets, self._scaling, features, readouts), outputs
 
+    def _weights(self, held_out: np.ndarray) -> np.ndarray:
+        """`held_out` is (members, n, outputs)."""
+        rows = evened(held_out.var(axis=0).sum(axis=1)) ** _EVENING
+        errors = (held_out - self._targets) * np.sqrt(rows / rows.mean())[:, None]
+        unseen = _FURTHER_ROWS * (errors**2).sum(axis=2).mean(axis=1)
+        if self._layout.labels:
+            unseen += _GUESSED_ROWS * self._targets.var(axis=0).sum()
+        return convex_weights(errors, unseen)
+
     def _smooth(self, smoother: str, purchased: str | None, base: np.ndarray) -> _Candidate:
         smoothed = self._smoothers[smoother].fit(self._targets - base)
         tried = {power: sharpened(base + smoothed.held_out, power) for power in _POWERS}
@@ -77,17 +94,23 @@ class Blender:
         return _Candidate(member, tried[power], smoothed)
 
 
-def convex_weights(errors: np.ndarray, resamples: np.ndarray) -> np.ndarray:
-    """The weights (members,) with a sum of 1 and the least squared error, averaged over resamples.
+def evened(disagreement: np.ndarray) -> np.ndarray:
+    """Weights (n,) of up to 1, so that a few rows on which models differ most do not decide alone.
 
-    `errors` is (members, n, outputs), and `resamples` (count, n) gives each row a weight. With the
-    errors' Gram matrix G, the least w'Gw is in proportion to the least w'Gw - 2 sum(w) over w >= 0,
-    which is a non-negative least squares problem in G's Cholesky factor.
+    `disagreement` (n,) is in squares. Where it is great, the labels tend to be noisy too.
     """
-    by_row, found = errors.transpose(1, 0, 2) @ errors.transpose(1, 2, 0), []
-    for gram in np.tensordot(resamples, by_row, 1):
-        sizes = np.sqrt(gram.diagonal() + _RIDGE)  # One wild member must not drown the others.
-        factor = np.linalg.cholesky(gram / np.outer(sizes, sizes) + _RIDGE * np.eye(len(gram)))
-        weights = nnls(factor.T, np.linalg.solve(factor, 1 / sizes))[0] / sizes
-        found.append(weights / weights.sum())
-    return np.mean(found, axis=0)
+    return 1 / (1 + disagreement / (disagreement.mean() or 1))
+
+
+def convex_weights(errors: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+    """The weights (members,) with a sum of 1 and the least squared error.
+
+    Let G be the Gram matrix of `errors` (members, n, outputs), with `unseen` (members,) added to
+    its diagonal. The least w'Gw is in proportion to the least w'Gw - 2 sum(w) over w >= 0, which
+    is a non-negative least squares problem in G's Cholesky factor.
+    """
+    gram = np.tensordot(errors, errors, ((1, 2), (1, 2))) + np.diag(unseen + _RIDGE)
+    sizes = np.sqrt(gram.diagonal())  # One wild member must not drown the others.
+    factor = np.linalg.cholesky(gram / np.outer(sizes, sizes))
+    weights = nnls(factor.T, np.linalg.solve(factor, 1 / sizes))[0] / sizes
+    return weights / weights.sum()

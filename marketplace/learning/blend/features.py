@@ -1,11 +1,14 @@
 """The fixed features that smoothers read. Each kind is a few arrays, so it needs no pickle."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from marketplace.schema import Schema
+
+_MOST_WORDS = 4_000  # A ridge regression's time grows with the cube of this.
 _LARGEST_SIDE = 32  # Larger images are averaged in blocks, since each pixel becomes a column.
 
 
@@ -14,7 +17,8 @@ class Scaling:
     """Scales rows by the buyer's own, so that its baseline does not depend on any seller.
 
     A value is held within the range of those rows, so that a wild cell cannot steer a linear model.
-    A missing one becomes the median, and is marked in a further column. All arrays are (columns,).
+    A missing one becomes the median, and is marked in a further column. The features of free text
+    come last, each weighted by its inverse document frequency, as in TF-IDF.
     """
 
     median: np.ndarray
@@ -23,10 +27,24 @@ class Scaling:
     high: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
+    # The arrays above have an entry for each column that is not `text`.
+    text: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    words: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # those in use
+    rarity: np.ndarray = field(default_factory=lambda: np.empty(0))  # (words,)
+
+    @property
+    def plain(self) -> int:
+        """How many of the scaled columns come before the words."""
+        return len(self.scale) + int(self.gapped.sum())
 
     @classmethod
-    def of(cls, x: np.ndarray) -> "Scaling":
-        x = _columns(x)
+    def of(cls, x: np.ndarray, layout: Schema) -> "Scaling":
+        x, (text, read) = _columns(x), _text_features(layout)
+        counts = np.count_nonzero(x[:, read], axis=0)
+        common = np.argsort(-counts, kind="stable")[: np.clip((counts > 0).sum(), 1, _MOST_WORDS)]
+        rarity = 1 + np.log((1 + len(x)) / (1 + counts[common]))
+        rarity /= np.sqrt(rarity**2 @ counts[common] / max(counts.sum(), 1)) or 1
+        x = np.delete(x, text, axis=1)
         gaps = np.isnan(x)
         gapped, median = gaps.any(axis=0), np.zeros(x.shape[1])
         known = gapped & ~gaps.all(axis=0)
@@ -36,13 +54,24 @@ class Scaling:
         # A rare category, or a pixel that is seldom lit, must not be blown up by a small deviation.
         two_valued = ((x == low) | (x == high)).all(axis=0)
         scale = np.where(two_valued, high - low, np.maximum(x.std(axis=0), (high - low) / 10))
-        return cls(median, gapped, low, high, x.mean(axis=0), np.where(scale > 0, scale, 1))
+        scale = np.where(scale > 0, scale, 1)
+        return cls(median, gapped, low, high, x.mean(axis=0), scale, text, read[common], rarity)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         x = _columns(x)
+        words, x = x[:, self.words] * self.rarity, np.delete(x, self.text, axis=1)
         gaps = np.isnan(x)
         held = np.where(gaps, self.median, x).clip(self.low, self.high)
-        return np.hstack([(held - self.centre) / self.scale, gaps[:, self.gapped]], dtype="f4")
+        scaled = (held - self.centre) / self.scale
+        return np.hstack([scaled, gaps[:, self.gapped], words], dtype="f4")
+
+
+def _text_features(layout: Schema) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of all features of free text, and of those in each column's last, widest form."""
+    last = {column.name: number for number, column in enumerate(layout.columns)}
+    owners = np.repeat(np.arange(len(layout.columns)), [c.width for c in layout.columns] or 0)
+    text = np.flatnonzero(np.isin(owners, [n for n, c in enumerate(layout.columns) if c.text]))
+    return text, text[np.isin(owners[text], list(last.values()))]
 
 
 def _columns(x: np.ndarray) -> np.ndarray:
@@ -55,21 +84,23 @@ def _columns(x: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Columns:
-    """The scaled columns themselves."""
+    """The scaled columns themselves, from the first of `span` to before its second."""
+
+    span: np.ndarray = field(default_factory=lambda: np.array([0, 2**31]))
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
-        return z
+        return z[:, slice(*self.span)]
 
 
 @dataclass(frozen=True)
 class Units:
     """A hidden layer of random ReLU units, on which a ridge regression acts as a kernel method."""
 
-    weights: np.ndarray  # (columns, units)
+    weights: np.ndarray  # (columns, units), for the first columns
     biases: np.ndarray  # (units,)
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
-        return np.maximum(z @ self.weights + self.biases, 0)
+        return np.maximum(z[:, : len(self.weights)] @ self.weights + self.biases, 0)
 
 
 @dataclass(frozen=True)

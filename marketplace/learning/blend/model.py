@@ -13,8 +13,8 @@ from scipy.special import softmax
 
 from marketplace.errors import InputError
 from marketplace.learning.blend.features import KINDS, Features, Scaling
-from marketplace.records import Frozen
-from marketplace.schema import Column
+from marketplace.records import Frozen, added
+from marketplace.schema import Column, Schema
 
 BLEND_FILE = "blend.safetensors"
 Estimates = Mapping[str, np.ndarray]  # (n, outputs), by the name of the purchased model
@@ -38,17 +38,23 @@ class Member(Frozen):
 
 
 class _Card(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1  # Format 2 adds `texts`, and only a blend with those needs it.
     members: list[Member]
     kinds: dict[str, str]  # of each smoother's features
     offsets: list[float]
     categories: list[Column]
+    texts: list[Column] = added([])
 
 
 def estimates_of(outputs: np.ndarray) -> np.ndarray:
     """A learner's outputs (n, outputs) as estimates."""
     outputs = outputs.astype(np.float64)
     return softmax(outputs, axis=1) if outputs.shape[1] > 1 else outputs
+
+
+def targets_of(y: np.ndarray, layout: Schema) -> np.ndarray:
+    """Labels (n,) as the estimates of a model that is sure and right."""
+    return 1.0 * (y[:, None] == np.arange(layout.outputs) if layout.labels else y[:, None])
 
 
 def outputs_of(estimates: np.ndarray) -> np.ndarray:
@@ -71,7 +77,8 @@ class Blend:
     features: dict[str, Features] = field(default_factory=dict)  # by smoother
     # By the name of each member with a smoother: its readout, and its intercept as a last row.
     readouts: dict[str, np.ndarray] = field(default_factory=dict)
-    categories: list[Column] = field(default_factory=list)  # by which it widens the schema
+    # By these it widens the schema: its further categories, and then its further text.
+    columns: list[Column] = field(default_factory=list)
 
     @property
     def purchased(self) -> set[str]:
@@ -94,11 +101,14 @@ class Blend:
     def to_bytes(self) -> bytes:
         names = {kind: name for name, kind in KINDS.items()}
         kinds = {smoother: names[type(features)] for smoother, features in self.features.items()}
+        texts = [column for column in self.columns if column.text]
         card = _Card(
+            format=2 if texts else 1,
             members=self.members,
             kinds=kinds,
             offsets=self.offsets.tolist(),
-            categories=self.categories,
+            categories=[column for column in self.columns if not column.text],
+            texts=texts,
         )
         groups = {name: vars(features) for name, features in self.features.items()}
         groups |= {"readout": self.readouts, "scaling": vars(self.scaling) if self.scaling else {}}
@@ -121,8 +131,6 @@ class Blend:
             features = {s: KINDS[kind](**groups.get(s, {})) for s, kind in card.kinds.items()}
             scaling = Scaling(**groups["scaling"]) if features else None
         except (SafetensorError, KeyError, TypeError, ValueError, ValidationError):
-            raise InputError(f"{path} is not a fedmarket blend of format 1") from None
-        readouts = groups.get("readout", {})
-        return cls(
-            card.members, np.array(card.offsets), scaling, features, readouts, card.categories
-        )
+            raise InputError(f"{path} is not a fedmarket blend of format 1 or 2") from None
+        readouts, columns = groups.get("readout", {}), card.categories + card.texts
+        return cls(card.members, np.array(card.offsets), scaling, features, readouts, columns)

@@ -103,17 +103,29 @@ class Forest:
         return Smoothed(readout, np.zeros(targets.shape[1]), self._unseen @ readout)
 
 
-def smoothers(z: np.ndarray, targets: np.ndarray, seed: int) -> dict[str, Smoother]:
-    """By name, for scaled rows z (n, columns). They err in different ways, so a blend gains."""
-    rng = np.random.default_rng(seed)
+def smoothers(z: np.ndarray, plain: int, targets: np.ndarray, seed: int) -> dict[str, Smoother]:
+    """By name, for scaled rows z (n, columns), whose columns from `plain` on are words.
+
+    They err in different ways, so a blend gains.
+    """
+    rng, width = np.random.default_rng(seed), z.shape[1]
+    found = _plain(np.ascontiguousarray(z[:, :plain]), targets, rng) if plain else {}
+    if plain < width:
+        found["linear with words"] = Ridge(Columns(np.array([0, width])), z)
+        found["forest with words"] = _grow(z, targets, rng, extra=False)
+    return found
+
+
+def _plain(z: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> dict[str, Smoother]:
     with np.errstate(invalid="ignore"):
         relevance = np.abs(z.T @ (targets - targets.mean(axis=0))).max(axis=1) / z.std(axis=0)
     return {
-        "linear": Ridge(Columns(), z),
+        "linear": Ridge(Columns(np.array([0, z.shape[1]])), z),
         "kernel": Ridge(_units(z, np.ones(z.shape[1]), rng), z),
         "weighted kernel": Ridge(_units(z, np.nan_to_num(relevance, posinf=0) ** 0.5, rng), z),
         "forest": _grow(z, targets, rng, extra=False),
         "extra trees": _grow(z, targets, rng, extra=True),
+        "additive": Ridge(_hinges(z, rng), z),
     }
 
 
@@ -122,6 +134,21 @@ def _units(z: np.ndarray, emphasis: np.ndarray, rng: np.random.Generator) -> Uni
     length = math.sqrt(((z * emphasis) ** 2).sum(axis=1).mean()) or 1
     weights = rng.standard_normal((z.shape[1], _UNITS)) * emphasis[:, None] / length
     return Units(weights.astype("f4"), rng.normal(0, _BIAS_STD, _UNITS).astype("f4"))
+
+
+def _hinges(z: np.ndarray, rng: np.random.Generator) -> Units:
+    """Units that read one column or two, and bend at a row. Their sum is an additive model.
+
+    It stands in for boosted trees, and leaving a row out is exact, since no label shapes it.
+    """
+    ranges = np.ptp(z, axis=0)
+    varied = np.flatnonzero(ranges) if ranges.any() else np.arange(len(ranges))
+    weights, units = np.zeros((z.shape[1], _UNITS)), np.arange(_UNITS)
+    for reading in (units, units[: _UNITS // 3]):
+        weights[rng.choice(varied, len(reading)), reading] += rng.standard_normal(len(reading))
+    weights /= np.linalg.norm(weights, axis=0)
+    knots = (z[rng.integers(len(z), size=_UNITS)] * weights.T).sum(axis=1)
+    return Units(weights.astype("f4"), -knots.astype("f4"))
 
 
 def _grow(z: np.ndarray, targets: np.ndarray, rng: np.random.Generator, extra: bool) -> Forest:

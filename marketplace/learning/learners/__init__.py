@@ -52,6 +52,11 @@ class Learner(ABC):
         """What the buyer should know about this kind of model under these settings."""
         return []
 
+    @classmethod
+    def check(cls, agreement: Agreement, settings: Settings) -> list[str]:
+        """Raise `InputError` if the agreed model could not be trained. Return any notes."""
+        return []
+
     @property
     @abstractmethod
     def size(self) -> int:
@@ -98,6 +103,10 @@ class Learner(ABC):
 
 
 def get_learner(spec: ModelSettings) -> type[Learner]:
+    if spec.on_fixed_features:
+        from marketplace.learning.private.learner import FixedLearner
+
+        return FixedLearner
     return load_plugin(Learner, "model", spec.learner)
 
 

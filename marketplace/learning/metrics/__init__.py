@@ -126,11 +126,19 @@ class Error(Metric):
     gain_unit = "units of the error"
 
 
+def resampled(statistic: Callable[[np.ndarray], ArrayLike], *groups: np.ndarray) -> np.ndarray:
+    """A function of all these rows, and then of samples in which each group is drawn anew."""
+    return np.array([statistic(sample) for sample in (np.concatenate(groups), *_samples(groups))])
+
+
 def bootstrap(statistic: Callable[[np.ndarray], ArrayLike], *groups: np.ndarray) -> np.ndarray:
-    """The standard errors of a function of rows, when each group of rows is drawn anew."""
+    """The standard errors of a function of rows."""
+    return np.nanstd(np.array([statistic(sample) for sample in _samples(groups)]), axis=0)
+
+
+def _samples(groups: tuple[np.ndarray, ...]) -> np.ndarray:
     rng = generator("bootstrap")
-    samples = np.hstack([rng.choice(group, (_RESAMPLES, len(group))) for group in groups])
-    return np.nanstd(np.array([statistic(sample) for sample in samples]), axis=0)
+    return np.hstack([rng.choice(group, (_RESAMPLES, len(group))) for group in groups])
 
 
 def get_metric(name: str) -> Metric:

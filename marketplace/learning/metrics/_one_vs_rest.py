@@ -35,7 +35,10 @@ class OneVsRest(Proportion):
     """
 
     task = "classification"
-    needs = "rows of two classes; label more rows of the rare class, or choose metric=log_loss"
+    needs = (
+        "two classes, each with two rows or more; label more rows of the rare class, "
+        "or choose metric=log_loss"
+    )
 
     @abstractmethod
     def binary(self, truth: np.ndarray, answers: np.ndarray) -> float:

@@ -9,8 +9,11 @@ class BalancedAccuracy(Accuracy):
 
     title = "balanced accuracy"
 
-    def strata(self, y: np.ndarray) -> np.ndarray:
-        return y
+    def tally(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
+        strata = predictions.y + 1  # An unknown label is a class too.
+        counts = np.bincount(strata)
+        hits = np.bincount(strata, predictions.classes == predictions.y)
+        return hits[counts > 0], counts[counts > 0]
 
     def offsets(self, predictions: Predictions) -> np.ndarray:
         """Divide each probability by its class's share. A class without rows gets no help."""

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from marketplace.check.survey import Survey
 from marketplace.config.settings import DataSettings, ReleaseSettings
-from marketplace.federation.messages import Describe, Moments, Profile, ReleaseRequest
+from marketplace.federation.messages import ReleaseRequest
+from marketplace.federation.profile import Describe, Profile
 from marketplace.ot.measure import Measure
 from marketplace.plugins import load_plugin
 from marketplace.schema import Schema
@@ -51,19 +53,15 @@ class Release(ABC):
         """The points to send, and for each of `rows` the point that stands for it, or -1."""
 
     def profile(self, owner: "Owner", asked: Describe, rows: np.ndarray) -> Profile:
-        """Exact moments, and the categories that enough rows share."""
+        """Exact figures of the columns, and the categories that enough rows share."""
         least = max(owner.policy.min_group, min(self.settings.group_size, len(rows)))
-        labels, categories, moments, target = owner.data.labels, {}, [], Moments()
+        categories = {}
         for name in asked.categories:
             names, counts = np.unique(owner.data.texts(name)[rows], return_counts=True)
             categories[name] = [n for n in names[counts >= least].tolist() if n]
-        if asked.moments != "none":
-            x = owner.data.numbers(rows, asked.columns)
-            moments = [_moments(c, least) for c in (x.T if asked.moments == "columns" else [x])]
-        if asked.target and labels is not None and labels.numbers is not None:
-            target = _moments(labels.numbers[rows], least)
         classes = owner.class_names() if asked.labels else []
-        return Profile(labels=classes, categories=categories, moments=moments, target=target)
+        survey = Survey(owner.data, owner.offered, asked, least, owner.policy.min_group)
+        return survey.profile(rows).model_copy(update={"labels": classes, "categories": categories})
 
     # These run at the platform.
 
@@ -98,10 +96,3 @@ def release_class(name: str) -> type[Release]:
 
 def get_release(settings: ReleaseSettings) -> Release:
     return release_class(settings.name)(settings)
-
-
-def _moments(values: np.ndarray, least: int) -> Moments:
-    known = values[~np.isnan(values)]
-    if len(known) < least:
-        return Moments()
-    return Moments(count=len(known), mean=known.mean(), variance=known.var())

@@ -12,8 +12,9 @@ from scipy.fft import dctn
 from scipy.special import ndtri
 
 from marketplace.config.settings import DataSettings
-from marketplace.errors import InputError
-from marketplace.federation.messages import Describe, Profile, ReleaseRequest
+from marketplace.errors import InputError, RefusalError
+from marketplace.federation.messages import ReleaseRequest
+from marketplace.federation.profile import Describe, Profile
 from marketplace.ot.measure import Measure
 from marketplace.privacy.mechanisms import Budget, cell_totals, clip, common_names, rough_moments
 from marketplace.privacy.releases import Release
@@ -56,13 +57,17 @@ class DifferentiallyPrivate(Release):
         return max(len(layout.labels), _CELLS)
 
     def covered(self, owner: "Owner", pilot: int) -> np.ndarray:
+        if calls := owner.data.close_calls:
+            raise RefusalError(
+                f"under release=dp no single row may decide how a file is read, but {calls[0]}"
+            )
         return owner.offered[:_ROWS]
 
     def profile(self, owner: "Owner", asked: Describe, rows: np.ndarray) -> Profile:
         key = self._key(owner, asked, rows)
 
         def make() -> bytes:
-            owner.ledger.charge(asked.terms.study, self.settings, owner.policy, unused=key)
+            owner.ledger.charge(asked.terms.study, *self._cost, owner.policy, unused=key)
             profile = _noisy_profile(owner, rows, asked, self._budget(_PROFILE_SHARE))
             return profile.model_dump_json().encode()
 
@@ -76,7 +81,7 @@ class DifferentiallyPrivate(Release):
 
         def make() -> bytes:
             if not owner.ledger.redeem(paid):
-                owner.ledger.charge(request.terms.study, self.settings, owner.policy)
+                owner.ledger.charge(request.terms.study, *self._cost, owner.policy)
             budget = self._budget(1 - _PROFILE_SHARE if request.described.parts else 1)
             chunks = np.array_split(rows, -(-len(rows) // 1000))
             z = np.vstack([_feature_map(owner.features(c, layout), layout) for c in chunks])
@@ -87,7 +92,9 @@ class DifferentiallyPrivate(Release):
             found = {"points": measure.points, "mass": measure.mass, "cells": kept}
             return save({**found, "point_of_row": point_of_row})
 
-        key = key_of(paid, layout.model_dump_json(exclude={"head"}), request.terms.labelled)
+        # A row is shortened to length 1 anyway, so the limits are no reason to pay again.
+        scaling = layout.without_limits().model_dump_json(exclude={"head"})
+        key = key_of(paid, scaling, request.terms.labelled)
         stored = load(owner.ledger.once(key, make))
         measure, point_of_row = Measure(stored["points"], stored["mass"]), stored["point_of_row"]
         if not self.names_classes(layout, request.terms.labelled):
@@ -111,6 +118,10 @@ class DifferentiallyPrivate(Release):
         axes = (np.eye(min(256, width - start), width, start) for start in range(0, width, 256))
         matrix = np.vstack([_feature_map(part, layout) for part in axes]) - origin
         return (points[:, : min(width, _WIDTH)] - origin) @ np.linalg.pinv(matrix)
+
+    @property
+    def _cost(self) -> tuple[float, float]:
+        return self.settings.epsilon, self.settings.delta
 
     def _budget(self, share: float) -> Budget:
         return Budget(self.settings.epsilon, self.settings.delta, share)

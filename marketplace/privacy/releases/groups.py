@@ -9,7 +9,7 @@ from marketplace.federation.messages import ReleaseRequest
 from marketplace.ot.measure import Measure
 from marketplace.privacy.releases import Release
 from marketplace.privacy.summaries import Grouping, group, in_own_units, summarise
-from marketplace.schema import Schema
+from marketplace.schema import Schema, held
 
 if TYPE_CHECKING:
     from marketplace.party.owner import Owner
@@ -64,11 +64,11 @@ class Groups(Release):
     def _grouping(self, owner: "Owner", layout: Schema, x: np.ndarray) -> Grouping:
         cuts = [cut for cut in _kept_cuts(owner) if cut <= len(x)]
         labels, size = owner.data.labels, self.settings.group_size
-        y = None if labels is None else labels.under(layout)[owner.offered]
+        y = None if labels is None else held(labels.under(layout), layout.target_limit)
 
         def block(start: int, end: int) -> dict[str, np.ndarray]:
             def make() -> bytes:
-                part = None if y is None else y[start:end]
+                part = None if y is None else y[owner.offered[start:end]]
                 own = in_own_units(x[start:end], part, by_column=len(layout.scale) > 1)
                 return save(vars(group(*own, min(size, end - start))))
 

@@ -39,6 +39,17 @@ services:
       interval: 10s
       start_period: 120s
 
+  # Any command for this kit, such as:  docker compose run --rm fedmarket status /kit
+  fedmarket:
+    <<: *common
+    profiles: [command]
+    restart: "no"
+    environment: [HTTPS_PROXY, NO_PROXY]
+    working_dir: /kit/state
+    volumes:
+      - ./config:/kit/config:ro
+      - ./state:/kit/state
+
 volumes:
   socket:
   models:

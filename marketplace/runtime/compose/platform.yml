@@ -26,11 +26,26 @@ services:
     command: platform /kit --part gateway --link superlink:9093 --bind 0.0.0.0
     networks: [control, default]
     sysctls: {net.ipv4.ip_forward: 0}
+    volumes: ["./config:/kit/config:ro", "./state:/kit/state"]
     ports: ["${FEDMARKET_BIND:-@BIND@}:@PORT@:@PORT@"]
     healthcheck:
       test: [CMD, python, -c, "import socket as s; s.create_connection(('127.0.0.1', @PORT@))"]
       interval: 10s
       start_period: 120s
+
+  # Runs the studies that buyers ask for.
+  queue:
+    <<: *common
+    command: platform /kit --part queue --link superlink:9093
+    volumes: ["./config:/kit/config:ro", "./state:/kit/state"]
+
+  # Any command for this kit, such as:  docker compose run --rm fedmarket studies /kit
+  fedmarket:
+    <<: *common
+    profiles: [command]
+    restart: "no"
+    working_dir: /kit/state
+    volumes: ["./config:/kit/config:ro", "./state:/kit/state"]
 
   study:
     <<: *common

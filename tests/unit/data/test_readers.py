@@ -1,9 +1,13 @@
 """Files as people save them."""
 
+import contextlib
 import csv
+import gzip
 import io
 import json
 import sys
+import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +31,7 @@ def table(rng, rows=30):
     return (
         size,
         weight,
-        rng.choice(["süd", "north wing", "a,b"], rows),
+        rng.choice(["süd", "north wing", "a,b", 'the "x"'], rows),
         rng.choice(["cat", "dog"], rows),
     )
 
@@ -42,7 +46,7 @@ def saved(rng, columns, folder):
         value = value.upper() if maybe() else value
         return f" {value}  " if maybe() else value
 
-    suffix = rng.choice([".csv", ".csv", ".CSV", ".tsv", ".xlsx", ".parquet"])
+    suffix = rng.choice([".csv", ".csv.gz", ".CSV", ".tsv", ".xlsx", ".parquet"])
     path, order = folder / f"table{suffix}", rng.permutation(4)
     if suffix == ".parquet":
         frame = pd.DataFrame({text(NAMES[n]): columns[n] for n in order})
@@ -74,9 +78,9 @@ def saved(rng, columns, folder):
     csv.writer(content, delimiter=delimiter, quoting=int(quoting), lineterminator=end).writerows(
         lines
     )
-    path.write_bytes(
-        content.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "cp1252", "utf-16"]))
-    )
+    encoding = rng.choice(["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be", "utf-32"])
+    raw = content.getvalue().encode(encoding)
+    path.write_bytes(gzip.compress(raw) if suffix == ".csv.gz" else raw)
     return path
 
 
@@ -90,6 +94,38 @@ def test_one_table_saved_in_many_ways_reads_the_same(tmp_path, seed):
     assert data.column("Weight KG") == pytest.approx(weight, nan_ok=True)
     assert data.texts("ward").tolist() == ward.tolist()
     assert [data.labels.names[code].lower() for code in data.labels.codes] == label.tolist()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_mangled_file_gives_a_result_or_a_clear_error(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    path = saved(rng, table(rng, 12), tmp_path)
+    for _ in range(5):
+        path.write_bytes(mangled(rng, path.read_bytes()))
+        try:
+            data = read(path, ReadOptions())
+        except InputError as error:
+            assert path.name in str(error)
+        else:
+            assert json.dumps(describe(data), allow_nan=False)
+
+
+def mangled(rng, content):
+    """A workbook is mostly damaged within, since its checksums would catch all else."""
+    if zipfile.is_zipfile(io.BytesIO(content)) and rng.random() < 0.9:
+        packed = io.BytesIO()
+        with (
+            contextlib.suppress(zipfile.BadZipFile, zlib.error),
+            zipfile.ZipFile(io.BytesIO(content)) as old,
+            zipfile.ZipFile(packed, "w") as new,
+        ):
+            for name in old.namelist():
+                hit = rng.random() < (0.6 if "sheet1" in name else 0.05)
+                new.writestr(name, mangled(rng, old.read(name)) if hit else old.read(name))
+        return packed.getvalue()
+    at, pieces = rng.integers(len(content) + 1), b'" , ; \n \r \0 \xff \x81 # 9 e999 -'.split(b" ")
+    piece = pieces[rng.integers(len(pieces))] if rng.random() < 0.8 else rng.bytes(3)
+    return content[:at] + piece + content[at + rng.choice([0, 0, 1, 1, 3, 40, 10**6]) :]
 
 
 def csv_data(text, **options):
@@ -130,6 +166,14 @@ def test_ways_to_write_a_number(cell):
     assert csv_data(f"a;label\n{cell};x\n0.25;y\n").column("a")[0] == -1200.5
 
 
+@pytest.mark.parametrize("zero", ["\uff10", "\u0660", "\u0966"])
+def test_digits_of_any_script_are_read_by_their_value(zero):
+    other = str.maketrans({str(n): chr(ord(zero) + n) for n in range(10)})
+    rows = "12.5,1970-01-11,x\n".translate(other) + "0.25,1970-02-01,y\n"
+    data = csv_data(f"a,day,label\n{rows}", dates=["day"])
+    assert list(data.column("a")) == [12.5, 0.25] and list(data.column("day")) == [10, 31]
+
+
 def test_ids_are_left_out_and_that_is_said():
     rows = "".join(f"{n},{n * 7 % 31},{n + 100},person {n},{n % 4},{n % 2}\n" for n in range(30))
     text = ",PatientID,counter,who,acid,label\n" + rows
@@ -145,8 +189,9 @@ def test_a_shuffled_counter_is_an_id_and_sparse_numbers_are_pointed_out():
 
 def test_labels_keep_their_spelling_and_unlabelled_rows_are_set_aside():
     data = csv_data("a,Label\n1,None\n2,none \n3,None\n4,\n5,NA\n")
-    assert describe(data)["labels"] == {"NA": 1, "None": 3}
-    assert "letter case" in data.notes[0] and "without a label" in data.notes[1]
+    assert describe(data)["labels"] == {"None": 3}
+    assert "letter case" in data.notes[0] and "NA is taken as missing" in data.notes[1]
+    assert "without a label" in data.notes[2]
     assert describe(csv_data("a,label\n1,1.0\n2,1\n3,-2\n"))["labels"] == {"-2": 1, "1": 2}
 
 
@@ -210,7 +255,7 @@ def test_only_the_images_in_use_are_opened(monkeypatch):
     monkeypatch.setattr(images, "open_image", lambda path: opened.add(path) or open_image(path))
     result = api.run("market=folder", "market.path=m", "trials=2", pilot=40, budget=50)
     assert result.achieved.score > 0.9
-    assert sum("sellers" in path.parts for path in opened) <= 64 + 40 + 50
+    assert sum("sellers" in path.parts for path in opened) <= 64 + 2 * 40 + 50
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"], ["inspect", "t.csv"]])

@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
 from sklearn.tree import DecisionTreeRegressor
 
 from marketplace.errors import InputError
@@ -53,16 +56,17 @@ def test_a_forest_predicts_as_its_trees_do_and_holds_out_by_their_samples():
 def test_the_weights_are_the_best_with_a_sum_of_one(seed):
     rng = np.random.default_rng(seed)
     errors = rng.normal(size=(1, 50, 2)) + rng.normal(size=(4, 50, 2)) * rng.random((4, 1, 1))
+    unseen = 20 * seed * rng.random(5)
     best = minimize(
-        lambda w: (np.tensordot(w, errors, 1) ** 2).mean(),
+        lambda w: ((np.tensordot(w, errors, 1) ** 2).sum() + unseen[:4] @ w**2) / 100,
         np.full(4, 0.25),
         bounds=[(0, 1)] * 4,
         constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
         tol=1e-12,
     )
-    assert convex_weights(errors, np.ones((1, 50))) == pytest.approx(best.x, abs=1e-3)
+    assert convex_weights(errors, unseen[:4]) == pytest.approx(best.x, abs=1e-3)
     wild = np.concatenate([errors, 1e12 * rng.normal(size=(1, 50, 2))])
-    assert convex_weights(wild, np.ones((1, 50)))[:4] == pytest.approx(best.x, abs=0.1)
+    assert convex_weights(wild, unseen)[:4] == pytest.approx(best.x, abs=0.1)
 
 
 def test_a_blend_takes_what_helps_and_ignores_what_does_not():
@@ -81,14 +85,43 @@ def test_a_blend_takes_what_helps_and_ignores_what_does_not():
     assert error(lambda x, _: rng.normal(size=(len(x), 1))) < 1.05 * alone
 
 
+def test_one_row_on_which_a_good_purchase_is_far_off_does_not_cost_it_its_weight():
+    rng = np.random.default_rng(0)
+    (x, y, truth), (new, _, new_truth) = curved(rng, 100), curved(rng, 500)
+    blender = Blender(x, y, QUANTITY, get_metric("mse"), seed=0)
+    blend, _ = blender.blend({"mlp": truth + 12 * (np.arange(100) == 0)[:, None]})
+    alone, _ = blender.blend({})
+    error = ((blend.outputs(new, {"mlp": new_truth}) - new_truth) ** 2).mean()
+    assert error < 0.02 * ((alone.outputs(new, {}) - new_truth) ** 2).mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_own_model_keeps_up_with_boosted_trees_where_a_few_columns_add_up(seed):
+    x, y = make_friedman1(1400, noise=1, random_state=seed)
+    x, y = x.astype(np.float32), (y - y.mean()) / y.std()
+    layout = Schema(kind="table", shape=(10,), task="regression")
+    blend, _ = Blender(x[:400], y[:400], layout, get_metric("mse"), seed).blend({})
+    boosted = HistGradientBoostingRegressor().fit(x[:400], y[:400]).score(x[400:], y[400:])
+    assert r2_score(y[400:], blend.outputs(x[400:], {})) > boosted
+
+
+def test_a_member_without_a_mistake_on_few_rows_does_not_silence_other_good_ones():
+    rng = np.random.default_rng(0)
+    y = np.arange(60) % 3
+    x = (4 * np.eye(3, 4)[y] + rng.normal(size=(60, 4))).astype(np.float32)
+    layout = Schema(kind="table", shape=(4,), task="classification", labels=["a", "b", "c"])
+    blend, _ = Blender(x, y, layout, get_metric("accuracy"), seed=0).blend({"mlp": np.eye(3)[y]})
+    assert sum(member.weight for member in blend.members if not member.purchased) > 0.2
+
+
 def test_gaps_wild_cells_and_large_images_become_tame_columns():
     x = np.array([[1, np.nan, 7], [3, np.nan, np.nan], [2, np.nan, 7]])
-    scaling = Scaling.of(x)
+    scaling = Scaling.of(x, QUANTITY)
     assert np.isfinite(scaling(x)).all()
     assert (scaling(np.array([[9999.0, 1, 7]]))[0, 0]) == scaling(x)[1, 0]
     assert scaling(x)[:, -1].tolist() == [0, 1, 0]
     images = np.random.default_rng(0).random((3, 2, 100, 64))
-    assert Scaling.of(images)(images).shape == (3, 2 * 25 * 32)
+    assert Scaling.of(images, QUANTITY)(images).shape == (3, 2 * 25 * 32)
 
 
 def test_a_blend_is_the_same_after_saving_and_a_damaged_one_is_refused(tmp_path):

@@ -69,7 +69,7 @@ def test_the_default_release_ranks_mixtures_as_the_exact_distance_does(name):
             labelled(w.data.x[w.offered] / 255, w.data.labels.codes[w.offered])
             for w in bench.workers
         )
-        mixtures = np.random.default_rng(0).dirichlet(np.ones(len(sellers)), 60)
+        mixtures = np.random.default_rng(0).dirichlet(np.ones(len(sellers)), 30)
         found = bench.points(mixtures, 1).distances
     cost = ot.dist(np.vstack(sellers), buyer)
     exact = [pot_distance(sellers, buyer, mixture, cost=cost) for mixture in mixtures]

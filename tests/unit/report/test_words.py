@@ -40,7 +40,7 @@ def test_a_result_without_a_baseline_keeps_its_words(said):
         ("worth it", ["+310.00 (90% interval +160.00 to +460.00)"]),  # 8 ± 3 points at 50, less 90
         ("worth it", ["84.0%, on 30", "own model scores 76.0%", "took no part: its policy"]),
         ("too dear", ["do not buy.\nBuy nothing", "worth less than it costs", "60 rows for 90.00"]),
-        ("too dear", ["-50.00 (90% interval -65.00 to -35.00)"]),
+        ("too dear", ["-50.00 (90% interval -65.00 to -35.00)", "1.0 percentage points is worth"]),
         ("useless but bought", ["bought 60 rows", "next to nothing", "whatever the verdict"]),
         ("unclear", ["Verdict: unclear.", "About 1,200 more labelled rows", "Expected gain"]),
         ("trained", ["too near zero for any likely number of rows", "Measured gain"]),
@@ -55,6 +55,24 @@ def test_each_kind_of_answer_is_explained(said, kind, phrases):
     assert [phrase for phrase in phrases if phrase not in printed] == []
     assert ("Buy 60 rows" in printed) == (KINDS[kind].verdict == "buy")
     assert ("payment" in printed) == bool(KINDS[kind].cost)
+
+
+@pytest.mark.parametrize(
+    ("kind", "says"),
+    [
+        ("worth it", "To buy it: `fedmarket accept out`."),
+        ("too dear", "To take your own model and close the quote: `fedmarket accept out`."),
+        ("out of reach", "To buy an offer even so: `fedmarket accept out offer=K`."),
+    ],
+)
+def test_a_quote_says_what_accepting_it_would_do(said, kind, says):
+    printed = said(KINDS[kind].model_copy(update={"status": "quoted"}))
+    assert says in printed and ("To buy it" in printed) == (kind == "worth it")
+
+
+def test_a_sole_seller_is_no_even_split(said):
+    alone = STORED.model_copy(update={"sellers": {"a": STORED.sellers["a"]}})
+    assert "even split" not in said(alone)
 
 
 def test_a_sure_gain_that_may_not_pay_is_not_called_doubtful():

@@ -10,12 +10,15 @@ from marketplace.selection.anchor import Anchor
 from marketplace.selection.guarded import GuardedSelector
 from marketplace.selection.link import Logit, NegativeLog
 from marketplace.selection.market import Goal
+from marketplace.selection.purchase import Purchase
 from marketplace.selection.shapley import contributions
 from marketplace.selection.trial import pilot_trial
 from marketplace.study import evidence
 from tests.unit.selection.toy import run, toy_market, true_accuracy
 
 MARKET = toy_market(prices=np.ones(3))
+
+REACH = 0.013, 0.025
 
 
 def rehearsed(goal, link=None, strategies=("fedavg",)):
@@ -45,13 +48,13 @@ def rehearsed(goal, link=None, strategies=("fedavg",)):
 )
 def test_at_the_anchor_the_gain_is_the_one_measured(link, score, own, gain):
     selector, first, trial = rehearsed(Goal(900), link)
-    found = selector.recommend(Anchor(trial, score, 0.02, own, 0.01))
+    found = selector.recommend(Anchor(trial, score, 0.02, own, REACH))
     predicted = found.purchase.predicted
     assert found.purchase.rows.tolist() == first.purchase.rows.tolist()
     assert predicted.score == pytest.approx(min(score, 0.998))
     assert predicted.gain.score == pytest.approx(gain, abs=1e-9)
-    for margin in (gain - predicted.gain.low, (predicted.gain.high - gain) / 1.5):
-        assert 0.01644 < margin < 1.05 * 0.01645
+    assert REACH[0] < gain - predicted.gain.low < 1.08 * REACH[0]
+    assert REACH[1] < predicted.gain.high - gain < 1.08 * REACH[1]
     assert evidence.gain(predicted).low == predicted.gain.low
     assert evidence.interval(predicted).low == predicted.low
     assert evidence.gain(first.purchase.predicted) is None
@@ -61,7 +64,7 @@ def test_the_anchor_corrects_every_prediction_and_leaves_no_trace():
     selector, first, trial = rehearsed(Goal(6000), strategies=("fedavg", "fedprox"))
     state = selector.rng.bit_generator.state
     honest = true_accuracy(MARKET, trial.mixture, trial.size)
-    found = selector.recommend(Anchor(trial, honest, 0.005, 0.7, 0.003))
+    found = selector.recommend(Anchor(trial, honest, 0.005, 0.7, (0.004, 0.007)))
     for before, after in ((first.purchase, found.purchase), (first.even_split, found.even_split)):
         truth = true_accuracy(MARKET, after.mixture, after.budget)
         assert before.predicted.score < truth - 0.02
@@ -78,23 +81,43 @@ def test_the_anchor_corrects_every_prediction_and_leaves_no_trace():
 @pytest.mark.parametrize("own", [0.87, 0.9])
 def test_no_smaller_purchase_is_predicted_below_both_the_own_model_and_the_anchor(own):
     selector, _, trial = rehearsed(Goal(900))
-    found = selector.recommend(Anchor(trial, 0.88, 0.02, own, 0.01))
+    found = selector.recommend(Anchor(trial, 0.88, 0.02, own, REACH))
     offers = found.optimizer.curve(found.purchase)
     offers += found.optimizer.frontier(found.purchase, found.candidates)
     assert min(offer.predicted.score for offer in offers) == pytest.approx(min(own, 0.88))
     assert all(o.predicted.gain.score == pytest.approx(o.predicted.score - own) for o in offers)
 
 
+@pytest.mark.parametrize(("link", "own"), [(Logit(), 0.8), (NegativeLog(), 0.2)])
+def test_a_few_useless_rows_can_neither_ruin_the_own_model_nor_beat_many(link, own):
+    selector, _, trial = rehearsed(Goal(900), link)
+    found = selector.recommend(Anchor(trial, own, 0.02, own, REACH))
+    few = found.optimizer.with_prediction(Purchase(np.array([10, 0, 0]))).predicted
+    many = found.purchase.predicted
+    assert (few.low, few.high) == pytest.approx((many.low, many.high), abs=0.002)
+    assert (few.gain.low, few.gain.high) == pytest.approx((-REACH[0], REACH[1]), abs=0.002)
+
+
+def test_a_sole_sellers_contribution_is_as_uncertain_as_the_gain():
+    selector, _, trial = rehearsed(Goal(900))
+    trial = pilot_trial(MARKET, np.array([1.0, 0, 0]), 900, trial.strategy)
+    found = selector.recommend(Anchor(trial, 0.88, 0.02, 0.84, (0.033, 0.033)))
+    shares = contributions(found.optimizer, Purchase(trial.rows), 0.84, np.random.default_rng(0))
+    assert shares.errors == pytest.approx([0.02, 0, 0], abs=0.001)
+
+
 def test_contributions_share_out_the_gain_over_the_own_model():
     selector, _, trial = rehearsed(Goal(900))
-    found = selector.recommend(Anchor(trial, 0.88, 0.02, 0.84, 0.01))
+    found = selector.recommend(Anchor(trial, 0.88, 0.02, 0.84, REACH))
     shares = contributions(found.optimizer, found.purchase, 0.84, np.random.default_rng(0))
     assert shares.values.sum() == pytest.approx(0.04, abs=1e-4)
 
 
 def test_an_anchor_can_bring_a_target_within_reach():
     selector, first, trial = rehearsed(Goal(15_000, target=0.885, exact=False))
-    anchor = Anchor(trial, true_accuracy(MARKET, trial.mixture, trial.size), 0.005, 0.7, 0.003)
+    anchor = Anchor(
+        trial, true_accuracy(MARKET, trial.mixture, trial.size), 0.005, 0.7, (0.004, 0.007)
+    )
     purchase = selector.recommend(anchor).purchase
     assert first.purchase.reaches is False and purchase.reaches
     assert true_accuracy(MARKET, purchase.mixture, purchase.budget) >= 0.885

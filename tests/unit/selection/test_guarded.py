@@ -32,6 +32,23 @@ def guarded(market, goal, trials=40, seed=0, slope=0.6, bonuses=None):
     return run(selector, score), selector.waves
 
 
+@pytest.mark.parametrize(("own", "stays"), [(0.97, False), (0.8, True)])
+def test_a_budget_that_adds_nothing_to_the_blend_still_avoids_the_poor_seller(own, stays):
+    market = toy_market()
+    selector = selector_for(market, Goal(budget=2000))
+
+    def scored(trial):
+        alone = replace(trial, score=true_accuracy(market, trial.mixture, trial.size), error=0.012)
+        blend = selector.rng.normal(0.97, 0.002)
+        return replace(trial, score=blend, error=0.005, own=own, unblended=alone)
+
+    while trials := selector.ask():
+        selector.tell(list(map(scored, trials)))
+    purchase = selector.recommend().purchase
+    assert purchase.by_unblended != stays
+    assert purchase.mixture[1] == pytest.approx(1 / 3 if stays else 0, abs=0.1)
+
+
 def gap_to_nearest_scored_trial(purchase, waves):
     scored = [trial for wave in waves for trial in wave if trial.score is not None]
     return min(np.abs(trial.mixture - purchase.mixture).sum() for trial in scored)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from marketplace.learning.metrics import get_metric
 from marketplace.selection.anchor import Anchor
 from marketplace.selection.design import cheaper
 from marketplace.selection.guarded import GuardedSelector
@@ -34,7 +35,8 @@ def select(prices, goal, truth=accuracy, seed=0, link=None, noise=0.006):
 
 
 def notes(selector, found):
-    return " ".join(evidence.warnings(SETTINGS, selector.market, selector, found.purchase))
+    metric = get_metric("accuracy")
+    return " ".join(evidence.warnings(SETTINGS, selector.market, selector, found.purchase, metric))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -44,8 +46,9 @@ def test_of_two_equal_sellers_the_cheap_one_fills_the_budget(seed):
     assert purchase.budget == 1600 and selector.market.cost(purchase.rows) < 2000
     assert found.even_split.rows.tolist() == [800, 800] and found.beats_even_split is False
     assert f"{selector.market.cost(dearer.rows):,.2f}" in notes(selector, found)
+    assert f"against {purchase.predicted.score:.1%}," in notes(selector, found)
     anchor = Anchor(
-        pilot_trial(selector.market, purchase.mixture, 1600, "fedavg"), 0.6, 0.1, 0.7, 0.1
+        pilot_trial(selector.market, purchase.mixture, 1600, "fedavg"), 0.6, 0.1, 0.7, (0.1, 0.2)
     )
     assert selector.recommend(anchor).purchase.rows.tolist() == purchase.rows.tolist()
 
@@ -101,7 +104,7 @@ def test_a_worth_buys_the_least_where_the_anchor_shows_no_gain():
         [1, 1], replace(OPEN, worth=30, step=0.01), lambda p, n: accuracy(p, n, 0, 10)
     )
     trial = pilot_trial(selector.market, first.purchase.mixture, first.purchase.budget, "fedavg")
-    purchase = selector.recommend(Anchor(trial, 0.9, 0.02, 0.9, 0.01)).purchase
+    purchase = selector.recommend(Anchor(trial, 0.9, 0.02, 0.9, (0.013, 0.025))).purchase
     assert first.purchase.budget > 200 and purchase.budget <= 20
     assert purchase.predicted.gain.score == pytest.approx(0)
 

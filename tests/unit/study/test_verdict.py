@@ -13,7 +13,8 @@ def judge(own=0.8, blend=0.85, metric="accuracy", rows=400, error=0.02):
     scores = {
         k: Score(value=v, error=error, rows=rows) for k, v in [("own", own), ("blend", blend)]
     }
-    return Judge(get_metric(metric), Assessment(constant=0.5, gain_error=error, **scores))
+    reach = 1.3 * error, 2.5 * error
+    return Judge(get_metric(metric), Assessment(constant=0.5, gain_reach=reach, **scores))
 
 
 def gain(low, high):

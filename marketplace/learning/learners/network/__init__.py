@@ -1,17 +1,22 @@
 """The learner of PyTorch networks: `linear`, `mlp`, `cnn`, `resnet18` and a user's own."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import safetensors.torch
 
-from marketplace.config.settings import ModelSettings
-from marketplace.errors import InputError, RefusalError
+from marketplace.config.settings import ModelSettings, Settings
+from marketplace.errors import InputError, MarketError, RefusalError, described
+from marketplace.federation.messages import Agreement
 from marketplace.learning.learners import Learner, LocalRound
+from marketplace.learning.learners.network.check import check_own_model
 from marketplace.learning.learners.network.flat import Network
 from marketplace.learning.learners.network.local import train_one
 from marketplace.learning.learners.network.stacked import train_in_stacks
+from marketplace.learning.learners.network.state import restore_state, stored_state
 from marketplace.schema import Schema
 
 
@@ -20,6 +25,10 @@ class NetworkLearner(Learner):
         super().__init__(spec, layout)
         self.network = Network(spec, layout)
         self._digest: str | None = None
+
+    @classmethod
+    def check(cls, agreement: Agreement, settings: Settings) -> list[str]:
+        return [] if agreement.model.target is None else check_own_model(agreement, settings)
 
     @property
     def size(self) -> int:
@@ -35,7 +44,16 @@ class NetworkLearner(Learner):
     def hold_frozen(self, seed: int) -> str | None:
         if self.spec.target is None:  # The built-in networks train all of their weights.
             return None
-        self.network = Network(self.spec, self.layout, seed, self.network.constants())
+        # Only what is held comes from the seed. The rest of the module is as `predict` builds it.
+        held = self.network.constants()
+        self.network = Network(self.spec, self.layout, held=held)
+        if held:
+            own, seeded = (
+                self.network.untrained(),
+                Network(self.spec, self.layout, seed).untrained(),
+            )
+            for name in held:
+                own[name].data = seeded[name].data
         self._digest = self.network.digest() if self.network.held else None
         return self._digest
 
@@ -48,7 +66,8 @@ class NetworkLearner(Learner):
     ) -> tuple[np.ndarray, np.ndarray]:
         if self.spec.dense:
             return train_in_stacks(self.network, *self.network.on_device(x, y), jobs)
-        found = super().local_steps(x, y, jobs)
+        with self._on_real_rows():
+            found = super().local_steps(x, y, jobs)
         if self._digest is not None and self.network.digest() != self._digest:
             raise RefusalError(
                 "training changed a buffer or parameter that seemed frozen; "
@@ -58,18 +77,32 @@ class NetworkLearner(Learner):
 
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
         self.network.load(weights)
-        return self.network.outputs(x)
+        with self._on_real_rows():
+            return self.network.outputs(x)
+
+    @contextmanager
+    def _on_real_rows(self) -> Iterator[None]:
+        """What a user's model raises may quote the rows, so only their owner reads the text."""
+        try:
+            yield
+        except Exception as error:
+            if self.spec.target is None or isinstance(error, MarketError):
+                raise
+            logging.getLogger("fedmarket").error("%s: %s", self.spec.target, described(error))
+            cure = "an embedding needs an entry for every code"
+            raise RefusalError(
+                f"{self.spec.target} raised {type(error).__name__} on the rows; "
+                + (cure if isinstance(error, IndexError) else "their owner's log has the text")
+            ) from None
 
     def save(self, weights: np.ndarray, metadata: dict[str, str]) -> bytes:
         """A state dict, which plain PyTorch can load."""
         self.network.load(weights)
-        state = self.network.module.state_dict()
-        tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in state.items()}
-        return safetensors.torch.save(tensors, metadata)
+        return safetensors.torch.save(stored_state(self.network), metadata)
 
     def load(self, path: Path) -> np.ndarray:
         try:
-            self.network.module.load_state_dict(safetensors.torch.load_file(path))
+            restore_state(self.network, safetensors.torch.load_file(path))
         except RuntimeError:
             raise InputError(f"{path} no longer fits the class {self.spec.target}") from None
         return self.network.weights()

@@ -7,14 +7,17 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
-from marketplace.config.settings import ModelSettings
-from marketplace.errors import InputError
+from marketplace.config.settings import BATCH_SIZE, ModelSettings
+from marketplace.errors import InputError, RefusalError, blamed
+from marketplace.learning.learners.network.buffers import Slot, as_bytes
 from marketplace.learning.learners.network.models import build
+from marketplace.learning.learners.network.outputs import heads_in
 from marketplace.schema import Schema
 
 _CHUNK = 256
-_PROBE_ROWS = 4  # BatchNorm needs more than one.
+_PROBE_RANGE = 1.5  # Made-up scaled values lie this far on either side of 0.
 
 
 def device() -> torch.device:
@@ -31,44 +34,63 @@ class Network:
         self, spec: ModelSettings, layout: Schema, seed: int = 0, held: Collection[str] = ()
     ) -> None:
         self.spec, self.layout, self.device, self.held = spec, layout, device(), held
+        self._format = torch.contiguous_format
+        self.first_code = 0  # the least whole number that the model reads in every feature
         with self.seeded(seed):
             # It moves before its first pass, in which it may cache tensors that would not follow.
             self.module: nn.Module = build(spec, layout.input_shape, layout.outputs).to(self.device)
             self._probe()
-        self._format = torch.contiguous_format
         if spec.name in ("cnn", "resnet18"):
             self._format = torch.channels_last
             self.module.to(memory_format=self._format)
         self.parameters = [p for p in self.module.parameters() if p.requires_grad]
-        self._sent = [name for name in self._untrained() if name not in held]
+        self._sent = {n: Slot.of(t) for n, t in self.untrained().items() if n not in held}
         self.trainable = sum(p.numel() for p in self.parameters)
-        self.size = sum(t.numel() for t in self._tensors)
+        self.size = self.trainable + sum(slot.size for slot in self._sent.values())
         if not self.trainable:
             raise InputError(f"model {spec.target} has no parameters to train")
 
+    @torch.no_grad()
     def _probe(self) -> None:
         """Find a misfit now rather than in training. This also fills in lazy layers."""
-        wanted = (2, self.layout.outputs)
-        x = torch.zeros(2, *self.layout.input_shape, device=self.device)
-        try:
-            with torch.no_grad():
-                found = tuple(self.module.eval()(x).shape)
-        except (RuntimeError, ValueError, AttributeError) as error:
-            raise InputError(
-                f"the model cannot read rows of shape {self.layout.input_shape}: {error}"
-            ) from None
-        if found != wanted:
-            raise InputError(f"the model returns shape {found} for two rows; it must be {wanted}")
+        shape = self.layout.input_shape
+        x = torch.zeros(2, *shape, device=self.device)
+        with blamed(f"the model cannot read rows of shape {shape}"):
+            self.module.eval()
+            try:
+                self.forward(x)
+            except IndexError:  # It may look up codes that count from 1.
+                self.first_code = 1
+                self.forward(x + 1)
+            if any(map(is_lazy, self.tensors().values())):  # Only training uses those layers.
+                self.module.train()
+                self.forward(x + self.first_code)
+        for name, tensor in self.tensors().items():
+            if is_lazy(tensor):
+                raise InputError(f"the model never uses its lazy layer '{name}'; remove it")
+            if tensor.layout != torch.strided or (tensor.requires_grad and tensor.is_complex()):
+                raise InputError(f"the model's '{name}' must be a dense tensor of real numbers")
 
-    def _untrained(self) -> dict[str, torch.Tensor]:
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return {**dict(self.module.named_parameters()), **dict(self.module.named_buffers())}
+
+    def untrained(self) -> dict[str, torch.Tensor]:
         """Frozen parameters and buffers. A forward pass may rebind one, so they go by name."""
         frozen = {n: p for n, p in self.module.named_parameters() if not p.requires_grad}
         return {**frozen, **dict(self.module.named_buffers())}
 
-    @property
-    def _tensors(self) -> list[torch.Tensor]:
-        untrained = self._untrained() if self._sent else {}
-        return [*self.parameters, *(untrained[name] for name in self._sent)]
+    def scaled(self) -> torch.Tensor:
+        """For each feature of a row, whether the schema changes its values."""
+        changed = (np.array(self.layout.centre) != 0) | (np.array(self.layout.scale) != 1)
+        return torch.tensor(changed).expand(self.layout.input_shape)
+
+    def probe_rows(self, count: int = BATCH_SIZE) -> torch.Tensor:
+        """Made-up rows. An unscaled feature may be a code, and so gets one of the first two."""
+        shape = count, *self.layout.input_shape
+        draws = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+        draws[0], draws[1] = 0, 1
+        centred = (2 * draws - 1) * _PROBE_RANGE
+        return torch.where(self.scaled(), centred, draws.round() + self.first_code).to(self.device)
 
     @torch.no_grad()
     def constants(self) -> list[str]:
@@ -76,28 +98,30 @@ class Network:
 
         The pass may change the others, so call this on a network that is then thrown away.
         """
-        before = {name: (t, t._version, t.clone()) for name, t in self._untrained().items()}
+        before = {n: (t, t._version, as_bytes(t).clone()) for n, t in self.untrained().items()}
         if not before:
             return []
         try:
             with self.seeded(0):
-                x = torch.randn(_PROBE_ROWS, *self.layout.input_shape)
-                self.module.train()(x.to(self.device))
-        except (RuntimeError, ValueError, IndexError):  # It reads only real rows, such as codes.
+                self.module.train()
+                self.forward(self.probe_rows())
+        except (RuntimeError, ValueError, AssertionError):  # It may need another batch size.
             return [name for name, (t, *_) in before.items() if isinstance(t, nn.Parameter)]
-        after = self._untrained()
+        after = self.untrained()
         return [
             name
             for name, (tensor, writes, values) in before.items()
-            if after.get(name) is tensor and tensor._version == writes and tensor.equal(values)
+            if after.get(name) is tensor
+            and tensor._version == writes
+            and as_bytes(tensor).equal(values)
         ]
 
     def digest(self) -> str:
         """The hash of the names and bytes of what is held."""
-        digest, untrained = hashlib.sha256(), self._untrained()
+        digest, untrained = hashlib.sha256(), self.untrained()
         for name in self.held:
             digest.update(name.encode())
-            digest.update(untrained[name].detach().flatten().cpu().view(torch.uint8).numpy().data)
+            digest.update(as_bytes(untrained[name]).cpu().numpy().data)
         return digest.hexdigest()
 
     @contextmanager
@@ -111,30 +135,57 @@ class Network:
             yield
 
     def weights(self) -> np.ndarray:
-        return torch.cat([t.detach().reshape(-1).float() for t in self._tensors]).cpu().numpy()
+        trained = [p.detach().reshape(-1).float() for p in self.parameters]
+        others = [slot.pack(tensor) for slot, tensor in self._slots()]
+        return torch.cat([*trained, *others]).cpu().numpy()
 
     def split(self, vector: np.ndarray) -> list[torch.Tensor]:
-        """Cut a whole vector, or its trainable part, into tensors of the model's shapes."""
-        tensors = self._tensors if len(vector) == self.size else self.parameters
-        parts = torch.tensor(vector, device=self.device).split([t.numel() for t in tensors])
+        """Cut the trainable part of a vector into tensors like the model's parameters."""
+        trainable = torch.tensor(vector[: self.trainable], device=self.device)
+        parts = trainable.split([p.numel() for p in self.parameters])
         return [
-            torch.empty_like(tensor, dtype=torch.float32).copy_(part.view(tensor.shape))
-            for part, tensor in zip(parts, tensors, strict=True)
+            torch.empty_like(parameter).copy_(part.view(parameter.shape))
+            for part, parameter in zip(parts, self.parameters, strict=True)
         ]
 
     @torch.no_grad()
     def load(self, weights: np.ndarray) -> None:
-        for tensor, part in zip(self._tensors, self.split(weights), strict=True):
-            tensor.copy_(part if tensor.is_floating_point() else part.round())
+        for parameter, part in zip(self.parameters, self.split(weights), strict=True):
+            parameter.copy_(part)
+        others = torch.tensor(weights[self.trainable :], device=self.device)
+        parts = others.split([slot.size for slot in self._sent.values()]) if self._sent else ()
+        for (slot, tensor), part in zip(self._slots(), parts, strict=True):
+            slot.unpack(part, tensor)
+
+    def _slots(self) -> Iterator[tuple[Slot, torch.Tensor]]:
+        untrained = self.untrained() if self._sent else {}
+        for name, slot in self._sent.items():
+            if name not in untrained or not slot.fits(untrained[name]):
+                raise RefusalError(
+                    f"the model changes the shape or the type of its buffer '{name}', which "
+                    "therefore cannot be averaged; keep both as the constructor made them"
+                )
+            yield slot, untrained[name]
 
     def on_device(self, x: np.ndarray, y: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         return torch.as_tensor(x, device=self.device), torch.as_tensor(y, device=self.device)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.module(x.contiguous(memory_format=self._format))
+        return self.heads(x)[0]
+
+    def heads(self, x: torch.Tensor) -> list[torch.Tensor]:
+        """The main output (rows, outputs), and then any auxiliary ones."""
+        returned = self.module(x.contiguous(memory_format=self._format))
+        return heads_in(returned, (len(x), self.layout.outputs))
 
     @torch.no_grad()
     def outputs(self, x: np.ndarray) -> np.ndarray:
         self.module.eval()
-        chunks = torch.as_tensor(x).split(_CHUNK)
-        return torch.cat([self.forward(chunk.to(self.device)).cpu() for chunk in chunks]).numpy()
+        return torch.cat([self._main(chunk) for chunk in torch.as_tensor(x).split(_CHUNK)]).numpy()
+
+    def _main(self, x: torch.Tensor) -> torch.Tensor:
+        """A user's model gets a copy of the rows to write to, and never one alone to squeeze."""
+        count = len(x)
+        if self.spec.target is not None:
+            x = torch.cat([x] * (2 if count == 1 else 1))
+        return self.forward(x.to(self.device))[:count].cpu()

@@ -17,6 +17,7 @@ from marketplace.learning.learners.network.flat import Network
 
 # With fixed statistics nothing rescales the layers, so longer gradients are cut to this length.
 _MAX_NORM = 2.0
+AUXILIARY_WEIGHT = 0.3  # of the loss of each further head, as in GoogLeNet (Szegedy et al., 2015)
 
 
 def fixed_pull(job: LocalRound, trainable: int) -> np.ndarray | None:
@@ -27,8 +28,14 @@ def fixed_pull(job: LocalRound, trainable: int) -> np.ndarray | None:
     return anchor if job.correction is None else anchor + job.correction
 
 
+def _loss(outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    if y.is_floating_point():
+        return 0.5 * functional.mse_loss(outputs[:, 0], y)
+    return functional.cross_entropy(outputs, y)
+
+
 def train_one(network: Network, x: torch.Tensor, y: torch.Tensor, job: LocalRound) -> float:
-    """Leave the new weights in `network`, and return the mean training loss."""
+    """Leave the new weights in `network`, and return the main output's mean training loss."""
     network.load(job.weights)
     network.module.train()
     fixed = [m.eval() for m in network.module.modules() if job.fixed and isinstance(m, _BatchNorm)]
@@ -41,12 +48,11 @@ def train_one(network: Network, x: torch.Tensor, y: torch.Tensor, job: LocalRoun
     total = torch.zeros((), device=network.device)
     with network.seeded(job.seed):  # for dropout
         for rows in torch.as_tensor(job.batches, device=network.device):
-            outputs = network.forward(x.index_select(0, rows))
-            if y.is_floating_point():
-                loss = 0.5 * functional.mse_loss(outputs[:, 0], y[rows])
-            else:
-                loss = functional.cross_entropy(outputs, y[rows])
-            gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+            main, *auxiliary = network.heads(x.index_select(0, rows))
+            loss = _loss(main, y[rows])
+            objective = sum((AUXILIARY_WEIGHT * _loss(h, y[rows]) for h in auxiliary), loss)
+            found = torch.autograd.grad(objective, parameters, materialize_grads=True)
+            gradients = tuple(g.to_dense() if g.is_sparse else g for g in found)
             if fixed:
                 norm = torch.stack([gradient.norm() for gradient in gradients]).norm()
                 scale = (_MAX_NORM / norm).clamp(max=1)

@@ -1,12 +1,14 @@
 """The built-in models, and the user's own."""
 
+import inspect
 import itertools
 import math
 
 from torch import nn
 
+from marketplace.config.limits import MOST_WEIGHTS
 from marketplace.config.settings import ModelSettings
-from marketplace.errors import InputError
+from marketplace.errors import InputError, blamed
 from marketplace.plugins import load_class
 
 
@@ -22,6 +24,11 @@ def build(spec: ModelSettings, shape: tuple[int, ...], outputs: int) -> nn.Modul
 
 
 def _dense(widths: list[int]) -> nn.Sequential:
+    if (size := sum((a + 1) * b for a, b in itertools.pairwise(widths))) > MOST_WEIGHTS:
+        raise InputError(
+            f"the network would have {size:,} weights, beyond the limit of {MOST_WEIGHTS:,}; "
+            "lower model.hidden, or give it fewer features"
+        )
     layers: list[nn.Module] = [nn.Flatten()]
     for before, after in itertools.pairwise(widths):
         layers += [nn.Linear(before, after), nn.ReLU()]
@@ -57,6 +64,8 @@ def _resnet18(channels: int, outputs: int) -> nn.Module:
 def _custom(target: str, spec: ModelSettings, shape: tuple[int, ...], outputs: int) -> nn.Module:
     found = load_class(nn.Module, "model._target_", target)
     try:
-        return found(shape=shape, outputs=outputs, **spec.args)
+        inspect.signature(found).bind(shape=shape, outputs=outputs, **spec.args)
     except TypeError as error:
         raise InputError(f"{target} must accept shape, outputs and model.args: {error}") from None
+    with blamed(f"{target} cannot be built with shape={shape} and outputs={outputs}"):
+        return found(shape=shape, outputs=outputs, **spec.args)

@@ -4,6 +4,7 @@ The backward pass is written out because autograd would build each weight gradie
 of its own, while `baddbmm_` adds it to the weights in place.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +16,8 @@ from marketplace.learning.learners.network.flat import Network
 from marketplace.learning.learners.network.local import fixed_pull
 
 Tensors = list[torch.Tensor]
-_STACK_BYTES = 2 << 20  # weights in one stack on a CPU; larger stacks fall out of the cache
+# The weights of one stack on a CPU, and the rows of its step. More fall out of the cache.
+_STACK_BYTES, _BATCH_BYTES = 2 << 20, 4 << 20
 
 
 def train_in_stacks(
@@ -24,7 +26,9 @@ def train_in_stacks(
     """The new weights (jobs, size) and each job's mean training loss."""
     weights, losses = np.empty((len(jobs), network.size), dtype=np.float32), np.empty(len(jobs))
     longest_first = np.argsort([-len(job.batches) for job in jobs], kind="stable")
-    stacks = -(-weights.nbytes // _STACK_BYTES) if network.device.type == "cpu" else 1
+    batches = len(jobs) * jobs[0].sgd.batch_size * x[0].nbytes
+    loads = max(weights.nbytes / _STACK_BYTES, batches / _BATCH_BYTES)
+    stacks = math.ceil(loads) if network.device.type == "cpu" else 1
     for stack in np.array_split(longest_first, min(stacks, len(jobs))):
         own = [jobs[n] for n in stack]
         weights[stack], losses[stack] = _train_stack(network, x.flatten(1), y, own)

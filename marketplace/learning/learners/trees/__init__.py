@@ -30,6 +30,8 @@ class Trees(SummingLearner):
         super().__init__(spec, layout)
         self.options, self.columns, self.loss = read_options(spec), Columns(layout), Loss(layout)
         self._shapes = array_shapes(self.options, len(self.columns), self.loss.margins)
+        if not len(self.columns):
+            raise InputError("trees do not read free text, and there is no other column")
         if len(layout.shape) > 1 and len(self.columns) > _MOST_PIXELS:
             raise InputError(
                 f"model=trees takes each pixel as a column, and allows {_MOST_PIXELS:,}, not "

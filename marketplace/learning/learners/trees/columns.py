@@ -12,10 +12,13 @@ EDGES = BINS - 2  # between the other bins; a column with fewer is padded with i
 
 
 class Columns:
-    """The schema spreads a text column over one 0/1 feature for each category. Here it is one."""
+    """The schema spreads a column over one 0/1 feature for each category. Here it is one.
+
+    Free text is left out. Its features come last, and a split on one of thousands says little.
+    """
 
     def __init__(self, layout: Schema) -> None:
-        listed = [column.categories for column in layout.columns if column.categories != []]
+        listed = [c.categories for c in layout.columns if c.width and c.text is None]
         # The number of categories (columns,), which is 0 for a column of numbers.
         self.categories = np.array([len(names or ()) for names in listed], dtype=np.int64)
         if not layout.columns:

@@ -1,4 +1,4 @@
-"""An owner attacks its own release. Nothing leaves the machine, and no privacy is spent."""
+"""Tries to rebuild an owner's rows from their own release."""
 
 import json
 import tempfile
@@ -10,12 +10,12 @@ from typing import Literal
 import numpy as np
 
 from marketplace.config.settings import PILOT, Settings
-from marketplace.data.encoder import distance_inputs
 from marketplace.data.folder import holdings, with_public_facts
 from marketplace.data.reader import read
 from marketplace.data.simulated import market_folder
 from marketplace.errors import InputError, RefusalError
-from marketplace.federation.messages import Hello, ReleaseRequest, Terms
+from marketplace.federation.messages import Hello, ReleaseRequest
+from marketplace.federation.profile import Terms
 from marketplace.files import file_name, write_whole
 from marketplace.ot.measure import Measure, shared_measure
 from marketplace.party.ledger import Ledger
@@ -28,7 +28,7 @@ from marketplace.records import Frozen, Role
 from marketplace.report.canvas import canvas
 from marketplace.runtime.workers import WorkerSpec
 from marketplace.schema import Schema
-from marketplace.study import schema
+from marketplace.study import profiles, schema
 
 _SHOWN = 8
 
@@ -86,12 +86,12 @@ class _Subject:
         own = self.data.labels.names if self.data.labels else []
         labels = settings.data.labels or [*own, "(another party's)", "(yet another)"]
         public = settings.data.model_copy(update={"labels": labels})
-        self.asked = schema.question(public, outline, self.terms, len(worker.offered))
+        self.asked = profiles.question(public, outline, self.terms, len(worker.offered))
         profile = worker.owner.profile(self.asked, worker.pilot(self.terms))
-        self.layout = schema.complete(public, outline, self.asked, {"": profile})
+        self.layout = profiles.complete(public, outline, self.asked, {"": profile})
 
     def inputs(self, rows: np.ndarray) -> np.ndarray:
-        return distance_inputs(self.data, rows, self.layout)
+        return self.worker.owner.features(rows, self.layout)
 
     def attack(self, offered: np.ndarray) -> _Attempt:
         """Release these rows as a study would, and undo the release."""

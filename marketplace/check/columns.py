@@ -1,0 +1,246 @@
+"""The findings about each column, from the sketches of all parties or of an owner alone."""
+
+import math
+from collections.abc import Callable, Collection, Iterator
+from functools import cache, partial
+from statistics import median_low
+
+from marketplace.check import units
+from marketplace.check.findings import Finding, named
+from marketplace.federation.profile import Profile, Question, Sketch
+from marketplace.schema import label_key
+from marketplace.wording import counted
+
+Sketches = dict[str, Sketch]  # of one column, by party
+
+_LABEL = "the label"
+_NEARLY_EMPTY, _OFTEN_MISSING, _MORE_MISSING = 0.9, 1 / 3, 0.25  # shares of the rows
+# A column is constant by mistake if this share of its cells, and so many, should have differed.
+_VARIED_SHARE, _VARIED_CELLS = 0.1, 15
+_SOME_ZEROS, _FEWEST_ZEROS = 0.05, 10  # the share of the cells, and their number
+_GIVEN_AWAY, _ORDINARY = 0.9, 0.5  # shares of the label's variance that one column explains
+_ALIKE = 0.3  # the greatest `excuse` between parties whose labels count as the same
+
+
+def subjects(asked: Question, profile: Profile) -> dict[str, Sketch]:
+    """A party's sketches, under the words by which a note calls them."""
+    names = list(map(named, asked.columns)) or [
+        f"feature {n}" for n in range(len(profile.sketches))
+    ]
+    found = dict(
+        zip(["the features"] if asked.sketches == "rows" else names, profile.sketches, strict=False)
+    )
+    found |= {
+        named(name): profile.category_sketches.get(name, Sketch()) for name in asked.categories
+    }
+    return found | ({_LABEL: profile.target_sketch} if profile.target_sketch else {})
+
+
+def own_findings(asked: Question, profile: Profile) -> Iterator[Finding]:
+    """All that can be seen without another party to compare with."""
+    for subject, own in subjects(asked, profile).items():
+        yield from _strays("", subject, own, odd_zeros=own.code == 0)
+        if own.copies_label:
+            yield Finding("leak", "", subject)
+        if _constant(own):
+            yield Finding("constant", "", subject, _always(own))
+        if own.rows and _missing(own) >= _OFTEN_MISSING:
+            yield Finding("empty", "", subject, _empty(own))
+
+
+class Comparison:
+    """The buyer comes first in `profiles`."""
+
+    def __init__(self, asked: Question, profiles: dict[str, Profile]) -> None:
+        self._asked, self._profiles, self._buyer = asked, profiles, next(iter(profiles))
+        self._shares = {party: _class_shares(profile) for party, profile in profiles.items()}
+        self._excuse = cache(self._label_distance)
+
+    def findings(self) -> Iterator[Finding]:
+        columns: dict[str, Sketches] = {}
+        for party, profile in self._profiles.items():
+            for subject, own in subjects(self._asked, profile).items():
+                columns.setdefault(subject, {})[party] = own
+        for subject, sketches in columns.items():
+            # A column that is wholly empty or absent has a note from its header.
+            present = {party: own for party, own in sketches.items() if own.known}
+            yield from self._units(subject, present)
+            for party in present:
+                yield from self._faults(party, subject, present)
+
+    def rough_findings(self) -> Iterator[Finding]:
+        """All that moments can show which were found under noise."""
+        names = list(map(named, self._asked.columns))
+        for number in range(len(self._profiles[self._buyer].moments)):
+            sizes = {p: units.rough_size(own.moments[number]) for p, own in self._profiles.items()}
+            known = {party: size for party, size in sizes.items() if size}
+            subject = names[number] if names else f"feature {number}"
+            for party, _ in _odd(known, partial(_roughly_differ, known)):
+                shared = self._asked.moments == "shared"
+                yield Finding("units", party, "the features" if shared else subject)
+
+    def _units(self, subject: str, sketches: Sketches) -> Iterator[Finding]:
+        values = {p: found for p, own in sketches.items() if (found := units.Values.of(own))}
+
+        def differ(a: str, b: str) -> bool:
+            return units.differ(
+                values[a], values[b], 0 if subject == _LABEL else self._excuse(a, b)
+            )
+
+        for party, other in _odd(values, differ):
+            yield Finding("units", party, subject, units.difference(values[party], values[other]))
+
+    def _faults(self, party: str, subject: str, sketches: Sketches) -> Iterator[Finding]:
+        own = sketches[party]
+        others = {name: other for name, other in sketches.items() if name != party and other.tame}
+        yield from _strays(party, subject, own, self._odd_zeros(party, own, others))
+        if (own.copies_label or own.telling >= _GIVEN_AWAY) and self._leaks(party, own, others):
+            yield Finding("leak", party, subject)
+        if _constant(own) and self._should_vary(party, own, others):
+            yield Finding("constant", party, subject, _always(own))
+        if (missing := _missing(own)) >= _OFTEN_MISSING:
+            fullest = min(sketches.values(), key=_missing)
+            chance = 2 * math.sqrt(1 / own.rows + 1 / fullest.rows)
+            if missing >= _NEARLY_EMPTY or missing - _missing(fullest) >= max(
+                _MORE_MISSING, chance
+            ):
+                yield Finding("empty", party, subject, _empty(own))
+
+    def _odd_zeros(self, party: str, own: Sketch, others: Sketches) -> bool:
+        """Whether it has many zeros, and a party with the same classes has next to none.
+
+        The zeros must also lie apart from the values of either, or the other values must be alike.
+        """
+        if own.zeros < max(_SOME_ZEROS * own.tame, _FEWEST_ZEROS) and own.code != 0:
+            return False
+        values = units.Values.of(own)
+        for name, other in others.items():
+            expected = own.zeros / own.tame * other.tame
+            if expected < _FEWEST_ZEROS or other.zeros > expected / 20:
+                continue
+            theirs = units.Values.of(other)
+            varied = len(set(other.bins)) > 3 and not (_small_count(own) or _small_count(other))
+            alike = values and theirs and units.alike(values, theirs) and varied
+            apart = own.code == 0 or (varied and 2 * other.bins[0] > other.bins[-1] - other.bins[0])
+            if self._covers(name, party) and (apart or alike):
+                return True
+        return False
+
+    def _leaks(self, party: str, own: Sketch, others: Sketches) -> bool:
+        """An honest column may well tell a few of the classes apart, so all must be there.
+
+        A seller with none of the buyer's classes may only spell them differently.
+        """
+        wanted = self._shares[self._buyer].keys()
+        known = [name for name, own in self._shares.items() if wanted & own.keys()]
+        if not all(self._covers(party, name) for name in known or self._profiles):
+            return False
+        alike = [other for name, other in others.items() if self._excuse(party, name) <= _ALIKE]
+        telling = [other.telling for other in alike if other.known >= 30]
+        return own.copies_label or (bool(telling) and max(telling) <= _ORDINARY)
+
+    def _should_vary(self, party: str, own: Sketch, others: Sketches) -> bool:
+        """Whether it varies at most of the others, by more than their other labels explain."""
+        shares = [
+            _varied_share(other, own.usual) - self._excuse(party, name) - 1 / math.sqrt(other.tame)
+            for name, other in others.items()
+            if not _constant(other)
+        ]
+        share = median_low(shares or [0.0])
+        return share >= _VARIED_SHARE and share * own.tame >= _VARIED_CELLS
+
+    def _covers(self, party: str, other: str) -> bool:
+        """Whether `party` has the classes of nearly all the rows of `other`."""
+        own = self._shares[party]
+        return sum(share for key, share in self._shares[other].items() if key not in own) < 0.05
+
+    def _label_distance(self, a: str, b: str) -> float:
+        """The share of one party's rows whose labels would have to change to match the other's."""
+        if self._shares[a] and self._shares[b]:
+            return 1 - sum(
+                min(s, self._shares[b].get(key, 0)) for key, s in self._shares[a].items()
+            )
+        targets = [self._profiles[party].target_sketch for party in (a, b)]
+        first, second = (own and units.Values.of(own) for own in targets)
+        if first and second:  # Targets in other units excuse nothing.
+            apart = units.separation(first.quantiles, second.quantiles)
+            return apart if apart < units.APART else 0.0
+        # A buyer without labels may have any of the classes on sale.
+        if own := self._shares[a] or self._shares[b]:
+            return 1 - len(own) / len(set().union(*self._shares.values()))
+        return 0.0
+
+
+def _odd(parties: Collection[str], differ: Callable[[str, str], bool]) -> list[tuple[str, str]]:
+    """Those that differ from the first and from all that are like it, each with whom to compare.
+
+    If the first differs from several others, which are like each other, it is the odd one.
+    """
+    if len(parties) < 2:
+        return []
+    first, *rest = parties
+    apart = [party for party in rest if differ(party, first)]
+    if len(apart) == len(rest) > 1 and not any(differ(party, rest[0]) for party in rest[1:]):
+        return [(first, rest[0])]
+    alike = [party for party in rest if party not in apart]
+    return [(party, first) for party in apart if all(differ(party, other) for other in alike)]
+
+
+def _roughly_differ(sizes: dict[str, float], a: str, b: str) -> bool:
+    return max(sizes[a] / sizes[b], sizes[b] / sizes[a]) >= units.GROSS_FACTOR
+
+
+def _class_shares(profile: Profile) -> dict[str, float]:
+    """The classes that are too small to be counted share the rest of the rows evenly."""
+    if not profile.labelled_rows:
+        return {}
+    counts = {label_key(label): rows for label, rows in profile.class_rows.items()}
+    small = set(map(label_key, profile.labels)) - counts.keys()
+    rest = max(profile.labelled_rows - sum(counts.values()), 0) / max(len(small), 1)
+    return {
+        key: rows / profile.labelled_rows
+        for key, rows in (dict.fromkeys(small, rest) | counts).items()
+    }
+
+
+def _strays(party: str, subject: str, own: Sketch, odd_zeros: bool) -> Iterator[Finding]:
+    code, rows = (own.code, own.code_count) if own.code else (0, own.zeros * odd_zeros)
+    if rows:
+        yield Finding("code", party, subject, f"{code:.12g} in {counted(rows, 'row')}")
+    if own.wild:
+        yield Finding("wild", party, subject, counted(own.wild, "row"))
+
+
+def _varied_share(sketch: Sketch, value: float | None) -> float:
+    """About the share of the cells that hold neither `value` nor the column's own usual one."""
+    same = (
+        sketch.zeros
+        if value == 0
+        else 0
+        if len(set(sketch.bins)) == len(sketch.bins) > 3
+        else sketch.tame / 2
+    )
+    return 1 - (sketch.usual_count or same) / sketch.tame
+
+
+def _small_count(sketch: Sketch) -> bool:
+    """Whether its values other than zero are so few that most runs repeat another's mean."""
+    bins = [value for value in sketch.bins if value]
+    return 0 < len(set(bins)) <= len(bins) / 2
+
+
+def _constant(sketch: Sketch) -> bool:
+    """One that is nearly empty is reported as that."""
+    return 0 < sketch.tame == sketch.usual_count and _missing(sketch) < _NEARLY_EMPTY
+
+
+def _always(sketch: Sketch) -> str:
+    return "" if sketch.usual is None else f"always {sketch.usual:.12g}"
+
+
+def _missing(sketch: Sketch) -> float:
+    return 1 - sketch.known / sketch.rows
+
+
+def _empty(sketch: Sketch) -> str:
+    return f"{100 * (sketch.rows - sketch.known) // sketch.rows}% missing"

@@ -1,0 +1,264 @@
+"""CSV and TSV files, which pyarrow parses into cells of text."""
+
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+import chardet
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from marketplace.config.settings import ReadOptions
+from marketplace.data.dataset import MAX_FILE_BYTES
+from marketplace.data.header import HEAD, Row, extent, header_line, misfit, rows_equal, under_header
+from marketplace.data.numbers import IN_ANY_CASE, MISSING
+from marketplace.data.rawtable import TEXT, RawTable
+from marketplace.errors import InputError
+from marketplace.schema import fold
+
+_BLOCK = 1 << 20  # bytes that are parsed at once, which is quickest while they fit the cache
+_LONGEST_ROW = 16 << 20  # bytes
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# The encodings that the detector may choose, each with the confidence that it needs. The only
+# Latin code page is the Western one, since nothing in the bytes tells niño from nińo.
+_CONFIDENCE = {
+    **dict.fromkeys(("ascii", *_UNICODE, "cp1252"), 0.0),
+    **dict.fromkeys(("cp1251", "cp1253", "cp1255", "cp1256", "cp874"), 0.03),
+    **dict.fromkeys(("cp932", "cp949", "gb18030"), 0.02),
+    "big5hkscs": 0.1,
+}
+_UNDECODABLE = (
+    "{} is not text in the expected encoding; save it as UTF-8, or name its encoding, as in "
+    "data.encoding=cp1250"
+)
+_NO_DELIMITER = "\x1f"
+_WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})")
+_PLAIN = {
+    mark: re.compile(rf"{_WHOLE.pattern}([{sign}]\d+)?([eE][-+]?\d+)?")
+    for mark, sign in (("point", "."), ("comma", ","))
+}
+_EITHER = re.compile(r"[^.,]*|-?[1-9]\d{0,2}[.,]\d{3}")  # a number under both decimal marks
+
+
+def read_delimited(path: Path, options: ReadOptions, keep_empty: bool, convert: bool) -> RawTable:
+    raw = RawTable()
+    content = _as_utf8(path, _content(path), options.encoding, raw)
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))
+    try:
+        top = list(islice(io.TextIOWrapper(io.BytesIO(content), "utf-8"), HEAD))
+        raw.delimiter = delimiter = _delimiter(top, options)
+        head = _rows(top, delimiter)
+        start = header_line(path, head, options.label or "label")
+        if b'"' in content and b' "' in content:
+            # pyarrow takes a quote that follows a space for a part of the cell.
+            mark = re.escape(delimiter).encode()
+            content = re.sub(b'(%b) +(?="[^"]|""[\r\n%b])' % (mark, mark), rb"\1", content)
+        types, raw.decimal = _plain_numbers(head, start, options) if convert else ({}, None)
+        try:
+            body = _body(
+                path, content, head, start, raw, types, max(_BLOCK, 2 * sum(map(len, top)))
+            )
+        except pa.ArrowInvalid:  # A later cell is no plain number, or a row outgrows the block.
+            raw.decimal = None
+            body = _body(path, content, head, start, raw, {}, _LONGEST_ROW)
+    except (csv.Error, pa.ArrowInvalid, UnicodeError) as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            raise InputError(_UNDECODABLE.format(path)) from None
+        raise InputError(
+            f"{path} is not a readable table ({error}); check its quotes, and that no row is "
+            f"longer than {_LONGEST_ROW >> 20} MiB"
+        ) from None
+    body = _without_blank_lines(body, content) if keep_empty else body
+    raw.note_title(head, start)
+    raw.cells = under_header(path, head[start], body, keep_empty)
+    return raw
+
+
+def _content(path: Path) -> bytes:
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    try:
+        with gzip.open(path) as file:
+            if file.seek(MAX_FILE_BYTES + 1) > MAX_FILE_BYTES:  # which holds nothing in memory
+                raise InputError(f"{path} unpacks to over {MAX_FILE_BYTES >> 30} GiB; use a sample")
+            file.seek(0)
+            return file.read()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a readable gzip file: {error}") from None
+
+
+def _as_utf8(path: Path, content: bytes, stated: str | None, raw: RawTable) -> bytes:
+    """A file in Unicode is read as such whatever is stated, so one setting suits a market."""
+    if content.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise InputError(f"{path} is not a text file; give it the ending of its real format")
+    guesses = chardet.detect_all(
+        content,
+        ignore_threshold=True,
+        max_bytes=len(content) + 1,
+        include_encodings=_CONFIDENCE,
+        compat_names=False,
+        no_match_encoding=None,
+    )
+    scores = {guess["encoding"] or "": guess["confidence"] for guess in guesses}
+    found = next((name for name in scores if scores[name] >= _CONFIDENCE.get(name, 2)), None)
+    encoding = found if found in _UNICODE else stated or found
+    if encoding not in ("ascii", "utf-8"):
+        try:
+            recoded = content.decode(encoding or "utf-8").encode()
+        except LookupError:
+            raise InputError(f"data.encoding={stated} is no text encoding; try cp1252") from None
+        except UnicodeError:
+            raise InputError(_UNDECODABLE.format(path)) from None
+        if encoding and encoding != "utf-8-sig" and recoded != content:
+            raw.notes.append(f"the text is not UTF-8, and is read as {encoding}; see data.encoding")
+        if not stated and found not in _UNICODE and not content.decode(errors="ignore").isascii():
+            raw.close_call("whether the text is UTF-8", "data.encoding")
+        content = recoded
+    return content.replace(b"\0", b"").replace(b"\x1a", b"")  # the padding of old exports
+
+
+def _rows(lines: list[str], delimiter: str) -> dict[int, Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return {reader.line_num: [cell.strip() for cell in row] for row in reader}  # noqa: B035
+
+
+def _delimiter(top: list[str], options: ReadOptions) -> str:
+    """The one that gives the most lines one width. A lone column of text has none."""
+
+    def regularity(delimiter: str) -> int:
+        widths = Counter(map(len, _rows(top, delimiter).values()))
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    best = max("\t;|,", key=regularity)  # On a tie the comma loses, as it may be a decimal mark.
+    rows = [row for row in _rows(top, best).values() if any(row)]
+    if rows and len(rows[0]) == 1:
+        named = fold(rows[0][0]) in map(fold, [*options.keep, *(options.text or ())])
+        labelled = any(fold(options.label or "label") in map(fold, row) for row in rows[1:])
+        if (named or regularity(best) < len(rows) / 2) and not (labelled and regularity(best)):
+            return _NO_DELIMITER
+    return best
+
+
+def _plain_numbers(
+    head: dict[int, Row], start: int, options: ReadOptions
+) -> tuple[dict[str, pa.DataType], str | None]:
+    """The columns that start as plain numbers, by place, and the decimal mark that they show.
+
+    pyarrow converts these as it parses, which is several times quicker than going through text.
+    """
+    listed = [*options.categorical, *options.dates, *(options.text or ()), options.label or "label"]
+    as_text, rows = set(map(fold, listed)), [head[n] for n in head if n > start and any(head[n])]
+    columns = {
+        str(n): [row[n] for row in rows if n < len(row) and row[n].lower() not in MISSING]
+        for n, name in enumerate(head[start])
+        if n and name and fold(name) not in as_text  # The first may hold a comment or 'Total'.
+    }
+    for mark in [options.decimal] if options.decimal else list(_PLAIN):
+        plain = [n for n, cells in columns.items() if all(map(_PLAIN[mark].fullmatch, cells))]
+        telling = (cell for n in plain for cell in columns[n] if not _EITHER.fullmatch(cell))
+        if options.decimal or len(list(islice(telling, HEAD // 2))) == HEAD // 2:
+            return dict.fromkeys(plain, pa.float64()), mark
+    whole = [n for n, cells in columns.items() if all(map(_WHOLE.fullmatch, cells))]
+    return dict.fromkeys(whole, pa.int64()), None
+
+
+def _body(
+    path: Path,
+    content: bytes,
+    head: dict[int, Row],
+    start: int,
+    raw: RawTable,
+    types: dict[str, pa.DataType],
+    block: int,
+) -> pd.DataFrame:
+    """The rows below line `start`, each under the number of its last line."""
+    names, delimiter = head[start], raw.delimiter or _NO_DELIMITER
+    widths = Counter(len(row) for row in head.values() if len(row) >= extent(names))
+    columns = [str(n) for n in range(widths.most_common(1)[0][0])]
+    ragged: dict[int, str] = {}
+
+    def set_aside(row: pa.csv.InvalidRow) -> str:
+        ragged[row.number - start - 1] = row.text
+        return "skip"
+
+    parsed = pa.csv.read_csv(
+        pa.BufferReader(content),
+        pa.csv.ReadOptions(
+            use_threads=False,
+            block_size=min(block, _LONGEST_ROW),
+            skip_rows=start,
+            column_names=columns,
+        ),
+        pa.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=b'"' in content,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pa.csv.ConvertOptions(
+            column_types=dict.fromkeys(columns, pa.large_string()) | types,
+            null_values=IN_ANY_CASE.to_pylist(),
+            decimal_point="," if raw.decimal == "comma" else ".",
+        ),
+    ).columns
+    lines = _last_lines(path, content, delimiter, start, parsed, ragged)
+    for n, name in enumerate(columns):  # in place, so that one column at most is held twice
+        parsed[n] = (
+            parsed[n].to_numpy().astype(float, copy=False)
+            if name in types
+            else pd.array(pc.utf8_trim_whitespace(parsed[n]), TEXT)
+        )
+    body = pd.DataFrame(dict(enumerate(parsed)), np.delete(lines, list(ragged)), copy=False)
+    fitted = {}
+    for number, text in ragged.items():
+        [row] = _rows([text], delimiter).values()
+        if extent(row) <= extent(names) <= len(row) and any(row):
+            fitted[lines[number]] = (row + [""] * len(columns))[: len(columns)]
+        elif any(row) and not row[0].startswith("#" if extent(row) == 1 else "# "):
+            raise misfit(path, lines[number], len(row), names)
+    if fitted and types:
+        raise pa.ArrowInvalid("some rows have other separators at their ends")
+    if fitted:
+        body = pd.concat([body, pd.DataFrame.from_dict(fitted, "index", TEXT)]).sort_index()
+    return body
+
+
+def _last_lines(
+    path: Path,
+    content: bytes,
+    delimiter: str,
+    start: int,
+    parsed: list[pa.ChunkedArray],
+    ragged: dict[int, str],
+) -> np.ndarray:
+    """The line on which each row ends, whether pyarrow took it or found it ragged."""
+    spans = np.ones(len(parsed[0]) + len(ragged), int)
+    if b'"' in content:
+        texts = [column for column in parsed if column.type == pa.large_string()]
+        breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in texts)
+        spans[np.delete(np.arange(len(spans)), list(ragged))] += breaks
+        spans[list(ragged)] = [text.count("\n") + 1 for text in ragged.values()]
+    lines, long = start + spans.cumsum(), spans > 1
+    written = content.splitlines() if long.any() else []
+    for first, last in zip((lines - spans)[long], lines[long], strict=True):
+        try:  # pyarrow lets a stray quote swallow the rows up to the next one.
+            source = [line.decode().rstrip() for line in written[first:last]]
+            next(csv.reader(source, delimiter=delimiter, strict=True))
+        except csv.Error:
+            raise InputError(f"{path}, line {first + 1}: a quote is not closed") from None
+    return lines
+
+
+def _without_blank_lines(body: pd.DataFrame, content: bytes) -> pd.DataFrame:
+    """A blank line is no row, except among the cells of a lone column."""
+    empty, written = rows_equal(body, [""] * body.shape[1]), content.splitlines()
+    last = body.index[~empty].max() if body.shape[1] == 1 else 0
+    return body.drop([n for n in body.index[empty] if n > last and not written[n - 1].strip(b" ")])

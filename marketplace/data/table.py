@@ -1,0 +1,116 @@
+"""A table that has been read, and the features that a schema makes of it."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marketplace.data.dataset import Dataset, Labels
+from marketplace.data.text import text_features
+from marketplace.errors import InputError
+from marketplace.schema import Schema, fold, label_key
+
+
+class TableData(Dataset):
+    """`values` holds, by folded name, floats with NaN or folded text with '' where missing.
+
+    A column of free text is an array of objects, which are its cells as they were written.
+    """
+
+    kind = "table"
+    may_lack_columns = False  # whether a column that it lacks counts as missing in every row
+
+    def __init__(
+        self, path: Path, columns: dict[str, np.ndarray], labels: Labels | None, rows: int
+    ) -> None:
+        super().__init__(path, rows, (len(columns),), labels)
+        self.values = {fold(name): values for name, values in columns.items()}
+        # Stand-ins for `values` in the fingerprint, which must not change between versions.
+        self.hashed: dict[str, np.ndarray] = {}
+        # What version 0.1.0 made of free text: categories, or nothing if it seemed to be an id.
+        self.former: dict[str, np.ndarray | None] = {}
+        for name, values in columns.items():
+            numeric = values.dtype.kind == "f"
+            self.columns[name] = None if numeric and np.isnan(values).all() else numeric
+        self.free_text = [name for name, values in columns.items() if values.dtype == object]
+
+    def column(self, name: str) -> np.ndarray:
+        if fold(name) in self.values:
+            return self.values[fold(name)]
+        if self.may_lack_columns:
+            return np.full(self.rows, np.nan)
+        raise InputError(f"{self.path} has no column '{name}'")
+
+    def texts(self, name: str) -> np.ndarray:
+        values = self.column(name)
+        if values.dtype.kind != "f":
+            return values
+        return np.array(["" if np.isnan(v) else label_key(repr(v)) for v in values.tolist()])
+
+    def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
+        if not layout.columns:
+            if self.shape != (np.prod(layout.shape),) or False in self.columns.values():
+                images = "be an image or a folder of them, or " if layout.kind == "images" else ""
+                raise InputError(
+                    f"{self.path} must {images}have {np.prod(layout.shape)} numeric columns"
+                )
+            return self.numbers(rows, list(self.columns)).reshape(len(rows), *layout.shape)
+        parts = []
+        for column in layout.columns:
+            if column.text is not None:
+                parts.append(text_features(self.texts(column.name)[rows], column.text))
+            elif column.categories is not None:
+                parts.append(_one_hot(self.texts(column.name)[rows], column.categories))
+            elif self.column(column.name).dtype.kind == "f":
+                parts.append(self.column(column.name)[rows, None])
+            else:
+                raise InputError(f"{self.path}: column '{column.name}' must hold numbers")
+        return np.hstack(parts, dtype=np.float64)
+
+    def numbers(self, rows: np.ndarray, columns: list[str]) -> np.ndarray:
+        return np.column_stack([self.column(name)[rows] for name in columns]).astype(np.float64)
+
+    def content(self) -> list[bytes | memoryview]:
+        return _content(self.values | self.hashed)
+
+    @property
+    def former_fingerprint(self) -> str | None:
+        then = {**self.values, **self.hashed, **self.former}
+        return self._digest(_content(then)) if self.former else None
+
+    def summary(self) -> dict[str, Any]:
+        described: dict[str, Any] = {}
+        total, count = 0.0, 0
+        for name in self.columns:
+            values = self.column(name)
+            if values.dtype.kind == "f":
+                known = values[~np.isnan(values)]
+                total, count = total + known.sum(), count + len(known)
+                detail = {"type": "number", "mean": float(known.mean()) if len(known) else None}
+            elif name in self.free_text:
+                known, detail = values[values != ""], {"type": "text"}
+            else:
+                known = values[values != ""]
+                detail = {"type": "category", "categories": len(set(known))}
+            described[name] = {**detail, "missing": len(values) - len(known)}
+        return {"mean": total / count if count else None, "columns": described}
+
+
+def _content(columns: Mapping[str, np.ndarray | None]) -> list[bytes | memoryview]:
+    return [
+        name.encode()
+        + (json.dumps(own.tolist()).encode() if own.dtype == object else own.tobytes())
+        for name, own in sorted(columns.items())
+        if own is not None
+    ]
+
+
+def _one_hot(cells: np.ndarray, categories: list[str]) -> np.ndarray:
+    """A cell that is no category as it is spelled may be one by value, as 01 or True is 1."""
+    exact = {name: number for number, name in enumerate(categories)}
+    by_value = {label_key(name): number for name, number in exact.items()}
+    names, index = np.unique(cells, return_inverse=True)
+    found = [exact.get(name, by_value.get(label_key(name), -1)) for name in names.tolist()]
+    return np.array(found, int)[index, None] == np.arange(len(categories))

@@ -1,0 +1,26 @@
+"""Every request that a party answers."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from marketplace.federation import messages, private, profile
+
+Request = Annotated[
+    messages.Browse
+    | messages.Hello
+    | profile.Describe
+    | messages.ReleaseRequest
+    | messages.Compare
+    | messages.Train
+    | messages.Sum
+    | messages.Evaluate
+    | messages.Deliver
+    | messages.Assess
+    | messages.Finish
+    | messages.Appraise
+    | messages.Settle
+    | private.Summarise
+    | private.Gradient,
+    Field(discriminator="kind"),
+]

@@ -1,0 +1,1 @@
+"""The model that `privacy.epsilon` covers: a linear one on fixed features, trained under noise."""

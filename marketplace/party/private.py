@@ -1,0 +1,82 @@
+"""A party's two answers under `privacy.epsilon`. It derives every noise scale itself.
+
+A row's features depend on no other row, and clipping comes after all that a request can choose.
+"""
+
+import hashlib
+
+import numpy as np
+
+from marketplace.data.encoder import model_inputs
+from marketplace.errors import RefusalError
+from marketplace.federation.messages import Arrays
+from marketplace.federation.private import Gradient, Summarise
+from marketplace.federation.profile import Terms
+from marketplace.learning.private.descent import CLIP
+from marketplace.learning.private.features import check_size, fixed_features, fixed_width
+from marketplace.learning.private.gradients import Rows, design
+from marketplace.learning.private.statistics import exact_statistics, sensitivity, targets_of
+from marketplace.party.account import Account
+from marketplace.party.owner import Owner
+from marketplace.privacy.guarantee import STATISTICS_SHARE, round_share
+from marketplace.schema import Schema, held
+
+_CHUNK = 2_000  # rows
+
+
+class PrivateAnswers:
+    def __init__(self, owner: Owner) -> None:
+        self._owner = owner
+        self._rows: tuple[str, Rows] | None = None  # after what they were made from
+
+    def features(self, count: int, layout: Schema) -> tuple[np.ndarray, np.ndarray]:
+        """The fixed features and the labels of the first rows on offer."""
+        data, rows = self._owner.data, self._owner.offered[:count]
+        assert data.labels is not None
+        check_size(layout)
+        chunks = np.split(rows, range(_CHUNK, len(rows), _CHUNK))
+        x = np.vstack([fixed_features(model_inputs(data, own, layout), layout) for own in chunks])
+        return x, held(data.labels.under(layout)[rows], layout.target_limit)
+
+    def statistics(self, request: Summarise, count: int) -> Arrays:
+        layout, account = request.agreement.layout, self._account(request.agreement.terms)
+        return account.answer(
+            self._owner.key("statistics", count, layout.model_dump_json()),
+            "statistics",
+            STATISTICS_SHARE,
+            sensitivity(layout),
+            lambda: exact_statistics(*self.features(count, layout), layout),
+        )
+
+    def gradient(self, request: Gradient, arrays: Arrays) -> np.ndarray:
+        layout, width = request.agreement.layout, fixed_width(request.agreement.layout)
+        centre = _bounded(arrays, "centre", (width,))
+        weights = _bounded(arrays, "weights", (width + 1, layout.outputs))
+        source = self._owner.key("rows", request.rows, layout.model_dump_json(), _digest(centre))
+
+        def exact() -> Arrays:
+            if self._rows is None or self._rows[0] != source:
+                x, y = self.features(request.rows, layout)
+                self._rows = source, Rows(design(x, centre), targets_of(y, layout), layout.task)
+            return {"gradient": self._rows[1].clipped_sum(weights)}
+
+        key = self._owner.key(source, request.round, request.rounds, _digest(weights))
+        account, share = self._account(request.agreement.terms), round_share(request.rounds)
+        return account.answer(key, "training", share, 2 * CLIP, exact)["gradient"]
+
+    def _account(self, terms: Terms) -> Account:
+        if terms.guarantee is None:
+            raise RefusalError("the request names no epsilon")
+        return Account(self._owner.ledger, self._owner.policy, terms.study, terms.guarantee)
+
+
+def _bounded(arrays: Arrays, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Numbers so small that no row can make them overflow."""
+    array = arrays.get(name)
+    if array is None or array.shape != shape or not (np.abs(array.astype(float)) < 1e9).all():
+        raise RefusalError(f"the request's '{name}' do not fit the model")
+    return array.astype(np.float32)
+
+
+def _digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.tobytes()).hexdigest()

@@ -1,0 +1,68 @@
+"""The market's lists as tables of text, for the terminal and the console alike."""
+
+from collections.abc import Iterable, Sequence
+
+from marketplace.federation.messages import Listing
+from marketplace.sales import Sale
+from marketplace.study.listings import Catalog
+from marketplace.wording import counted, filled_columns, money
+
+Table = list[dict[str, str]]
+_COLUMNS = 12  # that an entry names
+
+
+def catalog_table(catalog: Catalog) -> Table:
+    return filled_columns(
+        [
+            {
+                "seller": name,
+                "rows": f"{own.rows:,}",
+                "price": money(own.price),
+                "columns": _columns(own),
+                "terms": "; ".join(_terms(own)),
+            }
+            for name, own in catalog.sellers.items()
+        ]
+    )
+
+
+def _columns(own: Listing) -> str:
+    if not own.columns:
+        kind = "images" if own.kind == "images" else "arrays"
+        return f"{kind} of {' by '.join(map(str, own.shape))}"
+    more = len(own.columns) - _COLUMNS
+    return ", ".join(own.columns[:_COLUMNS]) + f" and {more:,} more" * (more > 0)
+
+
+def _terms(own: Listing) -> Iterable[str]:
+    if own.approval == "manual":
+        yield "approves by hand"
+    if own.require_epsilon:
+        yield "only under privacy.epsilon"
+    yield f"releases {', '.join(own.releases)}"
+    yield "any model" if "*" in own.models else f"models {', '.join(own.models)}"
+    yield f"groups of {own.min_group} or more"
+    yield f"orders of {counted(own.min_rows, 'row')} or more"
+    if own.max_pilot:
+        yield f"a pilot of at most {counted(own.max_pilot, 'row')}"
+
+
+def sales_table(sales: Sequence[Sale]) -> Table:
+    return filled_columns(
+        [
+            {"time": moment(own.time), "sale": own.sale, "buyer": own.buyer, "seller": own.seller}
+            | {"rows": f"{own.rows:,}", "price": money(own.price), "payment": money(own.payment)}
+            for own in sales
+        ]
+    )
+
+
+def sales_total(sales: Sequence[Sale]) -> str:
+    rows, paid = sum(own.rows for own in sales), sum(own.payment or 0 for own in sales)
+    count = counted(len({own.sale for own in sales}), "sale")
+    priced = f" for {money(paid)}" * any(own.payment is not None for own in sales)
+    return f"{count}, of {counted(rows, 'row')}{priced} in all."
+
+
+def moment(time: str | None) -> str:
+    return f"{time[:16].replace('T', ' ')} UTC" if time else ""

@@ -1,0 +1,112 @@
+"""A study's command at a buyer's machine: it asks, follows the progress, and takes the results."""
+
+import logging
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import cache, partial
+from pathlib import Path
+
+from marketplace.config import identity
+from marketplace.errors import InputError, OtherStudyError, error_of
+from marketplace.events import Event, Watcher
+from marketplace.files import write_whole
+from marketplace.party import study_folder
+from marketplace.runtime.kits import Kit
+from marketplace.runtime.queue.client import Client, UnreachableError, new_ticket
+from marketplace.runtime.queue.jobs import View
+from marketplace.sales import record_sales
+from marketplace.study.listings import CATALOG_FILE
+from marketplace.study.request import StudyRequest, Task
+from marketplace.study.store import INTAKE, PLACE, RESULT, STORE_FILE, Store
+from marketplace.wording import duration
+
+_POLL = 1.0  # seconds
+_TICKET = "ticket"  # the step of the buyer's store that holds the study's name and the kit
+
+
+def ask(request: StudyRequest, kit: Kit, watch: Watcher) -> None:
+    """The study goes on if this stops, and the same command finds it again."""
+    client, task = Client(kit), Task(**request.model_dump(include=set(Task.model_fields)))
+    settings = None if task.step == "accept" else client.sendable(request.settings)
+    with closing(Store(request.out / STORE_FILE)) as store:
+        if store.get(_TICKET) is None:
+            store.put(_TICKET, {"id": new_ticket(), "kit": str(kit.folder.absolute())})
+        id = store.get(_TICKET)["id"]
+        say = cache(lambda text: watch(Event(text=text)))  # Each is said once.
+        patiently = partial(_patiently, patience=request.settings.runtime.patience, say=say)
+        view = patiently(partial(client.ask, id, task, settings))
+        if task.step != "browse":
+            say(f"Study {id} is with the platform, and goes on if you stop this")
+        view = _follow(view, partial(patiently, partial(client.view, id)), say, watch)
+        _receive(view, request, store, request.settings.runtime.state or kit.state)
+    if view.job.status:
+        raise error_of(view.job.status, view.job.message)
+
+
+def ticket_of(out: Path) -> tuple[Kit, str]:
+    """The kit that asked for the study in `out`, and the study's name in the queue."""
+    if (out / STORE_FILE).exists():
+        with closing(Store(out / STORE_FILE)) as store:
+            if ticket := store.get(_TICKET):
+                return Kit(Path(ticket["kit"])), ticket["id"]
+    raise InputError(f"{out} holds no study that a buyer's kit asked for; give a kit and an id")
+
+
+def _patiently(call: Callable[[], View], patience: float, say: Callable[[str], None]) -> View:
+    """Repeat a call while the platform is away, as when it starts or restarts."""
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return call()
+        except UnreachableError as error:
+            if time.monotonic() > deadline:
+                raise
+            say(f"Waiting for up to {duration(patience)}, as {error}")
+        time.sleep(_POLL)
+
+
+def _follow(
+    view: View, look: Callable[[], View], say: Callable[[str], None], watch: Watcher
+) -> View:
+    while True:
+        job = view.job
+        if job.state == "queued" and view.ahead:
+            say(f"In the queue, behind {view.ahead}")
+        for notice in job.notices:
+            say(notice)
+        if not job.open:
+            return view
+        if job.progress is not None:
+            watch(job.progress)
+        time.sleep(_POLL)
+        view = look()
+
+
+def _receive(view: View, request: StudyRequest, store: Store, state: Path) -> None:
+    """The models need no download, since the buyer's own worker has finished and kept them."""
+    out, result = request.out, view.result
+    if view.catalog is not None:
+        write_whole(out / CATALOG_FILE, view.catalog.model_dump_json(indent=2) + "\n")
+    if result is None or view.job.status in (InputError.status, OtherStudyError.status):
+        return
+    with store.transaction():
+        if store.get(INTAKE) is None:
+            settings = identity.record(request.command, request.settings)
+            store.put(INTAKE, {"settings": settings, "typed": request.settings.typed})
+        store.put(PLACE, request.place)
+        store.put(RESULT, result.model_dump(mode="json"))
+    record_sales(out, view.sales)
+    write_whole(out / "result.json", result.model_dump_json(indent=2) + "\n")
+    if result.status == "bought":
+        models = list(study_folder(state, view.job.id).glob("*.safetensors"))
+        for path in models:
+            shutil.copyfile(path, out / path.name)
+        if not models:
+            logging.getLogger("fedmarket").warning(
+                "The model is not in %s. It is in your worker's state folder, under studies/%s; "
+                "runtime.state= names that folder.",
+                state,
+                view.job.id,
+            )

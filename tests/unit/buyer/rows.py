@@ -1,0 +1,36 @@
+"""A buyer's rows from arrays, and the assessment of given outputs on them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from buyer_client import scoring
+from buyer_client.own_rows import Answers, OwnRows
+from marketplace.config.compose import configure
+from marketplace.config.settings import ReadOptions
+from marketplace.data.reader import read
+from marketplace.federation.messages import Agreement, Sgd
+from marketplace.federation.profile import Terms
+from marketplace.schema import Schema
+
+
+def own_rows(x, y, metric):
+    np.savez("buyer.npz", x=x, y=y)
+    settings, classes = configure(["model=mlp"]), y.dtype.kind == "i"
+    task, labels = ("classification", ["0", "1"]) if classes else ("regression", [])
+    agreement = Agreement(
+        terms=Terms(study="0", seed=0, pilot=10, release=settings.release, labelled=True),
+        layout=Schema(kind="array", shape=x.shape[1:], task=task, labels=labels),
+        model=settings.model,
+        sgd=Sgd(lr=0.1, batch_size=8),
+        metric=metric,
+        own_rows=True,
+    )
+    halves = np.split(np.arange(len(y)), 2)
+    return OwnRows(read(Path("buyer.npz"), ReadOptions()), *halves, agreement)
+
+
+def assess(rows, own, chosen, neutral=None):
+    """Without `neutral`, no row helped to choose the purchase."""
+    own, chosen = Answers.of(own), Answers.of(chosen)
+    return scoring.assess(rows, own, chosen, chosen if neutral is None else Answers.of(neutral))

@@ -1,0 +1,33 @@
+"""Settings that belong to one choice of a group."""
+
+import pytest
+
+from marketplace.config.compose import configure
+from marketplace.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("more", "runtime"),
+    [
+        ([], "remote"),
+        (["runtime=processes"], "processes"),
+        (["market=demo"], "embedded"),
+        (["market.path=mine"], "embedded"),
+    ],
+)
+def test_a_kit_asks_its_federation_unless_the_study_is_said_to_be_local(more, runtime):
+    assert configure(["runtime.kit=kits/lab", *more]).runtime.name == runtime
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cure"),
+    [
+        (["strategy=scaffold", "strategy.mu=0.2"], "strategy=auto"),
+        (["model.args.trees=10"], "model=auto"),
+        (["release.epsilon=2"], "release=dp"),
+        (["runtime.link=here:9093"], "runtime=remote"),
+    ],
+)
+def test_a_setting_of_another_choice_names_that_choice(overrides, cure):
+    with pytest.raises(InputError, match=f"such as {cure}$"):
+        configure(overrides)

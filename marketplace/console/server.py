@@ -30,6 +30,7 @@ from marketplace.report import tables
 from marketplace.runtime.kits import Kit
 
 _HOST = "127.0.0.1"
+_REFRESH = 3  # seconds until a live page loads itself again
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; img-src data:; style-src 'unsafe-inline'; form-action 'self'; "
@@ -70,7 +71,8 @@ def console(site: Site, secret: str) -> Starlette:
         if isinstance(answer, Redirect):
             return RedirectResponse(url(answer.path, **answer.query), HTTPStatus.SEE_OTHER)
         if isinstance(answer, Page):
-            shared = {"url": url, "site": site, "tables": tables, "live": answer.live}
+            refresh = _REFRESH if answer.live else None
+            shared = {"url": url, "site": site, "tables": tables, "refresh": refresh}
             page = templates.get_template(answer.template).render(answer.values | shared)
             return HTMLResponse(page, status)
         return answer

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from marketplace import api
+from marketplace.console import server
 from marketplace.console.server import console, site_for
 from marketplace.federation import dispatcher
 from marketplace.runtime.control import Control
@@ -23,8 +24,12 @@ expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
-def visit(browser):
-    """Opens an address. No page may log an error, or fetch anything from another."""
+def visit(browser, monkeypatch):
+    """Opens an address. No page may log an error, or fetch anything from another.
+
+    Pages hold still, since Chromium drops a command that meets a page as it reloads itself.
+    """
+    monkeypatch.setattr(server, "_REFRESH", 3_600)
     context, problems = browser.new_context(), []
 
     def opened(address):
@@ -76,10 +81,13 @@ def test_a_buyer_a_seller_and_the_operator_make_a_sale(visit, monkeypatch):
         seller.get_by_role("button", name="Approve").click()
         expect(seller.locator("#requests")).to_contain_text("None waits")
 
+        def trials_shown():
+            buyer.reload()
+            return buyer.locator("#trials tr").count() - 1
+
         def watch(event):
             if event.text == "Verdict" and event.done:
-                buyer.reload()
-                expect(buyer.locator("#trials tr")).to_have_count(1 + 4)  # The page reloads itself.
+                wait_for(lambda: trials_shown() == 4, "the trials", 60)
                 arrived.append(event)
 
         arrived = []
@@ -87,9 +95,11 @@ def test_a_buyer_a_seller_and_the_operator_make_a_sale(visit, monkeypatch):
         buyer.reload()
         assert len(arrived) == 1 and buyer.locator("#offers tr").count() > 3
         expect(buyer.locator("#verdict")).to_contain_text("Verdict")
-        buyer.locator("#offers tr").last.get_by_role("button", name="Accept").click()
-        site.turn()
-        expect(buyer.locator("#model")).to_contain_text("fedmarket predict")  # It reloads itself.
+        with monkeypatch.context() as patch:  # The model appears without a reload by hand.
+            patch.setattr(server, "_REFRESH", 1)
+            buyer.locator("#offers tr").last.get_by_role("button", name="Accept").click()
+            site.turn()
+            expect(buyer.locator("#model")).to_contain_text("fedmarket predict")
         buyer.get_by_role("link", name="The whole report").click()
         expect(buyer.locator("h1")).to_contain_text(ODD)
 

@@ -14,7 +14,6 @@ that the buyer's finite sample gives to the utility of a good trial.
 """
 
 import copy
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -207,19 +206,22 @@ class GaussianProcess(Surrogate):
         points, same = self._points, self._strategies[:, None] == self._strategies
         poor_trial_noise = np.diag((_POOR_TRIAL_NOISE * (utilities.max() - utilities)) ** 2)
         linear, best = self._linear_kernel(points, points, same), -np.inf
+        noises = _NOISE_STDS * self.sampling_std
         for length in _LENGTH_SCALES:
             matern = self._matern_kernel(points, points, same, length)
-            for amplitude, noise in itertools.product(_AMPLITUDES, _NOISE_STDS):
+            for amplitude in _AMPLITUDES:
                 kernel = linear + (amplitude * self._utility_scale) ** 2 * matern + poor_trial_noise
-                kernel += (noise * self.sampling_std) ** 2 * np.eye(len(utilities))
-                objective = -residuals @ np.linalg.solve(kernel, residuals)
-                objective -= np.linalg.slogdet(kernel)[1]
-                objective -= (np.log([length, amplitude, noise] / _HYPERPRIOR_MEDIANS) ** 2).sum()
-                if objective > best:
-                    best, chosen = objective, kernel
+                # Noise only shifts the eigenvalues, so one decomposition serves all its levels.
+                values, vectors = np.linalg.eigh(kernel)
+                variances = values.clip(0) + noises[:, None] ** 2  # (noises, trials)
+                misfits = (residuals @ vectors) ** 2 / variances + np.log(variances)
+                grid = np.column_stack(np.broadcast_arrays(length, amplitude, _NOISE_STDS))
+                objectives = -misfits.sum(axis=1) - (np.log(grid / _HYPERPRIOR_MEDIANS) ** 2).sum(1)
+                if objectives[at := objectives.argmax()] > best:
+                    best, chosen = objectives[at], kernel
                     self._length_scale, self._amplitude = length, amplitude * self._utility_scale
-                    self.noise_std = noise * self.sampling_std
-        return chosen
+                    self.noise_std = noises[at]
+        return chosen + self.noise_std**2 * np.eye(len(utilities))
 
     def _growth(self, sizes: np.ndarray) -> np.ndarray:
         """Return the learning curve (1 - (N / N_0)^-a) / a, with N_0 the trials' median size.

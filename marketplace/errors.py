@@ -30,6 +30,11 @@ class OtherStudyError(InputError):
 
     status = 3  # A ServerApp tells it to `launch` by this number. A command never exits with it.
 
+    @property
+    def fault(self) -> str:
+        """The message without its cure."""
+        return str(self).rpartition("; ")[0]
+
 
 class RefusalError(InputError):
     """A party declines a request. The text goes to the platform, so it must quote no data."""

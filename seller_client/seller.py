@@ -149,7 +149,7 @@ class Seller(Worker):
             case Train():
                 return self._train(request, arrays)
             case Summarise(agreement=agreement):
-                read = min(self.pilot(agreement.terms), len(self.offered))
+                read = self.pilot(agreement.terms)
                 self.check_encoders(agreement.layout)
                 self.masks.check_keys(request.keys)
                 found = self.private.statistics(request, read)

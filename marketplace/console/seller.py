@@ -4,6 +4,7 @@ from starlette.responses import HTMLResponse, Response
 
 from marketplace.console.site import Form, Handler, Page, Redirect, Site
 from marketplace.party.consent import answer_request, requests
+from marketplace.party.ledger import by_study
 from marketplace.party.officer import privacy_page
 from marketplace.report import tables
 from marketplace.runtime import overview
@@ -27,9 +28,6 @@ class SellerSite(Site):
         state = self._kit.state
         sent, epsilon, delta = overview.ledger_of(state)
         buyers = {asked.study: asked.purpose.buyer for asked in requests(state)}
-        by_study: dict[str, list[dict]] = {}
-        for entry in sent:
-            by_study.setdefault(entry["study"], []).append(entry)
         left = [
             {
                 "last sent": tables.moment(entries[-1]["time"]),
@@ -39,7 +37,7 @@ class SellerSite(Site):
                 "messages": f"{len(entries):,}",
                 "bytes": f"{sum(entry['size'] for entry in entries):,}",
             }
-            for study, entries in reversed(by_study.items())
+            for study, entries in by_study(sent).items()
         ]
         values = {"status": overview.status(self._kit), "policy": self._kit.policy(), "left": left}
         spent = {"epsilon": epsilon, "delta": delta, "sales": read_sales(state)}

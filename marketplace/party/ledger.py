@@ -30,6 +30,14 @@ _TABLES = (
 )
 
 
+def by_study(sent: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """The log's entries for each study. The one that began last comes first."""
+    found: dict[str, list[dict[str, Any]]] = {}
+    for entry in sent:
+        found.setdefault(entry["study"], []).append(entry)
+    return dict(reversed(found.items()))
+
+
 class Ledger:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)

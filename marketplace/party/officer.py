@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from marketplace.party.account import balance_of
 from marketplace.party.consent import Consent, requests
-from marketplace.party.ledger import Ledger
+from marketplace.party.ledger import Ledger, by_study
 from marketplace.party.masks import PEER, Masks
 from marketplace.party.policy import Policy
 from marketplace.privacy.coverage import COVERAGE
@@ -32,14 +32,11 @@ def privacy_page(state: Path, name: str, policy: Policy | None) -> str:
     """`policy` is None where only the state folder is at hand."""
     asked = {own.study: own for own in requests(state)}
     with closing(Ledger(state)) as ledger:
-        by_study: dict[str, list[dict[str, Any]]] = {}
-        for entry in ledger.sent():
-            by_study.setdefault(entry["study"], []).append(entry)
         spending = ledger.spending()
         studies = [
             {"id": study, "time": entries[-1]["time"][:10]}
             | _summary(ledger, study, asked.get(study), entries, spending.get(study, (0, 0))[0])
-            for study, entries in reversed(by_study.items())
+            for study, entries in by_study(ledger.sent()).items()
             if study
         ]
         peers = {peer: key.decode() for peer, key in ledger.recall_all(PEER).items()}

@@ -15,7 +15,7 @@ from marketplace.federation.profile import Terms
 from marketplace.learning.private.descent import CLIP
 from marketplace.learning.private.features import check_size, fixed_features, fixed_width
 from marketplace.learning.private.gradients import Rows, design
-from marketplace.learning.private.statistics import exact_statistics, sensitivity, targets_of
+from marketplace.learning.private.statistics import exact_statistics, finite_targets, sensitivity
 from marketplace.party.account import Account
 from marketplace.party.owner import Owner
 from marketplace.privacy.guarantee import STATISTICS_SHARE, round_share
@@ -57,7 +57,7 @@ class PrivateAnswers:
         def exact() -> Arrays:
             if self._rows is None or self._rows[0] != source:
                 x, y = self.features(request.rows, layout)
-                self._rows = source, Rows(design(x, centre), targets_of(y, layout), layout.task)
+                self._rows = source, Rows(design(x, centre), finite_targets(y, layout), layout.task)
             return {"gradient": self._rows[1].clipped_sum(weights)}
 
         key = self._owner.key(source, request.round, request.rounds, _digest(weights))

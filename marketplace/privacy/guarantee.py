@@ -4,15 +4,12 @@ Gaussian mechanisms whose shares of 1 / multiplier^2 add up to 1 are one Gaussia
 each question depends on the earlier answers (Dong, Roth and Su, 2022).
 """
 
-import math
-from functools import cache
-
-from dp_accounting.gaussian_mechanism import get_epsilon_gaussian, get_sigma_gaussian
+from dp_accounting.gaussian_mechanism import get_epsilon_gaussian
 
 from marketplace.config.settings import Guarantee
+from marketplace.privacy.mechanisms import gaussian_sigma
 
 STATISTICS_SHARE = 0.25  # The rounds of formal training share the rest equally.
-_multiplier = cache(get_sigma_gaussian)
 
 
 def round_share(rounds: int) -> float:
@@ -21,7 +18,7 @@ def round_share(rounds: int) -> float:
 
 def noise_for(guarantee: Guarantee, share: float, sensitivity: float) -> float:
     """The standard deviation that makes a query cost this share."""
-    return sensitivity * _multiplier(guarantee.epsilon, guarantee.delta) / math.sqrt(share)
+    return gaussian_sigma(guarantee.epsilon, guarantee.delta, share, sensitivity)
 
 
 def quote_epsilon(guarantee: Guarantee) -> float:

@@ -34,8 +34,11 @@ class Budget:
         return Budget(self.epsilon, self.delta, self.share * share)
 
     def sigma(self, sensitivity: float) -> float:
-        multiplier = _multiplier(self.epsilon, self.delta / 2)
-        return sensitivity * multiplier / math.sqrt(self.share)
+        return gaussian_sigma(self.epsilon, self.delta / 2, self.share, sensitivity)
+
+
+def gaussian_sigma(epsilon: float, delta: float, share: float, sensitivity: float) -> float:
+    return sensitivity * _multiplier(epsilon, delta) / math.sqrt(share)
 
 
 def perturb(values: np.ndarray, sigma: float) -> np.ndarray:

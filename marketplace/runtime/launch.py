@@ -47,7 +47,7 @@ def launch(command: Command, typed: Settings, watch: Watcher = ignore, step: Ste
         except OtherStudyError as error:
             if folder == folders[-1]:
                 raise InputError(str(error)) from None
-            reason = reason or str(error).rpartition("; ")[0]  # without its cure
+            reason = reason or error.fault
         else:
             break
     return folder
@@ -66,8 +66,9 @@ def accept(out: Path, offer: int | None, moved: Sequence[str], watch: Watcher = 
     try:
         launch_in(out.absolute(), task, typed, watch)
     except OtherStudyError as error:
-        fault = str(error).rpartition("; ")[0]
-        raise InputError(f"{fault}, so the quote no longer holds; ask for a new one") from None
+        raise InputError(
+            f"{error.fault}, so the quote no longer holds; ask for a new one"
+        ) from None
 
 
 def catalog(settings: Settings, watch: Watcher = ignore) -> Catalog:

@@ -11,7 +11,7 @@ from marketplace.experiments.harness import Harness
 from marketplace.federation.messages import Deliver, Evaluate, Payload
 from marketplace.learning.private.descent import CLIP, Descent, round_noise
 from marketplace.learning.private.gradients import Rows, design
-from marketplace.learning.private.statistics import Statistics, targets_of
+from marketplace.learning.private.statistics import Statistics, finite_targets
 from marketplace.seeds import generator
 from marketplace.study.store import INTAKE
 from strategies.base import read_scores
@@ -45,7 +45,7 @@ class NoisyTrainings:
     def _bought(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = [(x[:count], y[:count]) for (x, y), count in zip(self._stocks, rows, strict=True)]
         x, y = (np.concatenate(own) for own in zip(*parts, strict=True))
-        return x, targets_of(y, self._layout)
+        return x, finite_targets(y, self._layout)
 
     def _train(self, rows: np.ndarray) -> np.ndarray:
         rounds, (x, y) = private_rounds(self._bench.settings), self._bought(rows)

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from marketplace.config.settings import ModelSettings
 from marketplace.learning.learners import Learner, LocalRound
 from marketplace.learning.private.features import check_size, fixed_features, fixed_width
-from marketplace.learning.private.statistics import targets_of
+from marketplace.learning.private.statistics import finite_targets
 from marketplace.schema import Schema
 
 
@@ -29,7 +29,7 @@ class FixedLearner(Learner):
     def local_step(self, x: np.ndarray, y: np.ndarray, job: LocalRound) -> tuple[np.ndarray, float]:
         """Plain SGD, for a buyer that buys nothing and trains on its own rows."""
         rows = np.column_stack([fixed_features(x, self.layout), np.ones(len(x))])
-        matrix, targets = job.weights.reshape(self.shape).copy(), targets_of(y, self.layout)
+        matrix, targets = job.weights.reshape(self.shape).copy(), finite_targets(y, self.layout)
         for batch in job.batches:
             outputs = rows[batch] @ matrix
             errors = (softmax(outputs, axis=1) if self.layout.labels else outputs) - targets[batch]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from marketplace.federation.messages import Agreement, Arrays
+from marketplace.learning.blend.model import targets_of
 from marketplace.learning.private.features import fixed_width
 from marketplace.privacy.guarantee import STATISTICS_SHARE, noise_for
 from marketplace.privacy.mechanisms import clip
@@ -21,10 +22,9 @@ _NARROW = 160  # features; the products of more would drown in the noise
 _VISIBLE = 2.5  # standard deviations of the noise; a smaller cell is taken to be empty
 
 
-def targets_of(y: np.ndarray, layout: Schema) -> np.ndarray:
+def finite_targets(y: np.ndarray, layout: Schema) -> np.ndarray:
     """Of shape (n, outputs). A label that the schema lacks becomes zeros, and has no gradient."""
-    targets = y[:, None] == np.arange(layout.outputs) if layout.labels else y[:, None]
-    return np.nan_to_num(targets.astype(np.float32))
+    return np.nan_to_num(targets_of(y, layout).astype(np.float32))
 
 
 def cell_targets(layout: Schema) -> np.ndarray:
@@ -50,7 +50,7 @@ def sensitivity(layout: Schema) -> float:
 
 def exact_statistics(features: np.ndarray, y: np.ndarray, layout: Schema) -> dict[str, np.ndarray]:
     """Each row is first shortened to a length of at most 1."""
-    rows, shares = clip(features), targets_of(y, layout)
+    rows, shares = clip(features), finite_targets(y, layout)
     if not layout.labels:
         shares = np.column_stack([np.interp(shares[:, 0], KNOTS, k) for k in np.eye(len(KNOTS))])
     found = {"totals": shares.T @ np.column_stack([rows, np.ones(len(y))])}

@@ -28,7 +28,7 @@ from marketplace.files import write_whole
 from marketplace.learning.private.descent import CLIP
 from marketplace.learning.private.features import fixed_width
 from marketplace.learning.private.gradients import Rows, design
-from marketplace.learning.private.statistics import exact_statistics, sensitivity, targets_of
+from marketplace.learning.private.statistics import exact_statistics, finite_targets, sensitivity
 from marketplace.party.policy import local_policy
 from marketplace.party.worker import Worker
 from marketplace.privacy.guarantee import STATISTICS_SHARE, round_share
@@ -183,7 +183,7 @@ class _Platform:
 
     def _contribution(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         layout, arrays = self._layout, self._arrays
-        rows = Rows(design(x, arrays["centre"]), targets_of(y, layout), layout.task)
+        rows = Rows(design(x, arrays["centre"]), finite_targets(y, layout), layout.task)
         return exact_statistics(x, y, layout) | {"gradient": rows.clipped_sum(arrays["weights"])}
 
     def _weigh(self, arrays: Arrays) -> float:

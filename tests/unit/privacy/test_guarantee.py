@@ -18,8 +18,8 @@ from marketplace.learning.private.gradients import Rows, design
 from marketplace.learning.private.statistics import (
     KNOTS,
     exact_statistics,
+    finite_targets,
     sensitivity,
-    targets_of,
 )
 from marketplace.privacy.audit.canaries import lower_bound
 from marketplace.privacy.coverage import COVERAGE
@@ -67,7 +67,7 @@ def test_no_replaced_row_moves_an_answer_beyond_its_sensitivity(layout):
         answers = []
         for rows in (slice(0, 6), slice(1, 7)):
             z = fixed_features(x[rows].astype(np.float32), layout)
-            own = Rows(design(z, centre), targets_of(y[rows], layout), layout.task)
+            own = Rows(design(z, centre), finite_targets(y[rows], layout), layout.task)
             parts = exact_statistics(z, y[rows], layout).values()
             answers.append([np.concatenate([*parts], axis=None), own.clipped_sum(weights)])
         worst = np.maximum(worst, [np.linalg.norm(a - b) for a, b in zip(*answers, strict=True)])
@@ -80,7 +80,7 @@ def test_no_replaced_row_moves_an_answer_beyond_its_sensitivity(layout):
 def test_the_clipped_sum_is_that_of_opacus(layout):
     rng, width = np.random.default_rng(1), layout.shape[0] + 1
     rows = (rng.normal(size=(40, width)) * rng.random((40, 1))).astype(np.float32)
-    y = targets_of(rng.integers(0, 3, 40) if layout.labels else rng.normal(size=40), layout)
+    y = finite_targets(rng.integers(0, 3, 40) if layout.labels else rng.normal(size=40), layout)
     layer = torch.nn.Linear(width, layout.outputs, bias=False)
     outputs, y_ = GradSampleModule(layer, loss_reduction="sum")(torch.tensor(rows)), torch.tensor(y)
     if layout.labels:

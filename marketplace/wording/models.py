@@ -1,0 +1,5 @@
+"""What a learner says of its model."""
+
+from marketplace.notes import Sentence
+
+SENTENCES: dict[str, Sentence] = {}

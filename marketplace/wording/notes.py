@@ -1,0 +1,24 @@
+"""Turns notes into sentences. Each source of notes has a table of its own in this package.
+
+A sentence is a function of the note, or a template with {parties}, {columns} and the note's values.
+"""
+
+from collections.abc import Iterable
+
+from marketplace.errors import some
+from marketplace.notes import Note, Sentence
+from marketplace.wording import files, models, printable, study
+
+SENTENCES: dict[str, Sentence] = files.SENTENCES | models.SENTENCES | study.SENTENCES
+
+
+def sentence(note: Note) -> str:
+    form = SENTENCES[note.code]
+    if callable(form):
+        return printable(form(note))
+    names = {"parties": some(note.parties), "columns": some(note.columns)}
+    return printable(form.format_map(note.values | names))
+
+
+def worded(notes: Iterable[Note]) -> list[str]:
+    return list(map(sentence, notes))

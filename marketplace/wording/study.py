@@ -1,0 +1,5 @@
+"""What the platform says of a study."""
+
+from marketplace.notes import Sentence
+
+SENTENCES: dict[str, Sentence] = {}

@@ -8,21 +8,22 @@ defaults:
   - selector: guarded
   - runtime: embedded
 
-budget: null   # rows to buy; half the stock if neither target nor spend is given
-target: null   # a score to reach at the least cost
+budget: null   # rows to buy whatever the verdict; otherwise a purchase is made only on `buy`
 spend: null    # a limit in money
 worth: null    # the money that 0.01 of the metric is worth; one unit, for an error
-own_rows: true  # whether the buyer's side finishes the model on its own rows
+target: null   # a score to reach at the least cost
+metric: null   # such as accuracy, balanced_accuracy or mse; by the task otherwise
 exclude: []    # sellers to leave out
-buyer: null    # whose study it is, where the operator starts one among several buyers
+out: null      # studies/COMMAND-ID otherwise
+
 prices: null   # {NAME:PRICE}; prices.yaml in the market folder otherwise
 mixture: null  # {NAME:SHARE}, for train and value
-metric: null   # such as accuracy, balanced_accuracy or mse; by the task otherwise
+own_rows: true  # whether the buyer's side finishes the model on its own rows
+buyer: null    # whose study it is, where the operator starts one among several buyers
 pilot: null    # rows that each seller offers for trials; 1000 otherwise
-fresh_pilot: false  # whether trials use rows drawn by lot; true where a buyer's kit asks
-trials: 40     # half as many under model=auto, where each trial trains two models
+fresh_pilot: null  # whether trials use rows drawn by lot; otherwise only where a buyer's kit asks
+trials: null   # 40, or 20 where each trains two models
 seed: 0
-out: null      # studies/COMMAND-ID otherwise
 
 features:
   text_encoder: null  # a sentence encoder for free text; words are hashed otherwise
@@ -41,15 +42,13 @@ privacy:
   secure_sum: false  # whether the platform sees only the sum of the sellers' updates
 
 training:
-  rounds: null  # 45 for linear and mlp, 150 for other networks; 15 if epochs is set
-  rounds_per_seller: null  # 15, which raises the rounds up to 90; 0 if rounds or epochs is set
-  epochs: null  # passes over the purchase in each round; otherwise 2 to 10 by its size, times effort
-  effort: null  # 15 / rounds; 1 if rounds is set
-  batch_size: null  # 32 to 128 by the data; 32 if rounds, epochs or lr is set
+  rounds: null  # 45 for linear and mlp, up to 90 with many sellers of images; 150 for other networks
+  epochs: null  # passes over the purchase in each round; by its size and the model otherwise
+  batch_size: auto  # 32 to 128 by the data
   lr: null      # 0.05 or 0.1 for classification, less for regression
-  schedule: null  # linear, which lowers the rate towards zero; constant if lr is set
+  schedule: linear  # which lowers the rate towards zero; or constant
   momentum: 0.0
-  weight_decay: null  # up to 0.02 for small tables; 0 if rounds, epochs or lr is set
+  weight_decay: auto  # up to 0.02 for small tables
   fix_statistics: 0.25  # the share of the rounds after which BatchNorm's statistics stay fixed
   send_frozen: false
 

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from marketplace.config.compose import GROUPS, configure
 from marketplace.config.settings import Command, Settings
 from marketplace.errors import InputError, MarketError
-from marketplace.study.listings import Catalog
 from marketplace.study.request import Step
-from marketplace.study.result import Result, load_result
+from marketplace.study.result import Catalog, Result, load_result
 
 if TYPE_CHECKING:
     from marketplace.prediction.estimator import StudyClassifier, StudyRegressor

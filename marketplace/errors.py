@@ -26,14 +26,9 @@ class InputError(MarketError):
 
 
 class OtherStudyError(InputError):
-    """The folder holds a study of other settings or data. `launch` may then try another folder."""
+    """The folder holds a study of other settings or data. `launch` tries another, or adds the cure."""
 
     status = 3  # A ServerApp tells it to `launch` by this number. A command never exits with it.
-
-    @property
-    def fault(self) -> str:
-        """The message without its cure."""
-        return str(self).rpartition("; ")[0]
 
 
 class RefusalError(InputError):

@@ -16,7 +16,7 @@ Windows = dict[Depth, tuple[float, float]]  # the stored values that become the 
 # model of words about as far as a well-chosen penalty would.
 TEXT_LENGTH = 8
 # Hashed features: of one column, and of all together. With fewer, unrelated words share too many.
-_WIDTH, _ALL_WIDTHS = 8_192, 16_384
+_WIDTH, ALL_TEXT_WIDTHS = 8_192, 16_384
 
 
 def fold(name: str) -> str:
@@ -62,7 +62,7 @@ class Text(Frozen):
     digest: str | None = None  # of the encoder's weights and preprocessing
 
     @classmethod
-    def hashed(cls, columns: int, together: int = _ALL_WIDTHS) -> "Text":
+    def hashed(cls, columns: int, together: int = ALL_TEXT_WIDTHS) -> "Text":
         """For each of so many `columns` of free text, which have at most `together` features."""
         return cls(width=min(_WIDTH, together // columns))
 

@@ -29,7 +29,6 @@ from marketplace.federation.precision import narrow, widen
 from marketplace.federation.replies import open_reply, read_array, read_body, refuse
 from marketplace.learning.metrics import get_metric
 from marketplace.seeds import derive
-from strategies.schedule import Schedule
 
 
 @dataclass(frozen=True)
@@ -68,6 +67,20 @@ class Round:
     horizons: np.ndarray  # a_i: how many plain steps each seller's round amounts to
 
 
+@dataclass(frozen=True)
+class Schedule:
+    """Rounds are numbered from 1. By default all are alike."""
+
+    rates: Sequence[float] = ()  # each round's learning rate; any further rounds keep the last
+    fixed_after: int | None = None  # the last round that updates BatchNorm's statistics
+
+    def rate(self, server_round: int) -> float:
+        return self.rates[min(server_round, len(self.rates)) - 1]
+
+    def fixes_statistics(self, server_round: int) -> bool:
+        return self.fixed_after is not None and server_round > self.fixed_after
+
+
 class MarketStrategy(Strategy):
     """Trains `courses` side by side. The arrays hold `weights`, with one row for each course.
 
@@ -78,6 +91,7 @@ class MarketStrategy(Strategy):
 
     mu = 0.0
     half = False  # whether the trainable numbers travel in 16 bits
+    arrays_sent = 1  # of a model's size in each request, by which a wave is cut into parts
     schedule = Schedule()  # It sets `agreement.sgd.lr` anew for each round.
 
     def __init__(

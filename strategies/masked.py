@@ -23,6 +23,8 @@ class Masked(MarketStrategy):
     new control c. `keys` has each seller's public key.
     """
 
+    arrays_sent = 2
+
     def __init__(self, rule: MarketStrategy, keys: Mapping[str, str]) -> None:
         super().__init__(rule.agreement, rule.courses, rule.nodes, rule.buyer, rule.trainable)
         self.mu, self.half, self.state = rule.mu, rule.half, rule.state

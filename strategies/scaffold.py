@@ -16,6 +16,8 @@ class Scaffold(FedAvg):
     sum, `strategies.masked` takes over and each seller keeps its own.
     """
 
+    arrays_sent = 2
+
     def corrections(self, seller: str, models: list[int]) -> Arrays:
         return {"corrections": np.stack([self._correction(model, seller) for model in models])}
 

@@ -21,7 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
 from marketplace.config.identity import typed_keys
-from marketplace.config.limits import MOST_STUDIES, check_limits
+from marketplace.config.limits import MOST_STUDIES
 from marketplace.config.settings import Settings
 from marketplace.errors import InputError, explain
 
@@ -33,8 +33,11 @@ GROUPS = ("market", "features", "model", "strategy", "release", "selector", "run
 _TEXT = ("out", "market.path", "market.root", "runtime.state", "runtime.kit", "features.encoder",
          "features.text_encoder", "market.by", "market.buyer", "data.label", "data.sheet",
          "buyer", "cifar10", "tables")  # fmt: skip
-# Whoever sets one of these without choosing a model has the network in mind, and gets it alone.
-_OF_NETWORKS = {"model", "strategy", "training"}
+# A setting that no longer exists is refused with its successor.
+_REMOVED = {
+    "training.effort": "training.epochs, the passes over the purchase in each round",
+    "training.rounds_per_seller": "training.rounds",
+}
 
 
 def choices(group: str) -> list[str]:
@@ -62,15 +65,13 @@ def _split(
     rest = [override for override in overrides if _literal(override) is None]
     keys = {override.partition("=")[0] for override in rest}
     named = {key.lstrip("+") for key in (*keys, *literals)}
+    if removed := sorted(named & _REMOVED.keys()):
+        raise InputError(f"{removed[0]} no longer exists; set {_REMOVED[removed[0]]}")
     groups = {key.partition(".")[0] for key in named}
     if literals.get("runtime.kit") and "runtime" not in named and "market" not in groups:
         rest.insert(0, "runtime=remote")
     if literals.get("market.path") and "market" not in keys and "runtime=remote" not in rest:
         rest.insert(0, "market=table" if "market.by" in literals else "market=folder")
-    if "strategy.mu" in named and "strategy" not in keys:
-        rest.insert(0, "strategy=fedprox")
-    if groups & _OF_NETWORKS and "model" not in keys and "privacy.epsilon" not in named:
-        rest.insert(0, "model=mlp")
     return rest, literals
 
 
@@ -104,7 +105,6 @@ def configure(overrides: Sequence[str], values: Mapping[str, Any] | None = None)
     """A study's settings, with a note of which of them were typed."""
     rest, literals = _split(overrides, values)
     settings = validated(Settings, composed(overrides, values))
-    check_limits(settings)
     spelled = [override.partition("=")[0] for override in rest]
     return settings.model_copy(update={"typed": typed_keys([*spelled, *literals])})
 
@@ -146,11 +146,9 @@ def _keys(node: Any, prefix: str = "") -> Iterator[str]:
             yield from _keys(value, f"{prefix}{key}.")
 
 
-def _choice_with(key: str, group: str) -> str | None:
-    for choice in choices(group):
-        if key in _keys(OmegaConf.to_container(compose("config", [f"{group}={choice}"]))):
-            return choice
-    return None
+def _choices_with(key: str, group: str) -> list[str]:
+    named = (f"{group}={choice}" for choice in choices(group))
+    return [own for own in named if key in _keys(OmegaConf.to_container(compose("config", [own])))]
 
 
 def _hydra_error(error: Exception, overrides: Sequence[str], name: str) -> str:
@@ -164,8 +162,10 @@ def _hydra_error(error: Exception, overrides: Sequence[str], name: str) -> str:
         group = found[1].partition(".")[0]
         if found[1] in keys:  # Hydra merges a mapping into the one before, and allows no new name.
             return f"'{found[1]}' cannot take further names; give it once, and as JSON"
-        if name == "config" and group in GROUPS and (owner := _choice_with(found[1], group)):
-            return f"'{found[1]}' needs another choice of {group}=, such as {group}={owner}"
+        if name == "config" and group in GROUPS and (owners := _choices_with(found[1], group)):
+            return (
+                f"'{found[1]}' needs another choice of {group}=, such as {' or '.join(owners[:2])}"
+            )
         if close := difflib.get_close_matches(found[1], keys, 1, 0.8):
             return f"unknown setting '{found[1]}'; did you mean '{close[0]}'?"
         hint = f"it may need another choice of {group}=" if group in known else "see --help"

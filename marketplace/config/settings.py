@@ -1,41 +1,41 @@
-"""The settings of a study. Their defaults live in `conf/`; docs/settings.md explains them.
+"""The settings of a study, as the user gave them. Their defaults live in `conf/`.
 
-A stored study lacks the settings that were added after it began. So the default of a new field
-here must mean the behaviour from before it, whatever default `conf/` gives to new studies.
+A setting that is None is left to `study.planning`, which decides it from the parties' data.
 """
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
 
+from marketplace.config.limits import LARGEST, LARGEST_FACTOR, MOST_PASSES, Amount, Bound, Rows
 from marketplace.records import Frozen, Task, added
 
 Command = Literal["run", "value", "train"]
 DatasetName = Literal[
     "digits", "fashion", "mnist", "mnist5k", "cifar10", "diabetes", "breast_cancer"
 ]
-PILOT = 1_000  # rows, where the setting is left open
-BATCH_SIZE = 32
-# Under `privacy.epsilon`: the rows that the statistics read, and the rounds of formal training.
-PRIVATE_PILOT, PRIVATE_ROUNDS, MOST_PRIVATE_ROUNDS = 50_000, 100, 1_000
 STRATEGIES = ("fedavg", "fedprox", "scaffold", "fednova")  # the paper's, which `auto` compares
-# A training has short rounds unless the user shapes them. All kinds pass over as many rows. Sellers
-# drift apart faster in deep networks, which need more rounds to come near the pooled model.
-_LONG_ROUNDS, _DENSE_ROUNDS, _DEEP_ROUNDS = 15, 45, 150
-# More sellers drift further apart too. Past the limit, a seller would take a single step a round.
-_ROUNDS_PER_SELLER, _MOST_ADDED_ROUNDS = 15, 90
 NETWORKS = ("linear", "mlp", "cnn", "resnet18", "custom")
 FIXED_FEATURES = {"fixed_features": True}
+USUAL_STRATEGY, USUAL_DELTA = "scaffold_m", 1e-6
+
+
+def _finite(args: dict[str, Any]) -> dict[str, Any]:
+    json.dumps(args, allow_nan=False, default=str)  # Any other number would travel as null.
+    return args
+
+
+Arguments = Annotated[dict[str, Any], AfterValidator(_finite)]  # of a user's own class
 
 
 class SimulatedSeller(Frozen):
@@ -43,8 +43,8 @@ class SimulatedSeller(Frozen):
     wrong: float = Field(0.0, ge=0, le=1)
     major: list[NonNegativeInt] = Field(default_factory=list)
     major_share: float = Field(0.7, gt=0, lt=1)
-    rows: PositiveInt | None = None
-    price: NonNegativeFloat | None = None
+    rows: Rows | None = None
+    price: Amount | None = None
 
 
 class MarketSettings(Frozen):
@@ -52,9 +52,9 @@ class MarketSettings(Frozen):
     path: Path | None = None
     dataset: DatasetName = "digits"
     root: Path | None = None
-    sellers: dict[str, SimulatedSeller] | PositiveInt = 3
-    alpha: PositiveFloat | None = None
-    rows: PositiveInt | None = None
+    sellers: dict[str, SimulatedSeller] | Annotated[int, Field(gt=0, le=10_000)] = 3
+    alpha: float | None = Field(None, gt=0, le=LARGEST)
+    rows: Rows | None = None
     buyer_rows: PositiveInt | None = None
     buyer_classes: list[NonNegativeInt] | None = None
     buyer_labelled: bool = True
@@ -93,7 +93,7 @@ class DataSettings(ReadOptions):
 
     task: Task | None = None
     labels: list[str] | None = None
-    bounds: dict[str, tuple[float, float]] | None = None
+    bounds: dict[str, tuple[Bound, Bound]] | None = None
     scaling: Literal["auto", "columns", "shared", "none"] = "auto"
     image_size: int | None = Field(None, ge=4, le=512)
 
@@ -115,9 +115,10 @@ class FeatureSettings(Frozen):
 
 class ModelSettings(Frozen):
     name: str
-    hidden: list[PositiveInt] = Field(default_factory=list)
+    # None leaves the layers of `auto` to the data.
+    hidden: list[Annotated[int, Field(gt=0, le=1_000_000)]] | None = Field([], max_length=1_000)
     target: str | None = Field(None, alias="_target_")
-    args: dict[str, Any] = Field(default_factory=dict)
+    args: Arguments = Field(default_factory=dict)
 
     @field_validator("hidden", mode="before")
     @classmethod
@@ -154,11 +155,11 @@ class ModelSettings(Frozen):
 
 class StrategySettings(Frozen):
     name: Literal["fedavg", "fedprox", "scaffold", "scaffold_m", "fednova", "auto", "custom"]
-    mu: NonNegativeFloat = 0.0
+    mu: float = Field(0.0, ge=0, le=1e12)  # Under auto, a study outlives a FedProx that diverges.
     momentum: float = Field(0.0, ge=0, lt=1)
     half: bool = False
     target: str | None = Field(None, alias="_target_")
-    args: dict[str, Any] = Field(default_factory=dict)
+    args: Arguments = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _custom_has_a_class(self) -> Self:
@@ -172,35 +173,35 @@ class StrategySettings(Frozen):
 
 
 class TrainingSettings(Frozen):
-    rounds: PositiveInt
-    epochs: PositiveFloat | None
+    rounds: int | None = Field(gt=0, le=100_000)
+    epochs: float | None = Field(gt=0, le=100_000)
     batch_size: Annotated[int, Field(ge=2, le=65_536)] | Literal["auto"]
-    lr: PositiveFloat | None
+    lr: float | None = Field(gt=0, le=LARGEST_FACTOR)
+    schedule: Literal["constant", "linear"]
     momentum: float = Field(ge=0, lt=1)
-    weight_decay: NonNegativeFloat | Literal["auto"]
-    effort: PositiveFloat = 1.0
-    schedule: Literal["constant", "linear"] = "constant"
-    fix_statistics: float = Field(1.0, ge=0, le=1)
-    send_frozen: bool = True
-    rounds_per_seller: NonNegativeInt = 0
+    weight_decay: Annotated[float, Field(ge=0, le=LARGEST_FACTOR)] | Literal["auto"]
+    fix_statistics: float = Field(ge=0, le=1)
+    send_frozen: bool
 
-    def among(self, sellers: int) -> Self:
-        """The training of a market with that many sellers: the same passes, in more rounds."""
-        rounds = max(self.rounds, min(self.rounds_per_seller * sellers, _MOST_ADDED_ROUNDS))
-        effort = self.effort if rounds == self.rounds else self.effort * self.rounds / rounds
-        return self.model_copy(update={"rounds": rounds, "effort": effort})
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if (self.rounds or 1) * (self.epochs or 1) > MOST_PASSES:
+            raise ValueError(
+                f"training.rounds times training.epochs is beyond the limit of {MOST_PASSES:,}"
+            )
+        return self
 
 
 class ReleaseSettings(Frozen):
     name: str
     t: float = Field(gt=0, lt=1)
     k: int = Field(ge=1, le=10_000)
-    sigma: NonNegativeFloat
+    sigma: float = Field(ge=0, le=LARGEST_FACTOR)
     power: Literal[1, 2]
     group_size: int = Field(10, ge=2)
     epsilon: float = Field(1.0, ge=0.01, le=100)
     delta: float = Field(1e-6, ge=1e-12, le=1e-2)
-    args: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda args: not args)
+    args: Arguments = Field(default_factory=dict, exclude_if=lambda args: not args)
     by_name: bool = Field(False, exclude_if=lambda by_name: not by_name)
 
 
@@ -212,9 +213,17 @@ class Guarantee(Frozen):
 
 
 class PrivacySettings(Frozen):
-    epsilon: float | None = Field(None, ge=0.001, le=100)
-    delta: float = Field(1e-6, ge=1e-12, le=1e-2)
-    secure_sum: bool = False
+    epsilon: float | None = Field(ge=0.001, le=100)
+    delta: float = Field(ge=1e-12, le=1e-2)
+    secure_sum: bool
+
+
+class Protection(Frozen):
+    """All that a study promises of privacy. Each side makes its regime from this."""
+
+    release: ReleaseSettings
+    guarantee: Guarantee | None
+    secure_sum: bool
 
 
 class SelectorSettings(Frozen):
@@ -224,7 +233,7 @@ class SelectorSettings(Frozen):
         "affine", "enhanced", "delta", "linear", "pseudo_quadratic", "quadratic", "rational",
         "aggwad",
     ] = "enhanced"  # fmt: skip
-    start: dict[str, NonNegativeFloat] | None = None
+    start: dict[str, Amount] | None = None
 
 
 class RuntimeSettings(Frozen):
@@ -247,61 +256,33 @@ class Settings(Frozen):
     release: ReleaseSettings
     selector: SelectorSettings
     runtime: RuntimeSettings
+    privacy: PrivacySettings
     budget: PositiveInt | None
     target: PositiveFloat | None
     spend: PositiveFloat | None
-    prices: dict[str, NonNegativeFloat] | None
-    mixture: dict[str, NonNegativeFloat] | None
+    worth: float | None = Field(gt=0, le=LARGEST)
+    prices: dict[str, Amount] | None
+    mixture: dict[str, Amount] | None
+    exclude: list[str]
+    buyer: str | None
     metric: str | None
-    pilot: PositiveInt | None
-    trials: PositiveInt
+    own_rows: bool
+    pilot: Rows | None
+    fresh_pilot: bool | None
+    trials: int | None = Field(gt=0, le=10_000)
     seed: int
     out: Path | None
-    worth: PositiveFloat | None = None
-    own_rows: bool = False
-    exclude: list[str] = Field(default_factory=list)
-    buyer: str | None = added()
-    fresh_pilot: bool = added(False)
-    privacy: PrivacySettings = PrivacySettings()
-    typed: list[str] = Field(default_factory=list)  # the keys that the user set; see identity.py
-
-    @field_validator("training", mode="before")
-    @classmethod
-    def _fill_in(cls, given: Any, info: ValidationInfo) -> Any:
-        """Give values to the settings left at null, so that they mean the same when read again.
-
-        "auto" leaves a value to the handshake, which knows the data.
-        """
-        if not isinstance(given, dict):
-            return given
-        short = given.get("rounds") is None and given.get("epochs") is None
-        own_rate, dense = (
-            given.get("lr") is not None,
-            getattr(info.data.get("model"), "dense", True),
-        )
-        rounds = (_DENSE_ROUNDS if dense else _DEEP_ROUNDS) if short else _LONG_ROUNDS
-        usual = {
-            "rounds": rounds,
-            "effort": _LONG_ROUNDS / rounds,
-            "rounds_per_seller": _ROUNDS_PER_SELLER if short else 0,
-            "schedule": "constant" if own_rate else "linear",
-            "batch_size": BATCH_SIZE if own_rate or not short else "auto",
-            "weight_decay": 0.0 if own_rate or not short else "auto",
-        }
-        return given | {key: value for key, value in usual.items() if given.get(key, 0) is None}
+    # The keys that the user set. They say which study a command means, and decide nothing in it.
+    typed: list[str] = Field(default_factory=list)
 
     @property
-    def guarantee(self) -> Guarantee | None:
+    def protection(self) -> Protection:
         epsilon, delta = self.privacy.epsilon, self.privacy.delta
-        return None if epsilon is None else Guarantee(epsilon=epsilon, delta=delta)
-
-    @property
-    def pilot_rows(self) -> int:
-        """Noisy statistics need all the rows that they can get."""
-        return self.pilot or (PRIVATE_PILOT if self.guarantee else PILOT)
-
-    def with_model(self, model: ModelSettings) -> Self:
-        return self.model_copy(update={"model": model})
+        return Protection(
+            release=self.release,
+            guarantee=None if epsilon is None else Guarantee(epsilon=epsilon, delta=delta),
+            secure_sum=self.privacy.secure_sum,
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -309,4 +290,6 @@ class Settings(Frozen):
             raise ValueError("mixture needs a share above zero for at least one seller")
         if self.selector.name == "paper" and self.strategy.name == "auto":
             raise ValueError("strategy=auto needs selector=guarded")
+        if self.privacy.epsilon is None and self.privacy.delta != USUAL_DELTA:
+            raise ValueError("privacy.delta goes with privacy.epsilon; give both")
         return self

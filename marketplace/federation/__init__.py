@@ -1,1 +1,1 @@
-"""How the platform talks to the parties: messages, the roster, dispatch and batched rounds."""
+"""How the platform talks to the parties: messages, the roster and dispatch."""

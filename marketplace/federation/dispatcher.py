@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from flwr.app import Message
+from flwr.app import ConfigRecord, Message
 from flwr.serverapp import Grid
 
 from marketplace.events import Event, Watcher
@@ -60,6 +60,32 @@ class _Pending:
         ]
 
 
+class Questions:
+    """One request for each of some parties, as Flower's messages."""
+
+    def __init__(
+        self,
+        nodes: Mapping[str, int],
+        requests: Mapping[str, Payload],
+        kind: str = "query",
+        reply_bytes: Mapping[str, int] | None = None,
+    ) -> None:
+        """`reply_bytes` allows replies that are larger than their requests."""
+        self.messages: list[Message] = []
+        self._nonces: dict[str, str] = {}
+        for party, request in requests.items():
+            envelope = Envelope([request])
+            content, self._nonces[party] = envelope.to_record(), envelope.nonce
+            if reply_bytes:
+                content["limits"] = ConfigRecord({"reply_bytes": reply_bytes[party]})
+            self.messages.append(Message(content, nodes[party], kind))
+
+    def answers(self, replies: Iterable[Message]) -> dict[str, Payload]:
+        """`replies` are in the order of the messages."""
+        pairs = zip(self._nonces.items(), replies, strict=True)
+        return {party: open_reply(party, reply, nonce, 1)[0] for (party, nonce), reply in pairs}
+
+
 class Dispatcher:
     """`nodes` gives each party's node id, as `Roster.gather` finds them."""
 
@@ -68,6 +94,7 @@ class Dispatcher:
     ) -> None:
         self.grid, self.roster, self.nodes, self._pace = grid, roster, nodes, Pace(watch)
         self._patience, self._slowest = patience, 0.0
+        self.exchanges = 0  # that it has completed
         self._names = {node: name for name, node in self.nodes.items()}
         self._online, self._looked = nodes, time.monotonic()
 
@@ -77,13 +104,8 @@ class Dispatcher:
 
     def ask(self, requests: Mapping[str, Payload], wait: float = math.inf) -> dict[str, Payload]:
         """Parties that say why they cannot answer yet are given no more than `wait` seconds."""
-        envelopes = {party: Envelope([payload]) for party, payload in requests.items()}
-        messages = [Message(e.to_record(), self.nodes[p], "query") for p, e in envelopes.items()]
-        replies = self.exchange(messages, wait)
-        return {
-            party: open_reply(party, reply, envelope.nonce, 1)[0]
-            for (party, envelope), reply in zip(envelopes.items(), replies, strict=True)
-        }
+        asked = Questions(self.nodes, requests)
+        return asked.answers(self.exchange(asked.messages, wait))
 
     def exchange(self, messages: Iterable[Message], wait: float = math.inf) -> list[Message]:
         """The replies, in the order of the messages."""
@@ -108,6 +130,7 @@ class Dispatcher:
                 self._pace.waiting(list(waiting), waited)
                 time.sleep(max(asked + _POLL - time.monotonic(), 0))
         self._pace.answered(took)
+        self.exchanges += 1
         return [next(answers[self._names[m.metadata.dst_node_id]]) for m in messages]
 
     def _collect(self, waiting: Mapping[str, _Pending]) -> dict[str, Iterator[Message]]:

@@ -1,4 +1,4 @@
-"""Parcels in an envelope, as a Flower record and as bytes. Neither form uses pickle."""
+"""Payloads in an envelope, as a Flower record and as bytes. Neither form uses pickle."""
 
 import json
 import secrets
@@ -12,7 +12,7 @@ from safetensors.numpy import load, save
 from marketplace.federation.messages import Arrays, Payload
 from marketplace.federation.npy import from_flower, to_flower
 
-PROTOCOL = 1
+PROTOCOL = 2
 Status = Literal["ok", "refused", "failed", "unavailable"]
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from marketplace.config.settings import MOST_PRIVATE_ROUNDS
+from marketplace.config.limits import MOST_PRIVATE_ROUNDS
 from marketplace.federation.messages import Agreement, Masking, PublicKey
 from marketplace.records import Frozen
 

@@ -1,20 +1,22 @@
 """A study's folder: finding it, holding it, and resuming the study that it holds."""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from marketplace.config import identity
+from marketplace.config.identity import Origin, Values, place_tag
 from marketplace.config.settings import Command, Settings
 from marketplace.data.folder import FACTS, with_public_facts
 from marketplace.errors import InputError, OtherStudyError, quoted
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import load_result
-from marketplace.study.store import INTAKE, PLACE, STORE_FILE, Store
+from marketplace.study.store import ORIGIN, PLACE, STORE_FILE, Store
 
+_STUDIES = Path("studies")
 _OUTPUTS = (
     "result.json",
     "report.html",
@@ -31,13 +33,17 @@ def find_folders(command: Command, settings: Settings) -> list[Path]:
     """
     if settings.out is not None:
         return [settings.out]
-    own, spare = identity.default_folders(command, settings)
-    began = _began(own, settings)
-    taken = began is not None and _conflicts(*began, command, settings)
-    first = spare if taken or identity.versions(spare) else own
-    used = [folder for folder in identity.versions(first) if _began(folder, settings)]
-    numbered = (identity.version(first, number) for number in itertools.count(1))
-    return [*used, next(folder for folder in numbered if folder not in used)]
+    now, tag = Origin.of(command, settings), place_tag(settings)
+    begun = {}
+    for folder in _STUDIES.glob(f"{command}-*"):
+        if re.fullmatch(rf"{command}-[0-9a-f]{{10}}{tag}(-.+)?", folder.name):
+            with suppress(InputError):  # Another study's damage is no concern of this one.
+                begun[folder] = _origin(folder)
+    same = [folder for folder, began in begun.items() if began and not _conflicts(began, now)]
+    same.sort(key=lambda folder: (folder / STORE_FILE).stat().st_mtime_ns, reverse=True)
+    own = f"{command}-{now.digest()[:10]}{tag}"
+    numbered = (_STUDIES / (own + f"-v{n}" * (n > 1)) for n in itertools.count(1))
+    return [*same, next(folder for folder in numbered if not begun.get(folder))]
 
 
 @contextmanager
@@ -62,12 +68,12 @@ def claimed(request: StudyRequest) -> Iterator[None]:
 
 def resumed(out: Path, command: Command, typed: Settings) -> Settings | None:
     """The settings of the study in `out`, which this command must fit. None if there is none."""
-    if (began := _began(out, typed)) is None:
+    if (began := _origin(out)) is None:
         if foreign := [name for name in _OUTPUTS if (out / name).exists()]:
             raise InputError(f"{out / foreign[0]} would be overwritten; choose another out=")
         return None
-    _refuse(out, _conflicts(*began, command, typed))
-    return began[1]
+    _refuse(out, _conflicts(began, Origin.of(command, typed)))
+    return began.at(typed)
 
 
 def settled(out: Path, began: Settings | None, typed: Settings, facts: Path) -> Settings:
@@ -78,13 +84,13 @@ def settled(out: Path, began: Settings | None, typed: Settings, facts: Path) -> 
         if changed := sorted(n for n in then.keys() | now.keys() if then.get(n) != now.get(n)):
             raise OtherStudyError(
                 f"the price of {quoted(changed[:8])} changed since this study began, which had "
-                "other values of 'prices'; restore it, or choose another out="
+                "other values of 'prices'"
             )
-        _refuse(out, identity.changes(began, settings, FACTS))
+        _refuse(out, Origin.of("run", began).differences(Origin.of("run", settings), FACTS))
     return began or settings
 
 
-def quoted_place(out: Path) -> identity.Values:
+def quoted_place(out: Path) -> Values:
     """The settings that say where the quote in `out` was made."""
     if (out / STORE_FILE).exists():
         with closing(Store(out / STORE_FILE)) as store:
@@ -95,9 +101,9 @@ def quoted_place(out: Path) -> identity.Values:
 
 def as_typed(out: Path, place: Settings) -> Settings:
     """The settings of the study in `out` as its command gave them, before files added any."""
-    if (began := _began(out, place)) is None:
+    if (began := _origin(out)) is None:
         raise InputError("this study has no quote yet")
-    settings, open_keys = began[1], set(FACTS) - set(began[1].typed)
+    settings, open_keys = began.at(place), set(FACTS) - set(began.typed)
     data = {key.removeprefix("data."): None for key in open_keys - {"prices"}}
     prices = None if "prices" in open_keys else settings.prices
     return settings.model_copy(
@@ -110,24 +116,17 @@ def seen_revision(out: Path) -> int:
     return load_result(out).revision if (out / "result.json").exists() else 1
 
 
-def _began(out: Path, place: Settings) -> tuple[Command, Settings] | None:
+def _origin(out: Path) -> Origin | None:
     if not (out / STORE_FILE).exists():
         return None
     with closing(Store(out / STORE_FILE)) as store:
-        if (stored := store.get(INTAKE)) is None:
-            return None
-    settings = identity.restore(stored["settings"], stored.get("typed"), place)
-    return stored["settings"]["command"], settings
+        return store.read(ORIGIN, Origin)
 
 
-def _conflicts(first: Command, began: Settings, command: Command, now: Settings) -> list[str]:
-    keys = {*began.typed, *now.typed} - set(FACTS)
-    return ["command"] * (first != command) + identity.changes(began, now, keys)
+def _conflicts(began: Origin, now: Origin) -> list[str]:
+    return began.differences(now, {"command", *began.typed, *now.typed} - set(FACTS))
 
 
-def _refuse(out: Path, changed: Iterable[str]) -> None:
-    if changed := list(changed):
-        raise OtherStudyError(
-            f"{out} holds a study with other values of {quoted(changed[:8])}; "
-            "repeat its settings to resume it, or choose another out="
-        )
+def _refuse(out: Path, changed: list[str]) -> None:
+    if changed:
+        raise OtherStudyError(f"{out} holds a study with other values of {quoted(changed[:8])}")

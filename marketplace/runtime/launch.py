@@ -7,14 +7,12 @@ from pathlib import Path
 
 from marketplace.config import identity
 from marketplace.config.compose import configure
-from marketplace.config.privacy import check_privacy
 from marketplace.config.settings import Command, ReadOptions, Settings
 from marketplace.data.simulated import market_folder
 from marketplace.errors import InputError, MarketError, OtherStudyError
 from marketplace.events import Watcher, ignore
 from marketplace.files import read_record, write_whole
 from marketplace.learning.metrics import get_metric
-from marketplace.privacy.releases import get_release
 from marketplace.runtime.folder import (
     as_typed,
     claimed,
@@ -25,8 +23,9 @@ from marketplace.runtime.folder import (
     settled,
 )
 from marketplace.runtime.workers import WorkerSpec, collect_finished, local_specs
-from marketplace.study.listings import CATALOG_FILE, Catalog
-from marketplace.study.request import Step, StudyRequest, Task
+from marketplace.study.regime import regime_of
+from marketplace.study.result import CATALOG_FILE, Catalog
+from marketplace.study.request import Step, StudyRequest, Instruction
 
 Runtime = Callable[[StudyRequest, Path, Watcher], None]
 
@@ -42,12 +41,14 @@ def launch(command: Command, typed: Settings, watch: Watcher = ignore, step: Ste
             )
         try:
             resumed(folder, command, typed)  # Only then is any result.json there known to be ours.
-            task = Task(command=command, step=step, revision=seen_revision(folder))
+            task = Instruction(command=command, step=step, revision=seen_revision(folder))
             launch_in(folder.absolute(), task, typed, watch)
         except OtherStudyError as error:
             if folder == folders[-1]:
-                raise InputError(str(error)) from None
-            reason = reason or error.fault
+                raise InputError(
+                    f"{error}; restore that to resume it, or choose another out="
+                ) from None
+            reason = reason or str(error)
         else:
             break
     return folder
@@ -62,27 +63,25 @@ def accept(out: Path, offer: int | None, moved: Sequence[str], watch: Watcher = 
     runtime = [] if "runtime" in keys else [f"runtime={place['runtime.name']}"]
     kept = {k: v for k, v in place.items() if v is not None and k not in {*keys, "runtime.name"}}
     typed = as_typed(out, configure([*runtime, *moved], kept))
-    task = Task(command="run", step="accept", offer=offer, revision=seen_revision(out))
+    task = Instruction(command="run", step="accept", offer=offer, revision=seen_revision(out))
     try:
         launch_in(out.absolute(), task, typed, watch)
     except OtherStudyError as error:
-        raise InputError(
-            f"{error.fault}, so the quote no longer holds; ask for a new one"
-        ) from None
+        raise InputError(f"{error}, so the quote no longer holds; ask for a new one") from None
 
 
 def catalog(settings: Settings, watch: Watcher = ignore) -> Catalog:
     """With `out`, it is also written there."""
     check_choices(settings)
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch:
-        launch_in(Path(scratch), Task(command="value", step="browse"), settings, watch)
+        launch_in(Path(scratch), Instruction(command="value", step="browse"), settings, watch)
         if settings.out is not None:
             write_whole(settings.out / CATALOG_FILE, Path(scratch, CATALOG_FILE).read_bytes())
         return read_record(Path(scratch, CATALOG_FILE), Catalog)
 
 
 def launch_in(
-    out: Path, task: Task, typed: Settings, watch: Watcher, runtime: Runtime | None = None
+    out: Path, task: Instruction, typed: Settings, watch: Watcher, runtime: Runtime | None = None
 ) -> None:
     began = resumed(out, task.command, typed)
     with market_folder(began or typed) as market:
@@ -101,8 +100,7 @@ def launch_in(
 
 def check_choices(settings: Settings) -> None:
     """Find the mistakes that need no data."""
-    get_release(settings.release).check_data(settings.data)
-    check_privacy(settings)
+    regime_of(settings.protection).check(settings)
     if settings.metric is not None:
         get_metric(settings.metric)
     if settings.runtime.name == "remote" and settings.data.reading() != ReadOptions():

@@ -15,7 +15,6 @@ from marketplace.errors import InputError
 from marketplace.files import file_name, user_folder, write_whole
 from marketplace.party import study_folder
 from marketplace.party.policy import Policy, local_policy
-from marketplace.privacy.releases import get_release
 from marketplace.records import Frozen, Role
 
 if TYPE_CHECKING:
@@ -41,9 +40,10 @@ class WorkerSpec(Frozen):
 def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]:
     """The parties of a market folder."""
     from marketplace.data.folder import holdings
+    from marketplace.study.regime import regime_of
 
     state = settings.runtime.state or out / "parties"
-    spends = settings.guarantee or get_release(settings.release).private
+    spends = regime_of(settings.protection).spends
     if spends and settings.market.path and not settings.runtime.state:
         # Privacy is spent from the data, not from a study, so its ledger outlives `out`.
         digest = hashlib.sha256(os.fsencode(settings.market.path.resolve())).hexdigest()[:12]
@@ -65,12 +65,13 @@ def collect_finished(specs: Sequence[WorkerSpec], out: Path) -> None:
     from marketplace.learning.blend.model import BLEND_FILE
     from marketplace.learning.modelfile import MODEL_FILE
     from marketplace.study.result import load_result
-    from marketplace.study.store import INTAKE, STORE_FILE, Store
+    from marketplace.study.plan import Plan
+    from marketplace.study.store import PLAN, STORE_FILE, Store
 
     if not (out / "result.json").exists() or load_result(out).blend is None:
         return
     with closing(Store(out / STORE_FILE)) as store:
-        study = store.get(INTAKE)["agreement"]["terms"]["study"]
+        study = store.require(PLAN, Plan).agreement.terms.study
     [folder] = [study_folder(spec.state, study) for spec in specs if spec.role == "buyer"]
     for name in (MODEL_FILE, BLEND_FILE):
         if (folder / name).exists() and not (out / name).exists():

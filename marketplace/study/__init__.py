@@ -1,1 +1,1 @@
-"""A study on the platform: its stages, its store and its result. It never opens a party's data."""
+"""A study on the platform. It never opens a party's data. Start reading at `pipeline`."""

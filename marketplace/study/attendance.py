@@ -5,16 +5,26 @@ from contextlib import closing
 
 from flwr.serverapp import Grid
 
-from marketplace.errors import InputError, LostError, MarketError, NotYetError, quoted
+from marketplace.errors import (
+    InputError,
+    LostError,
+    MarketError,
+    NotYetError,
+    OtherStudyError,
+    quoted,
+)
 from marketplace.events import Event, Watcher
 from marketplace.schema import fold
-from marketplace.study.acceptance import wanted_rows
+from marketplace.study.federation import Federation, connect
+from marketplace.study.plan import Plan
+from marketplace.study.purchase import Acceptance, wanted_rows
+from marketplace.study.quote import Quote
+from marketplace.study.regime import regime_of
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import Result
-from marketplace.study.stage import Federation, connect
-from marketplace.study.store import ACCEPTANCE, INTAKE, NOISY_ROUNDS, QUOTE, STORE_FILE, Store
+from marketplace.study.store import ACCEPTANCE, FORMAL, PLAN, QUOTE, SOLD, STORE_FILE, Store
 
-Study = Callable[[Federation, StudyRequest], Result]
+Study = Callable[[StudyRequest, Federation], Result]
 
 
 def attended(study: Study, request: StudyRequest, grid: Grid, watch: Watcher) -> Result:
@@ -26,62 +36,59 @@ def attended(study: Study, request: StudyRequest, grid: Grid, watch: Watcher) ->
     with closing(Store(request.out / STORE_FILE)) as store:
         request = _as_begun(request, store)
         while True:
+            buying = _under_way(request, store)
+            idle = {name for name, count in buying.items() if not count}
             try:
-                buying = {"buying": _under_way(request, store)}
-                with connect(request, grid, watch, _idle(request, store), away) as federation:
-                    return study(federation, request.model_copy(update=buying))
+                with connect(request, grid, watch, idle, away & idle) as federation:
+                    return study(request.model_copy(update={"buying": buying}), federation)
             except LostError as error:
                 losses.append(error)
-                away |= error.reasons.keys() & _idle(request, store)
-                if not (lost := {n: why for n, why in error.reasons.items() if n not in away}):
+                idle = {name for name, count in _under_way(request, store).items() if not count}
+                away |= error.reasons.keys() & idle
+                if not (lost := {n: why for n, why in error.reasons.items() if n not in idle}):
                     continue
                 if error.early and request.steps_aside:
                     raise NotYetError(_reasons(lost)) from None
-                if _is_final(request, store) or not _can_spare(request, set(lost)):
+                if _is_final(store) or not _can_spare(request, set(lost)):
                     raise _together(losses) from None
                 watch(Event(text=f"Going on without {_reasons(lost)}"))
                 request = request.without(lost)
             except InputError as error:
-                if losses and not error.args[0].endswith("out="):
+                if losses and not isinstance(error, OtherStudyError):
                     error.args = (f"{error}. The study is without {_reasons(request.excluded)}",)
                 raise
 
 
 def _as_begun(request: StudyRequest, store: Store) -> StudyRequest:
     """A study keeps its parties. In a standing market, others come and go while a quote is open."""
-    if (stored := store.get(INTAKE)) is None:
+    if (plan := store.read(PLAN, Plan)) is None:
         return request
-    request = request.without(stored.get("excluded", {}))
+    request = request.without(plan.excluded)
     if request.step != "accept" and request.ticket is None:
         return request
-    kept = tuple(member for member in request.members if member.name in stored["data"])
-    gone = stored["data"].keys() - {member.name for member in kept}
-    left = (
-        {} if _is_final(request, store) else dict.fromkeys(sorted(gone), "it has left the market")
-    )
+    kept = tuple(member for member in request.members if member.name in plan.parties)
+    gone = [] if _is_final(store) else sorted(plan.parties.keys() - {own.name for own in kept})
+    left = dict.fromkeys(gone, "it has left the market")
     return request.model_copy(update={"members": kept}).without(left)
 
 
-def _idle(request: StudyRequest, store: Store) -> set[str]:
-    """The sellers that have no part in the purchase that is under way, which needs none of them."""
-    return {name for name, count in _under_way(request, store).items() if not count}
-
-
 def _under_way(request: StudyRequest, store: Store) -> dict[str, int]:
-    """The rows of the purchase that was accepted, or is being accepted."""
-    stored, accepted = store.get(INTAKE) or {}, store.get(ACCEPTANCE)
-    if "headers" not in stored or stored["data"].keys() & request.excluded.keys():
+    """The rows of the purchase that is accepted, or being accepted. It needs no other seller."""
+    if (plan := store.read(PLAN, Plan)) is None or plan.parties.keys() & request.excluded.keys():
         return {}
-    rows = accepted and accepted["quote"]["result"]["rows"]
-    if not accepted and request.step == "accept" and (quote := store.get(QUOTE)):
-        rows = wanted_rows(Result.model_validate(quote["result"]), request)
-    return rows or {}
+    if accepted := store.read(ACCEPTANCE, Acceptance):
+        return accepted.quote.result.rows or {}
+    if request.step == "accept" and (quote := store.read(QUOTE, Quote)):
+        return wanted_rows(quote.result, request) or {}
+    return {}
 
 
-def _is_final(request: StudyRequest, store: Store) -> bool:
-    """A training under `privacy.epsilon` has used up what another purchase would need."""
-    valued = request.command == "value" and store.get(QUOTE) is not None
-    return valued or store.is_sold() or store.get(NOISY_ROUNDS) is not None
+def _is_final(store: Store) -> bool:
+    """Whether it is too late to plan the study anew."""
+    if (plan := store.read(PLAN, Plan)) is None:
+        return False
+    spent = regime_of(plan.protection).trains_once and store.has(FORMAL)
+    return spent or store.has(QUOTE if plan.command == "value" else SOLD)
 
 
 def _can_spare(request: StudyRequest, lost: set[str]) -> bool:

@@ -1,100 +1,126 @@
-"""What the trials showed, in the fields of result.json."""
+"""What the trials showed, in the parts of result.json."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.stats import spearmanr
 
-from marketplace.config.settings import Settings
-from marketplace.learning.metrics import Metric
-from marketplace.selection.market import Market
+from marketplace.learning.metrics import get_metric
+from marketplace.notes import Note, note
 from marketplace.selection.purchase import Purchase
 from marketplace.selection.selector import Recommendation, Selector
 from marketplace.selection.surrogate import Z_90, Prediction
-from marketplace.study.order import Order
-from marketplace.study.result import AggregatorResult, Interval, TrialResult
-from marketplace.wording import money
+from marketplace.study.distances import Distances
+from marketplace.study.plan import Plan
+from marketplace.study.result import (
+    AggregatorResult,
+    Comparison,
+    Interval,
+    Offer,
+    Selection,
+    TrialResult,
+)
 
 _FAR = 4  # times the trials' size, beyond which a prediction is flagged
 _FEW_TRIALS = 10
 _MIN_PAIRS = 4  # The variance of a rank correlation divides by n - 3.
 
 
-def interval(prediction: Prediction | None) -> Interval:
-    assert prediction is not None
+def selection(
+    plan: Plan, distances: Distances, selector: Selector, best: Recommendation
+) -> Selection:
+    assert plan.search is not None
+    order, optimizer, history = (
+        plan.order,
+        best.optimizer,
+        _history(plan, distances, selector, best),
+    )
+    frontier = [] if order.prices is None else optimizer.frontier(best.purchase, best.candidates)
+    return Selection(
+        strategy=best.strategy,
+        selector=plan.search.selector.name,
+        estimator=optimizer.surrogate.name,
+        target=order.goal.target,
+        curve=[offer_of(plan, distances, each) for each in optimizer.curve(best.purchase)],
+        frontier=[offer_of(plan, distances, each) for each in frontier] or None,
+        path=list(map(order.by_name, best.path)),
+        aggregators={name: _aggregator(name, history, best) for name in plan.training.names},
+        history=history,
+        trials=len(history),
+    )
+
+
+def comparison(plan: Plan, distances: Distances, best: Recommendation) -> Comparison:
+    return Comparison(
+        reachable=best.purchase.reaches,
+        even_split=best.even_split and offer_of(plan, distances, best.even_split),
+        beats_even_split=best.beats_even_split,
+    )
+
+
+def offer_of(plan: Plan, distances: Distances, purchase: Purchase) -> Offer:
+    """Only a prediction that rests on a rehearsal has a gain over the buyer's own model."""
+    predicted = purchase.predicted
+    assert predicted is not None
+    return Offer(
+        budget=purchase.budget,
+        cost=distances.market.cost(purchase.rows),
+        rows=plan.order.by_name(purchase.rows),
+        predicted=_interval(predicted),
+        gain=predicted.gain and _interval(predicted.gain),
+    )
+
+
+def trial_notes(
+    plan: Plan, distances: Distances, selector: Selector, purchase: Purchase
+) -> Iterator[Note]:
+    assert plan.search is not None
+    trials, goal = [trial for wave in selector.waves for trial in wave], selector.goal
+    tried = distances.market.largest_trial_size(purchase.mixture[None], np.array([purchase.budget]))
+    if (times := purchase.budget / min(tried[0], max(trial.size for trial in trials))) > _FAR:
+        yield note("extrapolates", times=float(times))
+    if goal.asks_too_much(selector.link):
+        ceiling = float(selector.link.ceiling(goal.scored_rows))
+        yield note("target_too_high", target=goal.target, rows=goal.scored_rows, ceiling=ceiling)
+    if purchase.dearer:
+        offers = [offer_of(plan, distances, each) for each in (purchase.dearer, purchase)]
+        scores = [get_metric(plan.agreement.metric).show(own.predicted.score) for own in offers]
+        yield note("cheaper_chosen", costs=[own.cost for own in offers], scores=scores)
+    if purchase.by_unblended:
+        yield note("chosen_unblended")
+    if diverged := sum(trial.score is None for trial in trials):
+        yield note("diverged", count=diverged, trials=len(trials))
+    if plan.search.selector.name == "paper":
+        yield note("paper_selector")
+    elif len(trials) < _FEW_TRIALS:
+        yield note("few_trials", trials=len(trials))
+
+
+def _interval(prediction: Prediction) -> Interval:
     return Interval(score=prediction.score, low=prediction.low, high=prediction.high)
 
 
-def gain(prediction: Prediction | None) -> Interval | None:
-    """The gain over the buyer's own model, which only an anchored prediction has."""
-    return interval(prediction.gain) if prediction and prediction.gain else None
-
-
-def history(
-    order: Order, market: Market, selector: Selector, held_out: np.ndarray | None
+def _history(
+    plan: Plan, distances: Distances, selector: Selector, best: Recommendation
 ) -> list[TrialResult]:
     numbered = [(wave, trial) for wave, own in enumerate(selector.waves, 1) for trial in own]
     return [
         TrialResult(
             wave=wave,
             strategy=trial.strategy,
-            mixture=order.by_name(trial.mixture),
-            rows=order.by_name(trial.rows),
-            distance=market.landscape.at(trial.mixture).value,
+            mixture=plan.order.by_name(trial.mixture),
+            rows=plan.order.by_name(trial.rows),
+            distance=distances.market.landscape.at(trial.mixture).value,
             score=trial.score,
             loss=None if trial.score is None else trial.loss,
             diverged=trial.score is None,
-            held_out=None if held_out is None else held_out[number],
+            held_out=None if best.held_out is None else best.held_out[number],
         )
         for number, (wave, trial) in enumerate(numbered)
     ]
 
 
-def warnings(
-    settings: Settings, market: Market, selector: Selector, purchase: Purchase, metric: Metric
-) -> Iterator[str]:
-    trials = [trial for wave in selector.waves for trial in wave]
-    tried = market.largest_trial_size(purchase.mixture[None], np.array([purchase.budget]))[0]
-    tried = min(tried, max(trial.size for trial in trials))
-    if purchase.budget > _FAR * tried:
-        yield (
-            f"The prediction extrapolates far: the purchase is {purchase.budget / tried:.0f} times "
-            "as large as the trials. A larger pilot would make it firmer."
-        )
-    yield from _money_notes(market, selector, purchase, metric)
-    if purchase.by_unblended:
-        yield (
-            "With your own rows, no mixture did clearly better than an even split. So the budget "
-            "went to the mixture whose purchased model is best on its own."
-        )
-    if diverged := sum(trial.score is None for trial in trials):
-        yield f"{diverged} of {len(trials)} trials diverged. A lower training.lr may help."
-    if settings.selector.name == "paper":
-        yield "selector=paper gives no interval, and can do worse than an even split."
-    elif len(trials) < _FEW_TRIALS:
-        yield f"With trials={len(trials)} the recommendation rests on little evidence."
-
-
-def _money_notes(
-    market: Market, selector: Selector, purchase: Purchase, metric: Metric
-) -> Iterator[str]:
-    goal, link = selector.goal, selector.link
-    if goal.asks_too_much(link):
-        yield (
-            f"A target of {goal.target:g} cannot be called reachable, since a score on "
-            f"{goal.scored_rows:,.0f} of the buyer's rows is no evidence for more than "
-            f"{link.ceiling(goal.scored_rows):.4g}. Lower the target."
-        )
-    if dearer := purchase.dearer:
-        scores = [metric.show(interval(each.predicted).score) for each in (dearer, purchase)]
-        costs = [money(market.cost(each.rows)) for each in (dearer, purchase)]
-        yield (
-            f"A purchase for {costs[0]} was not clearly better, with an expected score of "
-            f"{scores[0]} against {scores[1]}, so the cheaper one for {costs[1]} was chosen."
-        )
-
-
-def aggregator(name: str, history: list[TrialResult], best: Recommendation) -> AggregatorResult:
+def _aggregator(name: str, history: list[TrialResult], best: Recommendation) -> AggregatorResult:
     """Figures come from the first wave if they can, where all tried the same mixtures.
 
     The correlation of distance and score is the paper's signal that the strategy suits the data
@@ -116,7 +142,7 @@ def aggregator(name: str, history: list[TrialResult], best: Recommendation) -> A
         low=low,
         high=high,
         loss=float(np.median(losses)) if losses else None,
-        predicted=interval(predicted) if predicted and first else None,
+        predicted=_interval(predicted) if predicted and first else None,
     )
 
 

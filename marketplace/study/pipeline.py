@@ -1,6 +1,6 @@
-"""The studies `run`, `value` and `train`, each a short list of stages.
+"""A study from its handshake to its result.
 
-The store remembers what every stage found, so running a list again resumes it.
+The store remembers what every stage found, so running the study again resumes it.
 """
 
 from contextlib import closing
@@ -9,102 +9,76 @@ from flwr.serverapp import Grid
 
 from marketplace.errors import MarketError
 from marketplace.events import Watcher
-from marketplace.selection.selector import Selector
-from marketplace.study.acceptance import Acceptance, check_same_purchase, wanted_rows
 from marketplace.study.attendance import attended
 from marketplace.study.catalog import browse
-from marketplace.study.check import check_data
-from marketplace.study.delivery import publish, purchase, send_row_scores
-from marketplace.study.distances import Distances, collect_releases
-from marketplace.study.handshake import Handshake, handshake
-from marketplace.study.order import order_to_run, order_to_train, order_to_value
-from marketplace.study.quote import (
-    Quote,
-    quote_distances,
-    quote_mixture,
-    quote_offer,
-    quote_recommendation,
+from marketplace.study.distances import Distances
+from marketplace.study.federation import Federation, remembered
+from marketplace.study.handshake import handshake, measure_distances
+from marketplace.study.plan import Plan
+from marketplace.study.purchase import (
+    Acceptance,
+    check_same_purchase,
+    deliver,
+    is_wanted,
+    other_offer,
+    publish,
+    sell,
+    train_purchase,
 )
-from marketplace.study.rehearsal import Rehearsal, rehearse
+from marketplace.study.quote import Quote, quote_by_distance, quote_offer, quote_recommendation
+from marketplace.study.regime import regime_of
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import Result
-from marketplace.study.stage import Federation, remembered
 from marketplace.study.store import ACCEPTANCE, QUOTE, RESULT, STORE_FILE, Store
-from marketplace.study.trials import make_selector, run_trials
+from marketplace.study.trials import Evidence, make_selector, rehearse, run_wave
 
 
-def run_study(federation: Federation, request: StudyRequest) -> Result:
-    """`quote` stops halfway, and `accept` finds the first half in the store."""
-    market = handshake(federation, request, order_to_run, request.settings.model)
-    distances = collect_releases(federation, market)  # eq. 6 and 7
-    market = check_data(federation, market)
-    choose = quote_by_trials if market.order.tries else quote_mixture
-    quote = choose(federation, market, distances)
-    _appraise(federation, market, distances)
-    if not _buys(federation, market, quote):
-        return quote.result.model_copy(update={"status": "quoted"})
-    return purchase(federation, market, accept(federation, market, distances, quote))
+def study(request: StudyRequest, federation: Federation) -> Result:
+    """`fedmarket quote` stops halfway, and `accept` finds the first half in the store."""
+    plan = handshake(request, federation)
+    distances = measure_distances(plan, federation)  # eq. 6 and 7
+    quoted = quote(plan, federation, distances)
+    regime_of(plan.protection).appraise(plan, federation, distances)  # eq. 5
+    if plan.command == "value":
+        return quoted.result
+    if not (federation.store.has(ACCEPTANCE) or is_wanted(plan, quoted, request)):
+        return quoted.result.model_copy(update={"status": "quoted"})
+    return buy(plan, federation, accept(plan, federation, distances, quoted, request), request)
 
 
-def select(
-    federation: Federation, market: Handshake, distances: Distances
-) -> tuple[Selector, Rehearsal | None]:
-    selector = make_selector(market, distances)
-    while trials := selector.ask():  # Algorithm 1
-        selector.tell(run_trials(federation, market, selector, trials))
-    judged = market.agreement.own_rows and market.settings.selector.name == "guarded"
-    return selector, rehearse(federation, market, distances.market, selector) if judged else None
+def select(plan: Plan, federation: Federation, distances: Distances) -> Evidence:
+    """Algorithm 1: small trials of many mixtures, and then a rehearsal of the best."""
+    selector = make_selector(plan, distances)
+    while trials := selector.ask():
+        selector.tell(run_wave(plan, federation, selector, trials))
+    return Evidence(selector, rehearse(plan, federation, distances, selector))
 
 
 @remembered(QUOTE)
-def quote_by_trials(federation: Federation, market: Handshake, distances: Distances) -> Quote:
-    tried = select(federation, market, distances)
-    return quote_recommendation(federation, market, distances, *tried)  # Algorithm 2
-
-
-def _appraise(federation: Federation, market: Handshake, distances: Distances) -> None:
-    if market.settings.guarantee is None:
-        send_row_scores(federation, market, distances)  # eq. 5
-
-
-def _buys(federation: Federation, market: Handshake, quote: Quote) -> bool:
-    """Not if the target is out of reach, or if this is another quote than the one asked for."""
-    request = market.request
-    if federation.store.get(ACCEPTANCE) or federation.store.is_sold():
-        return True
-    agreed = request.step != "quote" and request.revision == market.revision
-    return agreed and wanted_rows(quote.result, request) is not None
+def quote(plan: Plan, federation: Federation, distances: Distances) -> Quote:
+    """Algorithm 2. It is stored before formal training, so it cannot follow the outcome."""
+    if plan.search is None:
+        return quote_by_distance(plan, distances)
+    evidence = select(plan, federation, distances)
+    with federation.step("Statements"):
+        return quote_recommendation(plan, distances, evidence)
 
 
 @remembered(ACCEPTANCE)
 def accept(
-    federation: Federation, market: Handshake, distances: Distances, quote: Quote
+    plan: Plan, federation: Federation, distances: Distances, quoted: Quote, request: StudyRequest
 ) -> Acceptance:
-    number = market.request.offer
-    if number is not None and wanted_rows(quote.result, market.request) != quote.result.rows:
-        tried = select(federation, market, distances)  # from the store, so no trial is repeated
-        quote = quote_offer(market, distances, *tried, quote, number)
-    return Acceptance.of(quote)
+    if (number := other_offer(quoted.result, request)) is not None:
+        evidence = select(plan, federation, distances)  # from the store, so no trial is repeated
+        quoted = quote_offer(plan, distances, evidence, quoted, number)
+    return Acceptance.of(quoted)
 
 
-def value_study(federation: Federation, request: StudyRequest) -> Result:
-    market = handshake(federation, request, order_to_value, model=None)
-    distances = collect_releases(federation, market)
-    market = check_data(federation, market)
-    quote = quote_distances(federation, market, distances)
-    _appraise(federation, market, distances)
-    return quote.result
-
-
-def train_study(federation: Federation, request: StudyRequest) -> Result:
-    market = handshake(federation, request, order_to_train, request.settings.model)
-    distances = collect_releases(federation, market)
-    market = check_data(federation, market)
-    quote = quote_mixture(federation, market, distances)
-    return purchase(federation, market, accept(federation, market, distances, quote))
-
-
-STUDIES = {"run": run_study, "value": value_study, "train": train_study}
+def buy(plan: Plan, federation: Federation, accepted: Acceptance, request: StudyRequest) -> Result:
+    """The sale is final once the models are trained. A seller lost before that is owed nothing."""
+    models = train_purchase(plan, federation, accepted.quote)
+    sales = sell(plan, federation, accepted, request.books)
+    return deliver(plan, federation, accepted.quote, models, sales, request)
 
 
 def conduct(request: StudyRequest, grid: Grid, watch: Watcher) -> None:
@@ -113,18 +87,14 @@ def conduct(request: StudyRequest, grid: Grid, watch: Watcher) -> None:
         browse(request, grid, watch)
         return
     with closing(Store(request.out / STORE_FILE)) as store:
-        if accepted := store.get(ACCEPTANCE):
-            check_same_purchase(Acceptance.model_validate(accepted).quote.result, request)
-        if request.step == "accept" and (store.get(RESULT) or {}).get("status") == "bought":
-            result = Result.model_validate(store.get(RESULT))  # No party need be there for that.
-        else:
-            result = attended(STUDIES[request.command], request, grid, watch)
-        publish(store, request, result)
-    if (
-        result.status == "quoted"
-        and request.step != "quote"
-        and result.revision != request.revision
-    ):
+        if accepted := store.read(ACCEPTANCE, Acceptance):
+            check_same_purchase(accepted.quote.result, request)
+        result = store.read(RESULT, Result)
+        if not (request.step == "accept" and result and result.status == "bought"):
+            result = attended(study, request, grid, watch)
+        publish(result.model_copy(update={"exchanges": store.exchanges()}), store, request)
+    outdated = result.status == "quoted" and result.revision != request.revision
+    if outdated and request.step != "quote":
         gone = " ".join(f"'{name}' takes no part: {why}." for name, why in result.excluded.items())
         raise MarketError(
             f"nothing was bought, since the purchase lost a seller. {gone} The study now holds a "

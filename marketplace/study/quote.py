@@ -1,183 +1,107 @@
-"""The quote: what to buy and what to expect, in the fields of result.json.
+"""The quote: what to buy and what to expect, in the parts of result.json."""
 
-It is stored before formal training starts, so the prediction cannot follow the outcome.
-"""
-
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
-from pydantic import Field
 
-from marketplace.config.settings import Settings
 from marketplace.errors import InputError
 from marketplace.federation.messages import Statement
 from marketplace.learning.metrics import get_metric
-from marketplace.privacy.releases import get_release
+from marketplace.notes import Note, note
 from marketplace.records import Frozen
 from marketplace.seeds import generator
 from marketplace.selection.ascent import least_distance
+from marketplace.selection.optimizer import PurchaseOptimizer
 from marketplace.selection.purchase import Purchase, largest_purchase
-from marketplace.selection.selector import Selector
 from marketplace.selection.shapley import Contributions, contributions
-from marketplace.study import evidence
 from marketplace.study.distances import Distances
-from marketplace.study.handshake import Handshake
-from marketplace.study.rehearsal import Rehearsal
-from marketplace.study.result import Offer, Privacy, Result, SellerResult
-from marketplace.study.stage import Federation, remembered
-from marketplace.study.store import QUOTE
-from marketplace.study.training import samples_per_round, strategy_names
+from marketplace.study.evidence import comparison, offer_of, selection, trial_notes
+from marketplace.study.plan import Plan
+from marketplace.study.regime import regime_of
+from marketplace.study.result import Basket, Interval, Judgement, Result, Selection, SellerResult
+from marketplace.study.trials import Evidence
 from marketplace.study.verdict import Judge, lopsided_note, price_in_gain
-
-# The fields of a quote that hold whichever of its offers is bought.
-_OF_THE_TRIALS = (
-    *("strategy", "selector", "target", "estimator", "curve", "frontier", "path"),
-    *("aggregators", "history", "trials"),
-)
 
 
 class Quote(Frozen):
     result: Result
-    samples_per_round: float = Field(0.0, serialization_alias="effort", validation_alias="effort")
+    samples_per_round: float = 0.0  # of the formal training
 
 
-@remembered(QUOTE)
-def quote_distances(federation: Federation, market: Handshake, distances: Distances) -> Quote:
-    """The distances; with a budget or a sum of money, also the purchase that they favour."""
-    if not (market.settings.budget or market.settings.spend):
-        return Quote(result=_valuation(market, distances, None))
-    return Quote(result=_without_trials(market, distances)[1])
-
-
-@remembered(QUOTE)
-def quote_mixture(federation: Federation, market: Handshake, distances: Distances) -> Quote:
-    """A purchase of the buyer's own mixture, or else of the one of least distance."""
-    unscored = "The buyer's rows have no labels, so no score can be predicted or measured."
-    purchase, result = _without_trials(
-        market, distances, [] if market.order.labelled else [unscored]
-    )
-    sale = {
-        "sellers": _with_statements(result, purchase),
-        "strategy": strategy_names(market.settings)[0],
-    }
-    samples = samples_per_round(market.settings, market.order, purchase.budget)
-    return Quote(result=result.model_copy(update=sale), samples_per_round=samples)
-
-
-def quote_recommendation(
-    federation: Federation,
-    market: Handshake,
-    distances: Distances,
-    selector: Selector,
-    rehearsal: Rehearsal | None,
-) -> Quote:
+def quote_recommendation(plan: Plan, distances: Distances, evidence: Evidence) -> Quote:
     """The purchase that the trials favour, unless it misses the target or is not worth buying."""
-    settings, order, metric = market.settings, market.order, get_metric(market.agreement.metric)
-    best = selector.recommend(rehearsal.anchor if rehearsal else None)
-    purchase, optimizer = best.purchase, best.optimizer
-    federation.progress("Statements", 0, 1)
-
-    def offer(each: Purchase) -> Offer:
-        rows, cost = order.by_name(each.rows), distances.market.cost(each.rows)
-        predicted, gain = evidence.interval(each.predicted), evidence.gain(each.predicted)
-        return Offer(budget=each.budget, cost=cost, rows=rows, predicted=predicted, gain=gain)
-
-    history = evidence.history(order, distances.market, selector, best.held_out)
-    frontier = [] if order.prices is None else optimizer.frontier(purchase, best.candidates)
-    fields: dict[str, Any] = {
-        "strategy": best.strategy,
-        "selector": settings.selector.name,
-        "target": settings.target,
-        "reachable": purchase.reaches,
-        "even_split": best.even_split and offer(best.even_split),
-        "beats_even_split": best.beats_even_split,
-        "estimator": optimizer.surrogate.name,
-        "curve": list(map(offer, optimizer.curve(purchase))),
-        "frontier": list(map(offer, frontier)) or None,
-        "path": list(map(order.by_name, best.path)),
-        "aggregators": {
-            name: evidence.aggregator(name, history, best) for name in strategy_names(settings)
-        },
-        "history": history,
-        "trials": len(history),
-    }
-    warnings = list(evidence.warnings(settings, distances.market, selector, purchase, metric))
-    floor = metric.chance(market.agreement.layout)
-    if rehearsal is not None:
-        floor, judge = rehearsal.assessment.own.value, Judge(metric, rehearsal.assessment)
-        fields |= judge.decide(selector.goal, offer(purchase), purchase.reaches)
-        warnings += lopsided_note(market.agreement.metric, rehearsal.assessment.constant)
-    buys = purchase.reaches is not False and "declined" not in fields
-    result = _valuation(market, distances, purchase if buys else None, warnings)
-    if buys:
-        shares = contributions(optimizer, purchase, floor, generator(settings.seed, "shapley"))
-        fields["sellers"] = _with_statements(result, purchase, shares)
-        fields["predicted"] = evidence.interval(purchase.predicted)
-    elif "declined" in fields:
-        nothing = Purchase(0 * purchase.rows)
-        fields |= dict.fromkeys(["rows", "mixture"], order.by_name(nothing.rows))
-        fields["sellers"] = _with_statements(result, nothing)
-        fields |= {"cost": distances.market.cost(nothing.rows), "distance": None, "aggwad": None}
+    best, selector, judgement = evidence.recommend(), evidence.selector, Judgement()
+    offer, reaches = offer_of(plan, distances, best.purchase), best.purchase.reaches
+    notes = list(trial_notes(plan, distances, selector, best.purchase))
+    if judge := _judge(plan, evidence):
+        judgement = judge.decide(selector.goal, plan.order.sized, offer, reaches)
+        notes += lopsided_note(plan.agreement.metric, judge.assessment.constant)
+    result = _valuation(plan, distances, notes).with_parts(
+        selection(plan, distances, selector, best), comparison(plan, distances, best), judgement
+    )
+    if judge and judgement.declined:
+        nothing = Purchase(0 * best.purchase.rows)
+        result = _selling(result, plan, distances, nothing, judge.baseline.own)
+        result = result.model_copy(update={"reachable": True if plan.order.goal.target else None})
+    elif reaches is False:
+        result = result.with_parts(Basket()).model_copy(update={"best_reachable": offer})
     else:
-        fields |= {"best_reachable": offer(purchase), "distance": None, "aggwad": None}
-    federation.progress("Statements", 1, 1)
-    samples = samples_per_round(settings, order, selector.formal_budget(purchase))
-    return Quote(result=result.model_copy(update=fields), samples_per_round=samples)
+        shares = _contributions(plan, evidence, best.optimizer, best.purchase)
+        result = _selling(result, plan, distances, best.purchase, offer.predicted, shares)
+    samples = plan.samples_per_round(selector.formal_budget(best.purchase))
+    return Quote(result=result, samples_per_round=samples)
 
 
 def quote_offer(
-    market: Handshake,
-    distances: Distances,
-    selector: Selector,
-    rehearsal: Rehearsal | None,
-    quote: Quote,
-    number: int,
+    plan: Plan, distances: Distances, evidence: Evidence, quoted: Quote, number: int
 ) -> Quote:
     """The quote for one of its own offers, at the cost and with the prediction that it stated."""
-    settings, metric = market.settings, get_metric(market.agreement.metric)
-    offer = quote.result.offers()[number]
-    purchase = Purchase(np.array([offer.rows[name] for name in market.order.sellers]))
-    warnings = list(evidence.warnings(settings, distances.market, selector, purchase, metric))
-    result = _valuation(market, distances, purchase, warnings)
-    fields = {name: getattr(quote.result, name) for name in _OF_THE_TRIALS}
-    fields |= {"offer": number, "predicted": offer.predicted}
-    floor = metric.chance(market.agreement.layout)
-    if rehearsal is not None and offer.gain is not None:
-        floor, judge = rehearsal.assessment.own.value, Judge(metric, rehearsal.assessment)
-        fields |= judge.fields(offer.gain, price_in_gain(selector.goal, offer))
-    optimizer = selector.recommend(rehearsal.anchor if rehearsal else None).optimizer
-    shares = contributions(optimizer, purchase, floor, generator(settings.seed, "shapley"))
-    fields["sellers"] = _with_statements(result, purchase, shares)
-    samples = samples_per_round(settings, market.order, selector.formal_budget(purchase))
-    return Quote(result=result.model_copy(update=fields), samples_per_round=samples)
+    offer, selector = quoted.result.offers()[number], evidence.selector
+    purchase = Purchase(np.array([offer.rows[name] for name in plan.order.sellers]))
+    result = _valuation(plan, distances, trial_notes(plan, distances, selector, purchase))
+    result = result.with_parts(quoted.result.part(Selection)).model_copy(update={"offer": number})
+    if (judge := _judge(plan, evidence)) and offer.gain is not None:
+        result = result.with_parts(judge.judge(offer.gain, price_in_gain(selector.goal, offer)))
+    shares = _contributions(plan, evidence, evidence.recommend().optimizer, purchase)
+    return Quote(
+        result=_selling(result, plan, distances, purchase, offer.predicted, shares),
+        samples_per_round=plan.samples_per_round(selector.formal_budget(purchase)),
+    )
 
 
-def _without_trials(
-    market: Handshake, distances: Distances, warnings: Sequence[str] = ()
-) -> tuple[Purchase, Result]:
-    order, own = market.order, market.order.mixture
-    caps = order.goal.caps(distances.market)
-    path = least_distance(distances.market.landscape, caps) if own is None else [own]
-    purchase = largest_purchase(distances.market, order.goal, path[-1])
+def quote_by_distance(plan: Plan, distances: Distances) -> Quote:
+    """A purchase of the buyer's own mixture, or else of the one of least distance.
+
+    `value` sells nothing, and names a purchase only for a budget or a sum of money.
+    """
+    order, own, sells = plan.order, plan.order.mixture, plan.command != "value"
+    if not (sells or order.sized):
+        return Quote(result=_valuation(plan, distances))
+    market, notes = distances.market, []
+    path = least_distance(market.landscape, order.goal.caps(market)) if own is None else [own]
+    purchase = largest_purchase(market, order.goal, path[-1])
     if purchase is None or (own is not None and purchase.rows[own == 0].any()):
         raise InputError("not even the smallest order of this mixture can be bought")
-    if own is None:
-        found = {"selector": "distance", "path": list(map(order.by_name, path))}
-        return purchase, _valuation(market, distances, purchase, warnings).model_copy(update=found)
-    if np.abs(purchase.rows - own * purchase.budget).max() > 1:
-        warnings = [*warnings, "The mixture was adjusted to meet the sellers' smallest orders."]
-    return purchase, _valuation(market, distances, purchase, warnings)
+    if sells and not plan.agreement.terms.labelled:
+        notes.append(note("unscored"))
+    if own is not None and np.abs(purchase.rows - own * purchase.budget).max() > 1:
+        notes.append(note("mixture_adjusted"))
+    chosen = Selection(
+        strategy=plan.training.names[0] if sells else None,
+        selector="distance" if own is None else None,
+        path=list(map(order.by_name, path)) if own is None else None,
+    )
+    result = _valuation(plan, distances, notes).with_parts(chosen)
+    if not sells:
+        return Quote(result=result.with_parts(_basket(plan, distances, purchase)))
+    result = _selling(result, plan, distances, purchase)
+    return Quote(result=result, samples_per_round=plan.samples_per_round(purchase.budget))
 
 
-def _valuation(
-    market: Handshake, distances: Distances, purchase: Purchase | None, warnings: Sequence[str] = ()
-) -> Result:
-    """The fields that every study has."""
-    order, landscape = market.order, distances.landscape
-    warning = None if market.settings.guarantee else get_release(market.settings.release).warning
+def _valuation(plan: Plan, distances: Distances, notes: Iterable[Note] = ()) -> Result:
+    """What every study has. Its distances are the buyer's own mixture's, or the even split's."""
+    order, landscape = plan.order, distances.landscape
     asked = distances.market.even if order.mixture is None else order.mixture
-    mixture = purchase.mixture if purchase else asked
     sellers = {
         name: SellerResult(
             distance=landscape.singles[n],
@@ -188,33 +112,43 @@ def _valuation(
         for n, name in enumerate(order.sellers)
     }
     return Result(
-        command=market.request.command,
-        revision=market.revision,
-        metric=market.agreement.metric if order.labelled else None,
+        command=plan.command,
+        revision=plan.revision,
+        metric=plan.agreement.metric if plan.agreement.terms.labelled else None,
         sellers=sellers,
-        excluded=market.request.excluded,
-        worth=market.settings.worth,
-        spend=market.settings.spend,
-        mixture=order.by_name(mixture) if purchase or order.mixture is not None else None,
-        rows=purchase and order.by_name(purchase.rows),
-        cost=purchase and distances.market.cost(purchase.rows),
-        distance=landscape.at(mixture).value,
-        aggwad=landscape.aggregated(mixture),
-        privacy=_privacy(market.settings),
-        warnings=[*order.notes, *market.notes, *filter(None, [warning]), *warnings],
+        excluded=plan.excluded,
+        worth=order.goal.worth,
+        spend=order.goal.spend,
+        mixture=None if order.mixture is None else order.by_name(asked),
+        distance=landscape.at(asked).value,
+        aggwad=landscape.aggregated(asked),
+        privacy=regime_of(plan.protection).summary(),
+    ).noting([*distances.findings, *plan.notes, *notes])
+
+
+def _basket(
+    plan: Plan, distances: Distances, purchase: Purchase, predicted: Interval | None = None
+) -> Basket:
+    rows, landscape, some = purchase.rows, distances.landscape, purchase.rows.any()
+    return Basket(
+        mixture=plan.order.by_name(purchase.mixture if some else rows),
+        rows=plan.order.by_name(rows),
+        cost=distances.market.cost(rows),
+        distance=landscape.at(purchase.mixture).value if some else None,
+        aggwad=landscape.aggregated(purchase.mixture) if some else None,
+        predicted=predicted,
     )
 
 
-def _privacy(settings: Settings) -> Privacy:
-    fields = {"release": settings.release.name, **get_release(settings.release).parameters()}
-    if settings.guarantee is not None:
-        fields = {"release": "dp", "covers": "everything", **settings.guarantee.model_dump()}
-    return Privacy.model_validate(fields | {"secure_sum": settings.privacy.secure_sum})
-
-
-def _with_statements(
-    result: Result, purchase: Purchase, shares: Contributions | None = None
-) -> dict[str, SellerResult]:
+def _selling(
+    result: Result,
+    plan: Plan,
+    distances: Distances,
+    purchase: Purchase,
+    predicted: Interval | None = None,
+    shares: Contributions | None = None,
+) -> Result:
+    """The result with this purchase, and each seller's statement of it."""
     sellers = {}
     for n, (name, seller) in enumerate(result.sellers.items()):
         statement = Statement(
@@ -224,4 +158,20 @@ def _with_statements(
             contribution_error=(shares.errors[n] or None) if shares else None,
         )
         sellers[name] = seller.model_copy(update={"statement": statement})
-    return sellers
+    basket = _basket(plan, distances, purchase, predicted)
+    return result.with_parts(basket).model_copy(update={"sellers": sellers})
+
+
+def _judge(plan: Plan, evidence: Evidence) -> Judge | None:
+    metric, rehearsal = get_metric(plan.agreement.metric), evidence.rehearsal
+    return rehearsal and Judge(metric, rehearsal.assessment)
+
+
+def _contributions(
+    plan: Plan, evidence: Evidence, optimizer: PurchaseOptimizer, purchase: Purchase
+) -> Contributions:
+    """They are counted from the buyer's own model, or else from a guess."""
+    floor = get_metric(plan.agreement.metric).chance(plan.agreement.layout)
+    if evidence.rehearsal is not None:
+        floor = evidence.rehearsal.assessment.own.value
+    return contributions(optimizer, purchase, floor, generator(plan.seed, "shapley"))

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from marketplace.config.settings import Command, Settings
 from marketplace.errors import InputError, quoted
-from marketplace.records import Frozen, Member, Role, added
+from marketplace.records import Frozen, Member, Role
 from marketplace.schema import fold
 
 _ON_REQUEST = "it was left out by exclude="
@@ -27,7 +27,7 @@ class Party(Protocol):
     def role(self) -> Role: ...
 
 
-class Task(Frozen):
+class Instruction(Frozen):
     """What is to be done with a study."""
 
     command: Command
@@ -36,7 +36,7 @@ class Task(Frozen):
     revision: PositiveInt = 1  # of the quote that may be bought; a later one needs a new decision
 
 
-class StudyRequest(Task):
+class StudyRequest(Instruction):
     settings: Settings
     out: Path
     place: dict[str, Any] = Field(default_factory=dict)  # the settings that say where it runs
@@ -46,7 +46,18 @@ class StudyRequest(Task):
     steps_aside: bool = False  # whether it then waits for another turn, and leaves nobody out
     members: tuple[Member, ...] = ()  # those who take part
     excluded: dict[str, str] = Field(default_factory=dict)  # why each other seller does not
-    buying: dict[str, int] = added({})  # the rows of the purchase that is under way
+    buying: dict[str, int] = Field(
+        default_factory=dict
+    )  # the rows of the purchase that is under way
+
+    @property
+    def books(self) -> list[Path]:
+        return [self.out] if self.book is None else [self.out, self.book]
+
+    @property
+    def buyer_elsewhere(self) -> bool:
+        """Whether an operator asked for the study, who does not get what the buyer's side makes."""
+        return self.settings.runtime.name == "remote" and self.ticket is None
 
     def among(self, members: Sequence[Member]) -> "StudyRequest":
         """The request for these members, less the sellers that it excludes and other buyers."""

@@ -1,15 +1,22 @@
-"""The content of result.json. A field that does not apply is None."""
+"""The content of result.json and of catalog.json. A field that does not apply is None."""
 
+import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError
 
 from marketplace.config.settings import Command
 from marketplace.errors import InputError, explain
-from marketplace.federation.messages import ErrorGroup, Statement
+from marketplace.federation.messages import ErrorGroup, Listing, Statement
+from marketplace.formats.result import upgrade_result
+from marketplace.notes import Note
 from marketplace.records import Frozen
+from marketplace.wording.notes import worded
 
+P = TypeVar("P", bound=Frozen)
+CATALOG_FILE = "catalog.json"
 Verdict = Literal["buy", "do_not_buy", "unclear"]
 
 
@@ -87,63 +94,108 @@ class Privacy(Frozen):
     secure_sum: bool = False
 
 
-class Result(Frozen):
-    format: Literal[1, 2] = 2
-    command: Command
-    status: Literal["quoted", "bought"] | None = None
-    revision: int = 1  # of the quote; it rises when a lost seller makes a new one necessary
-    offer: int | None = None  # the one that was accepted, if not the recommended purchase
-    metric: str | None = None
+class Selection(Frozen):
+    """How the mixture was chosen. It holds whichever of a quote's offers is bought."""
+
     strategy: str | None = None
     selector: str | None = None
-    sellers: dict[str, SellerResult]
+    estimator: str | None = None
+    target: float | None = None
+    curve: list[Offer] | None = None
+    frontier: list[Offer] | None = None
+    path: list[dict[str, float]] | None = None
+    aggregators: dict[str, AggregatorResult] | None = None
+    history: list[TrialResult] = Field(default_factory=list)
+    trials: int = 0
+
+
+class Comparison(Frozen):
+    """The recommended purchase against the target, and against an even split."""
+
+    reachable: bool | None = None
+    best_reachable: Offer | None = None
+    even_split: Offer | None = None
+    beats_even_split: bool | None = None
+
+
+class Basket(Frozen):
+    """The purchase."""
+
     mixture: dict[str, float] | None = None
     rows: dict[str, int] | None = None
     cost: float | None = None
     distance: float | None = None
     aggwad: float | None = None
     predicted: Interval | None = None
-    achieved: Achieved | None = None
-    baseline: Baseline | None = None
-    gain: Interval | None = None  # of the purchase over `baseline.own`; 0 if nothing is bought
+
+
+class Judgement(Frozen):
+    """The purchase against the model that the buyer's own rows give."""
+
     verdict: Verdict | None = None
+    baseline: Baseline | None = None
+    gain: Interval | None = None  # over `baseline.own`; 0 if nothing is bought
     rows_to_settle: int | None = None  # more labelled rows of its own, for an unclear verdict
     declined: Offer | None = None  # the best purchase, where buying nothing is as good or better
-    worth: float | None = None
-    spend: float | None = None
+
+
+class Delivery(Frozen):
     models: list[str] | None = None  # the kinds of model that were trained on the purchase
     blend: dict[str, float] | None = None  # each member's weight in the delivered model
     errors: list[ErrorGroup] | None = None
+    achieved: Achieved | None = None
+
+
+class Valuation(Frozen):
+    """What every study has."""
+
+    format: Literal[3] = 3
+    command: Command
+    status: Literal["quoted", "bought"] | None = None
+    revision: int = 1  # of the quote; it rises when a lost seller makes a new one necessary
+    offer: int | None = None  # the one that was accepted, if not the recommended purchase
+    metric: str | None = None
+    worth: float | None = None
+    spend: float | None = None
+    sellers: dict[str, SellerResult]
     excluded: dict[str, str] = Field(default_factory=dict)  # why a seller took no part
-    target: float | None = None
-    reachable: bool | None = None
-    best_reachable: Offer | None = None
-    even_split: Offer | None = None
-    beats_even_split: bool | None = None
-    estimator: str | None = None
-    curve: list[Offer] | None = None
-    frontier: list[Offer] | None = None
-    path: list[dict[str, float]] | None = None
-    aggregators: dict[str, AggregatorResult] | None = None
-    history: list[TrialResult] = Field(default_factory=list)
     privacy: Privacy
-    warnings: list[str] = Field(default_factory=list)
-    trials: int = 0
+    notes: list[Note] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)  # the notes, in words
     exchanges: int = 0
+
+
+class Result(Selection, Comparison, Delivery, Judgement, Basket, Valuation):
+    """The fields of all parts, side by side. Each stage makes its own part."""
+
+    def with_parts(self, *parts: Frozen) -> Self:
+        return self.model_copy(update={name: value for part in parts for name, value in part})
+
+    def part(self, kind: type[P]) -> P:
+        return kind(**{name: getattr(self, name) for name in kind.model_fields})
+
+    def noting(self, notes: Iterable[Note]) -> Self:
+        notes = [*self.notes, *notes]
+        return self.model_copy(update={"notes": notes, "warnings": worded(notes)})
 
     def offers(self) -> list[Offer]:
         """What can be accepted in place of the recommended purchase."""
         return self.frontier or self.curve or []
 
 
+class Catalog(Frozen):
+    format: Literal[1] = 1
+    sellers: dict[str, Listing]
+    excluded: dict[str, str]  # why each other seller has no entry
+
+
 def load_result(study: str | Path) -> Result:
     """Read the result in a study's folder."""
     path = Path(study) / "result.json"
     try:
-        return Result.model_validate_json(path.read_bytes())
+        return Result.model_validate(upgrade_result(json.loads(path.read_bytes())))
     except OSError:
         raise InputError(f"{path} cannot be read; give the folder of a finished study") from None
-    except ValidationError as error:
-        raise InputError(
-            f"{path} is not a result of format 1 or 2: {explain(error, 'field')}"
-        ) from None
+    except ValueError as error:
+        fault = explain(error, "field") if isinstance(error, ValidationError) else "it is no JSON"
+        raise InputError(f"{path} is not a result of format 1 to 3: {fault}") from None

@@ -3,22 +3,25 @@
 import json
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 from safetensors.numpy import load, save
 
 from marketplace.database import connect, transaction
 from marketplace.federation.messages import Arrays
+from marketplace.formats import study
 
+T = TypeVar("T")
 STORE_FILE = "study.db"
-# The step that holds the settings, the handshake and the releases. Until all have come, nothing is
-# stored, so a corrected command can use the same folder. Format 2 adds the key "typed" to it.
-INTAKE = "intake"
-# The steps that hold the quote, its acceptance, the sale that follows training, and the result.
-QUOTE, ACCEPTANCE, SOLD, RESULT = "quote", "acceptance", "sold", "result"
-NOISY_ROUNDS = "noisy rounds"  # of formal training under `privacy.epsilon`
+# These three are stored together once all releases have come. Until then, a corrected command can
+# use the same folder.
+ORIGIN, PLAN, RELEASES = "origin", "plan", "releases"
+QUOTE, ACCEPTANCE, FORMAL, SOLD, RESULT = "quote", "acceptance", "formal", "sold", "result"
 PLACE = "place"  # the settings by which `accept` finds the parties again
+
 _TABLES = (
     "CREATE TABLE steps (key TEXT PRIMARY KEY, body TEXT, exchanges INTEGER)",
     "CREATE TABLE arrays (key TEXT, name TEXT, content BLOB, PRIMARY KEY (key, name))",
@@ -29,7 +32,7 @@ class Store:
     """A step has a JSON body, named arrays, and the number of exchanges that it took."""
 
     def __init__(self, path: Path) -> None:
-        self._db = connect(path, _TABLES, version=2)
+        self._db = connect(path, _TABLES, version=3, upgrades=study.UPGRADES)
 
     def close(self) -> None:
         self._db.close()
@@ -37,9 +40,20 @@ class Store:
     def transaction(self) -> AbstractContextManager[None]:
         return transaction(self._db)
 
+    def has(self, key: str) -> bool:
+        """Whether that step is there, or a part of it."""
+        query = "SELECT 1 FROM steps WHERE key = ? OR instr(key, ?) = 1"
+        return self._db.execute(query, (key, f"{key}/")).fetchone() is not None
+
     def get(self, key: str) -> Any:
         row = self._db.execute("SELECT body FROM steps WHERE key = ?", (key,)).fetchone()
         return None if row is None else json.loads(row[0])
+
+    def require(self, key: str, form: type[T]) -> T:
+        return TypeAdapter(form).validate_python(self.get(key))
+
+    def read(self, key: str, form: type[T]) -> T | None:
+        return self.require(key, form) if self.has(key) else None
 
     def arrays(self, key: str) -> Arrays:
         rows = self._db.execute("SELECT name, content FROM arrays WHERE key = ?", (key,))
@@ -51,14 +65,10 @@ class Store:
             for name, array in (arrays or {}).items()
         )
         with self.transaction():
-            step = key, json.dumps(body), exchanges
+            step = key, json.dumps(to_jsonable_python(body, by_alias=False)), exchanges
             self._db.execute("INSERT OR REPLACE INTO steps VALUES (?, ?, ?)", step)
             self._db.execute("DELETE FROM arrays WHERE key = ?", (key,))
             self._db.executemany("INSERT INTO arrays VALUES (?, ?, ?)", rows)
-
-    def is_sold(self) -> bool:
-        """Whether the purchase is final. In format 1, only its delivery shows that."""
-        return self.get(SOLD) is not None or self.get("delivery") is not None
 
     def clear(self) -> None:
         """Forget every step, but not the number of exchanges that they took."""
@@ -68,8 +78,10 @@ class Store:
             self._db.execute("DELETE FROM arrays")
             self.put("withdrawn", True, exchanges=spent)
 
-    def drop_arrays(self, prefix: str) -> None:
-        self._db.execute("DELETE FROM arrays WHERE instr(key, ?) = 1", (prefix,))
+    def drop_arrays(self, key: str) -> None:
+        """Those of the step's parts."""
+        with self.transaction():
+            self._db.execute("DELETE FROM arrays WHERE instr(key, ?) = 1", (f"{key}/",))
 
     def exchanges(self) -> int:
         return int(self._db.execute("SELECT TOTAL(exchanges) FROM steps").fetchone()[0])

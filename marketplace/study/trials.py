@@ -1,107 +1,153 @@
-"""Chooses the selector, and trains the waves of trials that it asks for."""
+"""The trials that a selector asks for, and the rehearsal of the purchase that it favours."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from marketplace.errors import MarketError
 from marketplace.events import Event, Tried
-from marketplace.federation.batched import finished_trial, keep_trial
-from marketplace.federation.messages import Evaluate, Payload, model_arrays
+from marketplace.federation.messages import Assess, Assessment, Evaluate, Score
+from marketplace.federation.replies import read_body
 from marketplace.learning.metrics import get_metric
+from marketplace.records import Frozen
 from marketplace.seeds import derive, generator
+from marketplace.selection.anchor import Anchor
 from marketplace.selection.guarded import GuardedSelector
-from marketplace.selection.selector import Selector
-from marketplace.selection.trial import Trial
+from marketplace.selection.selector import Recommendation, Selector
+from marketplace.selection.trial import Trial, pilot_trial
 from marketplace.study.distances import Distances
-from marketplace.study.handshake import Handshake
-from marketplace.study.private import simulation
-from marketplace.study.stage import Federation
-from marketplace.study.training import make_trainer, samples_per_round, strategy_names, train_models
+from marketplace.study.federation import Federation, remembered
+from marketplace.study.plan import Plan
+from marketplace.study.regime import regime_of
+from marketplace.study.training.loop import in_parts
 from strategies.base import read_scores
 
+# Shares that differ by less than this in sum are one mixture, rounded to other whole rows.
+_SAME_MIXTURE = 0.02
 
-def make_selector(market: Handshake, distances: Distances) -> Selector:
-    settings, order = market.settings, market.order
-    metric, count = get_metric(market.agreement.metric), settings.trials
-    question = distances.market, replace(order.goal, step=metric.step), metric.link
-    if "trials" not in settings.typed:  # The default is a number of trainings.
-        count //= len(market.agreement.parts)
-    strategies, rng = strategy_names(settings), generator(settings.seed, "selector")
-    if settings.selector.name == "guarded":
-        return GuardedSelector(*question, strategies, count, rng, market.agreement.own_rows)
+
+class _Outcome(Frozen):
+    loss: float | None
+    score: Score | None  # None if the training diverged
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    trial: Trial
+    assessment: Assessment
+
+    @property
+    def anchor(self) -> Anchor:
+        blend, own = self.assessment.blend, self.assessment.own
+        return Anchor(self.trial, blend.value, blend.error, own.value, self.assessment.gain_reach)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    selector: Selector  # which has been told all trials
+    rehearsal: Rehearsal | None  # None where there is to be no verdict
+
+    def recommend(self) -> Recommendation:
+        return self.selector.recommend(self.rehearsal.anchor if self.rehearsal else None)
+
+
+def make_selector(plan: Plan, distances: Distances) -> Selector:
+    assert plan.search is not None
+    search, names, metric = plan.search, plan.training.names, get_metric(plan.agreement.metric)
+    question = distances.market, replace(plan.order.goal, step=metric.step), metric.link
+    rng = generator(plan.seed, "selector")
+    if search.selector.name == "guarded":
+        return GuardedSelector(*question, names, search.trials, rng, plan.agreement.own_rows)
     from marketplace.selection.paper import PaperSelector  # It loads scikit-learn.
 
-    estimator = settings.selector.estimator
-    return PaperSelector(*question, strategies[0], count, rng, estimator, order.start)
+    estimator = search.selector.estimator
+    return PaperSelector(*question, names[0], search.trials, rng, estimator, search.start)
 
 
-def run_trials(
-    federation: Federation, market: Handshake, selector: Selector, asked: list[Trial]
+def run_wave(
+    plan: Plan, federation: Federation, selector: Selector, asked: list[Trial]
 ) -> list[Trial]:
     """A wave is stored before it starts. After a crash the stored wave goes on, not `asked`."""
-    store, settings, wave = federation.store, market.settings, len(selector.waves) + 1
-    key, trials = f"wave/{wave}", []
-    if store.get(key) is None:
+    store, wave, trials = federation.store, len(selector.waves) + 1, []
+    if not store.has(key := f"wave/{wave}"):
         store.put(key, [[t.mixture.tolist(), t.rows.tolist(), t.strategy] for t in asked])
     for number, (mixture, rows, strategy) in enumerate(store.get(key)):
         trial = Trial(np.array(mixture), np.array(rows), strategy)
-        samples = samples_per_round(settings, market.order, selector.trial_budget(trial))
-        seed = derive(settings.seed, "trial", wave, number)
-        trials.append(replace(trial, samples_per_round=samples, seed=seed))
-    title = f"Wave {wave}: {len(trials)} trials"
-    if settings.guarantee is not None:
-        trials = _simulate(federation, market, key, title, trials)
-    elif market.agreement.others:
-        trials = _train_several(federation, market, key, title, trials)
-    else:
-        trainer = make_trainer(federation, market, market.agreement)
-        trials = trainer.train(key, title, trials)
-    federation.dispatcher.watch(Event(text="", trials=[_tried(market, wave, t) for t in trials]))
+        trials.append(_ready(plan, selector, trial, derive(plan.seed, "trial", wave, number)))
+    trials = scored(plan, federation, key, f"Wave {wave}: {len(trials)} trials", trials)
+    federation.dispatcher.watch(Event(text="", trials=[_tried(plan, wave, t) for t in trials]))
     return trials
 
 
-def _tried(market: Handshake, wave: int, trial: Trial) -> Tried:
-    show = get_metric(market.agreement.metric).show
-    score = "diverged" if trial.score is None else show(trial.score)
-    return Tried(wave=wave, mixture=market.order.by_name(trial.mixture), score=score)
-
-
-def _simulate(
-    federation: Federation, market: Handshake, key: str, title: str, trials: list[Trial]
+def scored(
+    plan: Plan, federation: Federation, key: str, title: str, trials: Sequence[Trial]
 ) -> list[Trial]:
-    """No seller is asked anything."""
-    store, scored = federation.store, f"{key}/scored"
-    if store.get(scored) is None:
-        federation.progress(title, 0, 1)
-        asked, arrays = simulation(federation, market, trials)
-        request = Payload.of(Evaluate(agreement=market.agreement, simulation=asked), **arrays)
-        buyer = federation.dispatcher.roster.buyer
-        reply = federation.dispatcher.ask({buyer: request})[buyer]
+    """Each trial makes every model of the study, and the buyer gives them one score together."""
+    store, outcomes = federation.store, []
+    if not store.has(step := f"{key}/scores"):
+        models = regime_of(plan.protection).try_out(plan, federation, key, title, trials)
+        request = Evaluate(agreement=plan.agreement, simulation=models.simulation)
+        parts = in_parts(federation, range(len(trials)), models.bytes_each)
+        for done, part in enumerate(parts):
+            federation.progress(f"{title}, scores", done, len(parts))
+            reply = federation.ask_buyer(request, models.arrays(part))
+            scores = read_scores(plan.buyer, reply, len(part), plan.agreement)
+            outcomes += [
+                _Outcome(loss=models.losses[n], score=None if models.diverged[n] else score)
+                for n, score in zip(part, scores, strict=True)
+            ]
+        federation.progress(f"{title}, scores", len(parts), len(parts))
         with store.transaction():
-            store.put(scored, True, exchanges=1)
-            for number, score in enumerate(
-                read_scores(buyer, reply, len(trials), market.agreement)
-            ):
-                keep_trial(store, f"{key}/{number}", np.nan, score, None)
-        federation.progress(title, 1, 1)
-    return [finished_trial(store, f"{key}/{n}", trial) for n, trial in enumerate(trials)]
+            store.put(step, outcomes, exchanges=len(parts))
+            store.drop_arrays(key)
+    return list(map(_finished, trials, store.require(step, list[_Outcome])))
 
 
-def _train_several(
-    federation: Federation, market: Handshake, key: str, title: str, trials: list[Trial]
-) -> list[Trial]:
-    """Each trial trains every model of the study, and the buyer gives them one score together."""
-    store, agreement, scored = federation.store, market.agreement, f"{key}/scored"
-    if store.get(scored) is None:
-        finished, models = train_models(federation, market, key, title, trials)
-        buyer = federation.dispatcher.roster.buyer
-        request = Payload.of(Evaluate(agreement=agreement), **model_arrays(models))
-        reply = federation.dispatcher.ask({buyer: request})[buyer]
-        scores = read_scores(buyer, reply, len(trials), agreement)
-        with store.transaction():
-            store.put(scored, True, exchanges=1)
-            store.drop_arrays(f"{key}/")
-            for number, (trial, score) in enumerate(zip(finished, scores, strict=True)):
-                loss, score = (np.nan, None) if trial.loss is None else (trial.loss, score)
-                keep_trial(store, f"{key}/{number}", loss, score, None)
-    return [finished_trial(store, f"{key}/{n}", trial) for n, trial in enumerate(trials)]
+def rehearse(
+    plan: Plan, federation: Federation, distances: Distances, selector: Selector
+) -> Rehearsal | None:
+    """Train the favoured purchase once more on the pilots, and have the buyer judge what it adds.
+
+    The even split, which no score chose, is rehearsed too if the trials chose another.
+    """
+    if not (plan.agreement.own_rows and isinstance(selector, GuardedSelector)):
+        return None
+    best, market, trials = selector.recommend(), distances.market, []
+    for number, mixture in enumerate([best.purchase.mixture, market.even]):
+        trial = pilot_trial(market, mixture, best.purchase.budget, best.strategy)
+        trials.append(_ready(plan, selector, trial, derive(plan.seed, "rehearsal", number)))
+    if np.abs(trials[0].mixture - trials[1].mixture).sum() < _SAME_MIXTURE:
+        del trials[1]
+    return Rehearsal(trials[0], _assess(plan, federation, trials))
+
+
+@remembered("assessment", exchanges=1)
+def _assess(plan: Plan, federation: Federation, trials: list[Trial]) -> Assessment:
+    models = regime_of(plan.protection).try_out(plan, federation, "rehearsal", "Rehearsal", trials)
+    if models.diverged[0]:
+        raise MarketError("the purchase diverged; try a lower training.lr and another out=")
+    request = Assess(agreement=plan.agreement, helped=len(trials) > 1, simulation=models.simulation)
+    with federation.step("Verdict"):
+        return read_body(plan.buyer, federation.ask_buyer(request, models.all()), Assessment)
+
+
+def _ready(plan: Plan, selector: Selector, trial: Trial, seed: int) -> Trial:
+    samples = plan.samples_per_round(selector.trial_budget(trial))
+    return replace(trial, samples_per_round=samples, seed=seed)
+
+
+def _finished(trial: Trial, outcome: _Outcome) -> Trial:
+    if score := outcome.score:
+        trial = replace(trial, score=score.value, error=score.error)
+        if parts := score.unblended:
+            unblended = replace(trial, score=parts.purchased, error=parts.error)
+            trial = replace(trial, own=parts.own, unblended=unblended)
+    return replace(trial, loss=outcome.loss)
+
+
+def _tried(plan: Plan, wave: int, trial: Trial) -> Tried:
+    score = (
+        "diverged" if trial.score is None else get_metric(plan.agreement.metric).show(trial.score)
+    )
+    return Tried(wave=wave, mixture=plan.order.by_name(trial.mixture), score=score)

@@ -1,16 +1,16 @@
 """Whether to buy at all: the purchase's gain over the model that the buyer's own rows give."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from scipy.special import ndtri
 
 from marketplace.federation.messages import Assessment, Score
 from marketplace.learning.metrics import Metric
+from marketplace.notes import Note, note
 from marketplace.selection.market import Goal
 from marketplace.selection.mixtures import EPSILON
 from marketplace.selection.surrogate import Z_90
-from marketplace.study.result import Baseline, Interval, Offer, Verdict
+from marketplace.study.result import Baseline, Interval, Judgement, Offer, Verdict
 
 _NO_GAIN = Interval(score=0, low=0, high=0)
 # A gain below one `Metric.step` of a score is negligible, and so is this share of an error.
@@ -27,32 +27,29 @@ class Judge:
     metric: Metric
     assessment: Assessment
 
-    def decide(self, goal: Goal, offer: Offer, reaches: bool | None) -> dict[str, Any]:
-        """The result's fields for the best offer. They have `declined` if nothing is to be bought.
+    def decide(self, goal: Goal, sized: bool, offer: Offer, reaches: bool | None) -> Judgement:
+        """Judge the best offer, and decline it if nothing is to be bought.
 
-        An exact budget is bought whatever the verdict, and so is a purchase that a target needs.
-        Otherwise the gain must stand out from noise, since buying nothing is cheapest.
+        A number of rows that the buyer named is bought whatever the verdict, and so is a purchase
+        that a target needs. Otherwise the gain must stand out from noise, since buying nothing is
+        cheapest.
         """
         assert offer.gain is not None
-        fields = self.fields(offer.gain, price_in_gain(goal, offer))
-        nothing = {"declined": offer, "gain": _NO_GAIN, "predicted": self.baseline.own}
+        found = self.judge(offer.gain, price_in_gain(goal, offer))
+        nothing = {"declined": offer, "gain": _NO_GAIN}
         if goal.target is None:
-            return fields if goal.exact or fields["verdict"] == "buy" else fields | nothing
-        refusal = {"baseline": self.baseline, "verdict": "do_not_buy"}
+            buys = (goal.exact and sized) or found.verdict == "buy"
+            return found if buys else found.model_copy(update=nothing)
+        refusal = Judgement(baseline=self.baseline, verdict="do_not_buy")
         if self._own_reaches(goal.target, goal) and not goal.asks_too_much(self.metric.link):
-            return refusal | nothing | {"reachable": True}
-        return fields if reaches else refusal
+            return refusal.model_copy(update=nothing)
+        return found if reaches else refusal
 
-    def fields(self, gain: Interval, price: float = 0.0) -> dict[str, Any]:
-        """The result's fields for this gain. `price` is the gain that would pay for the rows."""
+    def judge(self, gain: Interval, price: float = 0.0) -> Judgement:
+        """`price` is the gain that would pay for the rows."""
         verdict = self.verdict(gain, price)
         settle = self._rows_to_settle(gain, price) if verdict == "unclear" else None
-        return {
-            "baseline": self.baseline,
-            "gain": gain,
-            "verdict": verdict,
-            "rows_to_settle": settle,
-        }
+        return Judgement(verdict=verdict, baseline=self.baseline, gain=gain, rows_to_settle=settle)
 
     @property
     def baseline(self) -> Baseline:
@@ -104,11 +101,6 @@ def price_in_gain(goal: Goal, offer: Offer) -> float:
     return (offer.cost or 0) / goal.worth * goal.step if goal.worth else 0.0
 
 
-def lopsided_note(metric: str, constant: float) -> list[str]:
-    if metric != "accuracy" or constant < _LOPSIDED:
-        return []
-    return [
-        f"Always answering with your most common class is right for {constant:.0%} of your rows, "
-        "so accuracy hides how well the rare ones are found. Use metric=roc_auc, "
-        "average_precision, f1 or balanced_accuracy."
-    ]
+def lopsided_note(metric: str, constant: float) -> list[Note]:
+    lopsided = metric == "accuracy" and constant >= _LOPSIDED
+    return [note("lopsided", share=constant)] if lopsided else []

@@ -2,7 +2,6 @@
 
 from operator import attrgetter
 
-from marketplace.config.limits import check_limits
 from marketplace.config.settings import MarketSettings, ReadOptions, RuntimeSettings, Settings
 from marketplace.errors import InputError
 from marketplace.schema import fold
@@ -25,7 +24,6 @@ _MOST = {
     "trials": 200,
     "training.rounds": 1_000,
     "training.epochs": 100,
-    "training.effort": 10,
     "release.k": 100,
     "runtime.patience": 7 * 86_400,
 }
@@ -42,17 +40,15 @@ def allowed(settings: Settings, buyer: str) -> Settings:
         raise InputError("each party decides how its own file is read, in its policy")
     if fold(settings.buyer or buyer) != fold(buyer):
         raise InputError(f"this kit can ask only for '{buyer}'")
-    check_limits(settings)
     for key, most in _MOST.items():
         if (value := attrgetter(key)(settings) or 0) > most:
             raise InputError(f"{key}={value:g} is beyond a buyer's limit of {most:,}")
-    if sum(settings.model.hidden) > _MOST_UNITS:
+    if sum(settings.model.hidden or []) > _MOST_UNITS:
         raise InputError(f"model.hidden is beyond a buyer's limit of {_MOST_UNITS:,} units in all")
     runtime = RuntimeSettings(
         name="remote", patience=settings.runtime.patience, exchange=settings.runtime.exchange
     )
-    fresh = settings.fresh_pilot or "fresh_pilot" not in settings.typed
-    own = {"buyer": buyer, "fresh_pilot": fresh}
+    own = {"buyer": buyer, "fresh_pilot": settings.fresh_pilot is not False}
     return settings.model_copy(
         update=own | {"runtime": runtime, "market": MarketSettings(name="demo")}
     )

@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
 
-from marketplace.config import identity
+from marketplace.config.identity import Origin
 from marketplace.errors import InputError, OtherStudyError, error_of
 from marketplace.events import Event, Watcher
 from marketplace.files import write_whole
@@ -17,9 +17,9 @@ from marketplace.runtime.kits import Kit
 from marketplace.runtime.queue.client import Client, UnreachableError, new_ticket
 from marketplace.runtime.queue.jobs import View
 from marketplace.sales import record_sales
-from marketplace.study.listings import CATALOG_FILE
-from marketplace.study.request import StudyRequest, Task
-from marketplace.study.store import INTAKE, PLACE, RESULT, STORE_FILE, Store
+from marketplace.study.result import CATALOG_FILE
+from marketplace.study.request import StudyRequest, Instruction
+from marketplace.study.store import ORIGIN, PLACE, RESULT, STORE_FILE, Store
 from marketplace.wording import duration
 
 _POLL = 1.0  # seconds
@@ -28,7 +28,10 @@ _TICKET = "ticket"  # the step of the buyer's store that holds the study's name 
 
 def ask(request: StudyRequest, kit: Kit, watch: Watcher) -> None:
     """The study goes on if this stops, and the same command finds it again."""
-    client, task = Client(kit), Task(**request.model_dump(include=set(Task.model_fields)))
+    client, task = (
+        Client(kit),
+        Instruction(**request.model_dump(include=set(Instruction.model_fields))),
+    )
     settings = None if task.step == "accept" else client.sendable(request.settings)
     with closing(Store(request.out / STORE_FILE)) as store:
         if store.get(_TICKET) is None:
@@ -92,11 +95,10 @@ def _receive(view: View, request: StudyRequest, store: Store, state: Path) -> No
     if result is None or view.job.status in (InputError.status, OtherStudyError.status):
         return
     with store.transaction():
-        if store.get(INTAKE) is None:
-            settings = identity.record(request.command, request.settings)
-            store.put(INTAKE, {"settings": settings, "typed": request.settings.typed})
+        if not store.has(ORIGIN):
+            store.put(ORIGIN, Origin.of(request.command, request.settings))
         store.put(PLACE, request.place)
-        store.put(RESULT, result.model_dump(mode="json"))
+        store.put(RESULT, result)
     record_sales(out, view.sales)
     write_whole(out / "result.json", result.model_dump_json(indent=2) + "\n")
     if result.status == "bought":

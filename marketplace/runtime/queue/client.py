@@ -17,7 +17,7 @@ from marketplace.runtime.proxies import bypassing
 from marketplace.runtime.queue import signing
 from marketplace.runtime.queue.allowed import allowed
 from marketplace.runtime.queue.jobs import MARKET, STUDY, TICKET, Ask, Market, View
-from marketplace.study.request import Task
+from marketplace.study.request import Instruction
 
 R = TypeVar("R", bound=Frozen)
 
@@ -35,7 +35,7 @@ class Client:
     def __init__(self, kit: Kit) -> None:
         self._kit, self._identity = kit, kit.identity()
 
-    def ask(self, id: str, task: Task, settings: Settings | None) -> View:
+    def ask(self, id: str, task: Instruction, settings: Settings | None) -> View:
         ask = Ask(task=task, settings=None if settings is None else self.sendable(settings))
         return self._study("PUT", id, ask.model_dump_json().encode())
 

@@ -14,11 +14,11 @@ from marketplace.database import connect, transaction
 from marketplace.errors import InputError
 from marketplace.events import Event, Tried
 from marketplace.files import read_record
+from marketplace.formats.queue import UPGRADES
 from marketplace.records import Frozen, now
 from marketplace.sales import Sale, read_sales
-from marketplace.study.listings import CATALOG_FILE, Catalog
-from marketplace.study.request import Task
-from marketplace.study.result import Result, load_result
+from marketplace.study.request import Instruction
+from marketplace.study.result import CATALOG_FILE, Catalog, Result, load_result
 
 MOST_OPEN, MOST_A_DAY = 5, 200  # of one buyer's requests
 TICKET = r"[0-9a-f]{16}"
@@ -42,7 +42,7 @@ class FloodError(InputError):
 
 
 class Ask(Frozen):
-    task: Task
+    task: Instruction
     settings: Settings | None = None  # None to accept a quote, which has its own
 
 
@@ -52,7 +52,7 @@ class Job(Frozen):
     id: str
     buyer: str
     time: str
-    task: Task
+    task: Instruction
     settings: Settings
     state: State = "queued"
     cancelling: bool = False
@@ -174,7 +174,7 @@ class Queue:
 
     def _connect(self) -> Connection:
         self._folder.mkdir(parents=True, exist_ok=True)
-        return connect(self._folder / "queue.db", _TABLES, version=1)
+        return connect(self._folder / "queue.db", _TABLES, version=2, upgrades=UPGRADES)
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator
 from statistics import median_low
 
-from marketplace.config.settings import Settings
-from marketplace.errors import InputError, some
+from marketplace.config.settings import DataSettings
 from marketplace.federation.messages import Header
-from marketplace.privacy.releases import release_class
+from marketplace.notes import Note, note
 from marketplace.schema import Depth, Schema, Windows, fold
 
 _BITS = (8, 10, 12, 16)  # the usual depths of a sensor
@@ -15,22 +14,22 @@ _FRACTIONS = 2  # Values up to this are meant to end at 1. Resampling overshoots
 _NARROW = 0.25  # Images that use less of their depth's range are stretched.
 _APART = 8  # the factor between two parties' values that suggests other units
 _DEEP: tuple[Depth, ...] = ("integers", "floats")
-_CURE = "'data.bounds={features:[BLACK,WHITE]}'"
+
 Span = tuple[float, float]
 
 
-def common_windows(settings: Settings, headers: list[Header]) -> Windows | None:
-    """None if all images have 8 bits. The buyer's header comes first."""
-    if not (deep := [h.name for h in headers if any(depth in h.depths for depth in _DEEP)]):
-        return None
-    bounds = {fold(name): bound for name, bound in (settings.data.bounds or {}).items()}
-    if given := bounds.get("features"):
-        return {"bytes": (0, 255), "integers": given, "floats": given}
-    if release_class(settings.release.name).private:
-        raise InputError(
-            f"the images of {some(deep)} have over 8 bits, and release={settings.release.name} "
-            f"does not reveal their range; state it with {_CURE}, such as [0,4095] for 12 bits"
-        )
+def deep_parties(headers: list[Header]) -> list[str]:
+    """Those that have images of over 8 bits."""
+    return [h.name for h in headers if any(depth in h.depths for depth in _DEEP)]
+
+
+def stated_windows(data: DataSettings) -> Windows | None:
+    given = {fold(name): bound for name, bound in (data.bounds or {}).items()}.get("features")
+    return {"bytes": (0, 255), "integers": given, "floats": given} if given else None
+
+
+def found_windows(headers: list[Header]) -> Windows:
+    """From the parties' own ranges. The buyer's header comes first."""
     spans = {depth: span for depth in _DEEP if (span := _pooled(headers, depth))}
     whites = _whites(spans)
     # From here on, values are shares of their own depth's white, and so they can be compared.
@@ -42,21 +41,15 @@ def common_windows(settings: Settings, headers: list[Header]) -> Windows | None:
     return {depth: (low * white, high * white) for depth, white in whites.items()}
 
 
-def window_notes(headers: dict[str, Header], layout: Schema) -> Iterator[str]:
+def window_notes(headers: dict[str, Header], layout: Schema) -> Iterator[Note]:
     """The buyer comes first in `headers`."""
     for depth in _DEEP:
         if layout.windows is None or not any(depth in h.depths for h in headers.values()):
             continue
         black, white = layout.windows[depth]
-        yield (
-            f"In images that store {depth} of over 8 bits, {black:.7g} counts as black and "
-            f"{white:.7g} as white. {_CURE} sets that range."
-        )
+        yield note("window", depth=depth, black=black, white=white)
         for name, (low, high) in _spans(list(headers.values()), depth)[1].items():
-            yield (
-                f"The images of '{name}' range from about {low:.7g} to {high:.7g}, unlike the "
-                "others. They may have other units or another bit depth."
-            )
+            yield note("other_window", [name], low=low, high=high)
 
 
 def _spans(headers: list[Header], depth: Depth) -> tuple[dict[str, Span], dict[str, Span]]:

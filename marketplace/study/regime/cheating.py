@@ -5,11 +5,11 @@ from itertools import combinations
 
 import numpy as np
 
-from marketplace.errors import some
 from marketplace.federation.messages import Checked, Checks, Header, Payload, Peer
 from marketplace.federation.replies import read_body, refuse
+from marketplace.notes import Note, note
 
-CHEATING = "Stock check: "  # how a finding begins
+CHEATING = {"padded", "unlike_pilot", "copies_buyer", "twins"}  # the codes of the findings
 # The tags that a party sends for all sellers together, and those that the buyer sends. A small
 # buyer's rows would be lost in a thin sample of a large stock, so it gets the larger share.
 _TAGS, _BUYERS_TAGS = 1 << 16, 1 << 20
@@ -37,25 +37,19 @@ def checks_for(headers: Mapping[str, Header], buys: bool) -> dict[str, Checks]:
     }
 
 
-def cheating_notes(headers: Mapping[str, Header], replies: Mapping[str, Payload]) -> Iterator[str]:
+def cheating_notes(headers: Mapping[str, Header], replies: Mapping[str, Payload]) -> Iterator[Note]:
     """The buyer comes first in `headers`."""
     buyer, names = next(iter(headers)), [name for name in headers if headers[name].match_key]
     if not names:  # as under a private release, whose own note says what is not checked
         return
     if shy := [name for name in headers if name not in names]:
-        yield f"The policy of {some(shy)} allows no checks for copied rows or a poor stock."
+        yield note("no_checks", shy)
     found = {name: read_body(name, replies[name], Checked) for name in names}
     for name, own in found.items():
         if name != buyer and own.repeats >= max(_PADDED * own.rows, _FEWEST):
-            yield (
-                f"{CHEATING}{min(own.repeats / own.rows, 1):.0%} of the rows of '{name}' repeat "
-                "others of its rows. You would pay for each copy, and learn nothing new from it."
-            )
+            yield note("padded", [name], share=min(own.repeats / own.rows, 1))
         if own.unlike_pilot:
-            yield (
-                f"{CHEATING}the rest of the stock of '{name}' is unlike its pilot, by far more "
-                "than chance. A purchase may be worse than its trials; exclude= leaves it out."
-            )
+            yield note("unlike_pilot", [name])
     twins: list[list[str]] = []
     for a, b in combinations(names, 2):
         tags = [_tags(one, other, names, replies) for one, other in ((a, b), (b, a))]
@@ -70,18 +64,12 @@ def cheating_notes(headers: Mapping[str, Header], replies: Mapping[str, Payload]
         if (share := min(matches / sampled / max(rows, 1), 1)) < _SHARED:
             continue
         if a == buyer:
-            yield (
-                f"{CHEATING}'{b}' holds copies of about {share:.0%} of your own rows. A model that "
-                "learns from them scores too well on your rows, so the scores here flatter it."
-            )
+            yield note("copies_buyer", [b], share=share)
         else:
             joined = [name for group in twins if {a, b} & set(group) for name in group]
             twins = [g for g in twins if not {a, b} & set(g)] + [sorted({*joined, a, b})]
     for group in twins:
-        yield (
-            f"{CHEATING}{some(group)} hold many of the same rows. If you buy from more than one of "
-            "them, you may pay twice for a row."
-        )
+        yield note("twins", group)
 
 
 def _tags(party: str, peer: str, names: list[str], replies: Mapping[str, Payload]) -> np.ndarray:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from marketplace.config.settings import Settings
-from marketplace.errors import InputError, some
+from marketplace.errors import InputError
 from marketplace.federation.messages import Header
 from marketplace.federation.replies import refuse
+from marketplace.notes import Note, note
 from marketplace.schema import Column, Schema, Text, fold
 
-_NOISY_WIDTHS = 1_024  # of all hashed text under `privacy.epsilon`, where each feature adds noise
 _MOST_TEXTS = 16
 
 
-def common_columns(settings: Settings, tables: list[Header]) -> list[Column]:
+def common_columns(settings: Settings, tables: list[Header], text_widths: int) -> list[Column]:
     """The buyer's columns, since its model can be given no others. Its header comes first.
 
     A column that any party takes for an id is left out by all.
@@ -49,13 +49,13 @@ def common_columns(settings: Settings, tables: list[Header]) -> list[Column]:
                 f"'{by_kind[False]}'; correct it, or set data.{cure}=[{name}]"
             )
         if fold(name) in texts:
-            columns.append(Column(name=name, text=_text(settings, tables, count)))
+            columns.append(Column(name=name, text=_text(settings, tables, count, text_widths)))
         else:
             columns.append(Column(name=name, categories=[] if False in by_kind else None))
     return columns
 
 
-def _text(settings: Settings, tables: list[Header], count: int) -> Text:
+def _text(settings: Settings, tables: list[Header], count: int, widths: int) -> Text:
     """How each of `count` columns of free text becomes features."""
     if count > _MOST_TEXTS:
         raise InputError(
@@ -63,16 +63,16 @@ def _text(settings: Settings, tables: list[Header], count: int) -> Text:
             "join some, or leave some out with data.ignore"
         )
     if settings.features.text_encoder is None:
-        return Text.hashed(count, _NOISY_WIDTHS) if settings.guarantee else Text.hashed(count)
+        return Text.hashed(count, widths)
     if tables[0].text is None:
         raise refuse(tables[0].name, "it does not describe its copy of the text encoder")
     return tables[0].text
 
 
-def column_notes(headers: dict[str, Header], layout: Schema) -> Iterator[str]:
+def column_notes(headers: dict[str, Header], layout: Schema) -> Iterator[Note]:
     """The buyer comes first in `headers`."""
     if {"table", "array"} <= {header.kind for header in headers.values()}:
-        yield "Arrays have no column names, so their features were matched to columns by position."
+        yield note("matched_by_position")
     tables = {name: header for name, header in headers.items() if header.kind == "table"}
     used = {fold(column.name): column.name for column in layout.columns}
     ids = {fold(name) for table in tables.values() for name in table.left_out}
@@ -85,16 +85,10 @@ def column_notes(headers: dict[str, Header], layout: Schema) -> Iterator[str]:
         extra.setdefault(unused, []).append(party)
     for names, parties in lacking.items():
         if names:
-            yield (
-                f"At {some(parties)}, there is no column {some(names)}. "
-                "Such a column counts as missing in all rows there."
-            )
+            yield note("column_lacking", parties, names)
     for names, parties in extra.items():
         if names:
-            why = "no seller has" if headers[parties[0]].role == "buyer" else "the buyer lacks"
-            yield f"At {some(parties)}, the study leaves out {some(names)}, which {why}."
+            at_buyer = headers[parties[0]].role == "buyer"
+            yield note("column_unsold" if at_buyer else "column_unwanted", parties, names)
     if texts := [column.name for column in layout.columns if column.text]:
-        yield (
-            f"The study reads {some(texts)} as free text. "
-            "data.categorical or data.ignore changes that."
-        )
+        yield note("free_text", columns=texts)

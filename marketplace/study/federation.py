@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar, get_type_hints
 
 from flwr.serverapp import Grid
-from pydantic import TypeAdapter
 
 from marketplace.events import Event, Watcher
 from marketplace.federation.dispatcher import Dispatcher
+from marketplace.federation.messages import Arrays, Payload
 from marketplace.federation.roster import Roster
+from marketplace.records import Frozen
+from marketplace.study.plan import Plan
 from marketplace.study.request import StudyRequest
 from marketplace.study.store import STORE_FILE, Store
 
@@ -25,12 +27,24 @@ class Federation:
 
     dispatcher: Dispatcher
     store: Store
+    message_bytes: float  # A larger wave travels in parts.
+
+    def ask_buyer(self, request: Frozen, arrays: Arrays) -> Payload:
+        buyer = self.dispatcher.roster.buyer
+        return self.dispatcher.ask({buyer: Payload.of(request, **arrays)})[buyer]
 
     def progress(self, title: str, done: int, total: int) -> None:
         self.dispatcher.watch(Event(text=title, done=done, total=total))
 
+    @contextmanager
+    def step(self, title: str) -> Iterator[None]:
+        """Report the progress of work that has no parts."""
+        self.progress(title, 0, 1)
+        yield
+        self.progress(title, 1, 1)
 
-Stage = Callable[Concatenate[Federation, P], T]
+
+Stage = Callable[Concatenate[Plan, Federation, P], T]
 
 
 @contextmanager
@@ -45,11 +59,12 @@ def connect(
 
     Those that are `away` will not be asked, even if they seem to be online.
     """
-    roster, patience = Roster(request.members), request.settings.runtime.patience
+    roster, runtime = Roster(request.members), request.settings.runtime
     with closing(Store(request.out / STORE_FILE)) as store:
-        online = roster.gather(grid, request.wait or patience, watch, optional)
+        online = roster.gather(grid, request.wait or runtime.patience, watch, optional)
         nodes = {name: node for name, node in online.items() if name not in away}
-        yield Federation(Dispatcher(grid, roster, nodes, patience, watch), store)
+        dispatcher = Dispatcher(grid, roster, nodes, runtime.patience, watch)
+        yield Federation(dispatcher, store, runtime.message_mb * 2**20)
 
 
 def remembered(key: str, exchanges: int = 0) -> Callable[[Stage[P, T]], Stage[P, T]]:
@@ -57,13 +72,11 @@ def remembered(key: str, exchanges: int = 0) -> Callable[[Stage[P, T]], Stage[P,
 
     def decorate(stage: Stage[P, T]) -> Stage[P, T]:
         @functools.wraps(stage)
-        def run(federation: Federation, /, *args: P.args, **kwargs: P.kwargs) -> T:
-            form: TypeAdapter[T] = TypeAdapter(get_type_hints(stage)["return"])
-            if federation.store.get(key) is None:
-                answer = stage(federation, *args, **kwargs)
-                body = form.dump_python(answer, mode="json", by_alias=True)
-                federation.store.put(key, body, exchanges=exchanges)
-            return form.validate_python(federation.store.get(key))
+        def run(plan: Plan, federation: Federation, /, *args: P.args, **kwargs: P.kwargs) -> T:
+            if not federation.store.has(key):
+                answer = stage(plan, federation, *args, **kwargs)
+                federation.store.put(key, answer, exchanges=exchanges)
+            return federation.store.require(key, get_type_hints(stage)["return"])
 
         return run
 

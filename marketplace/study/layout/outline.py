@@ -8,17 +8,18 @@ from marketplace.errors import InputError, quoted
 from marketplace.federation.messages import Header
 from marketplace.learning.metrics import get_metric, metric_names
 from marketplace.records import Task
-from marketplace.schema import Schema
-from marketplace.study.columns import common_columns
-from marketplace.study.windows import common_windows
+from marketplace.schema import Schema, Windows
+from marketplace.study.layout.columns import common_columns
 
 _LARGEST_SIDE = 64  # of images whose size no setting and no array fixes
 
 
-def outline(settings: Settings, headers: list[Header]) -> Schema:
+def outline(
+    settings: Settings, headers: list[Header], text_widths: int, windows: Windows | None
+) -> Schema:
     """The schema without its statistics. The buyer's header comes first."""
     tables = [header for header in headers if header.kind == "table"]
-    columns = common_columns(settings, tables) if tables else []
+    columns = common_columns(settings, tables, text_widths) if tables else []
     arrays = [header for header in headers if header.kind != "table"]
     if tables and arrays and not all(column.numeric for column in columns):
         raise InputError(
@@ -44,7 +45,7 @@ def outline(settings: Settings, headers: list[Header]) -> Schema:
         encoder=encoder,
         encoder_width=headers[0].encoder_width,
         encoder_digest=headers[0].encoder_digest,
-        windows=common_windows(settings, headers),
+        windows=windows,
         head=encoder is not None and settings.model.dense,
     )
 

@@ -1,0 +1,121 @@
+"""study.db.
+
+Format 2 adds to format 1 which settings were typed, and records an acceptance and a sale before the
+delivery. Format 3 holds a plan, keeps every model under its own name, and has notes with codes.
+A training that was under way begins again, unless its rounds were paid for with epsilon.
+"""
+
+import json
+import re
+import secrets
+from sqlite3 import Connection
+from typing import Any
+
+from marketplace.formats.plan import plan_of
+from marketplace.formats.result import remarks, upgrade_result
+from marketplace.formats.settings import typed_in_format_1, upgrade_settings
+
+Json = dict[str, Any]
+_GAIN_MARGINS = 1.316, 2.467  # standard errors, by which a gain's interval reached down and up
+
+
+class _Steps:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        self.bodies = {k: json.loads(body) for k, body in db.execute("SELECT key, body FROM steps")}
+
+    def put(self, key: str, body: Any) -> None:
+        """A step that is there keeps its arrays and its exchanges."""
+        self.bodies[key] = body
+        query = "INSERT INTO steps VALUES (?, ?, 0) ON CONFLICT DO UPDATE SET body = excluded.body"
+        self._db.execute(query, (key, json.dumps(body)))
+
+    def move(self, old: str, new: str) -> None:
+        self.bodies[new] = self.bodies.pop(old)
+        for table in ("steps", "arrays"):
+            self._db.execute(f"UPDATE {table} SET key = ? WHERE key = ?", (new, old))
+
+    def retire(self, key: str) -> None:
+        """Only the number of its exchanges stays."""
+        self._db.execute("DELETE FROM arrays WHERE key = ?", (key,))
+        self.move(key, f"withdrawn/{key}")
+
+    def matching(self, pattern: str) -> list[str]:
+        return [key for key in self.bodies if re.fullmatch(pattern, key)]
+
+
+def _from_1(db: Connection) -> None:
+    steps = _Steps(db)
+    if (intake := steps.bodies.get("intake")) and "typed" not in intake:
+        steps.put("intake", intake | {"typed": typed_in_format_1(intake["settings"])})
+
+
+def _from_2(db: Connection) -> None:
+    steps = _Steps(db)
+    if (intake := steps.bodies.get("intake")) is None:
+        return
+    settings, typed = upgrade_settings(intake["settings"], intake["typed"])
+    steps.put("origin", {"command": settings.pop("command"), "settings": settings, "typed": typed})
+    if "result" in steps.bodies:
+        steps.put("result", upgrade_result(steps.bodies["result"]))
+    if "agreement" not in intake:  # The study of a buyer's kit has the rest on the platform.
+        steps.retire("intake")
+        return
+    steps.put("plan", plan := plan_of(intake))
+    steps.move("intake", "releases")
+    steps.put("releases", remarks(intake.get("findings", [])))
+    _trials(steps)
+    _formal_training(steps, plan)
+    _purchase(steps)
+
+
+def _trials(steps: _Steps) -> None:
+    for wave in steps.matching(r"wave/\d+"):
+        found = [steps.bodies.get(f"{wave}/{n}") for n in range(len(steps.bodies[wave]))]
+        # A wave of several models was scored only at its end.
+        trained = all(found) and (
+            f"{wave}/scored" in steps.bodies or any(f["score"] for f in found if f)
+        )
+        for key in steps.matching(f"{wave}/.*"):
+            steps.retire(key)
+        if trained:
+            steps.put(f"{wave}/scores", found)
+    for key in steps.matching("rehearsal/.*"):
+        steps.retire(key)
+    if "gain_error" in (assessment := steps.bodies.get("assessment", {})):
+        error = assessment.pop("gain_error")
+        steps.put("assessment", assessment | {"gain_reach": [z * error for z in _GAIN_MARGINS]})
+
+
+def _formal_training(steps: _Steps, plan: Json) -> None:
+    first = f"formal/{plan['agreement']['model']['name']}"
+    for key in steps.matching("formal/.*rounds/.*"):
+        steps.retire(key)
+    if "formal/0" in steps.bodies:
+        steps.move("formal/0", f"{first}/0")
+    if "noisy rounds" in steps.bodies:
+        steps.move("noisy rounds", f"{first}/rounds/0-0")
+
+
+def _purchase(steps: _Steps) -> None:
+    bodies = steps.bodies
+    if "quote" in bodies:
+        steps.put("quote", _quote(bodies["quote"]))
+    if accepted := bodies.get("acceptance"):
+        steps.put("acceptance", accepted | {"quote": _quote(accepted["quote"])})
+    elif steps.matching("delivery|(withdrawn/)?formal/.*"):
+        steps.put("acceptance", {"sale": secrets.token_hex(8), "quote": bodies["quote"]})
+    if (receipt := bodies.get("delivery")) is not None:
+        steps.put("sold", bodies.get("sold", []))
+        score = receipt["achieved"]
+        achieved = score and {
+            "value": score["score"],
+            "error": score["error"],
+            "rows": score["rows"],
+        }
+        plain = {"achieved": achieved, "context": receipt.get("context")}
+        steps.put("delivery", receipt.get("finished") or plain)
+
+
+def _quote(stored: Json) -> Json:
+    return {"result": upgrade_result(stored["result"]), "samples_per_round": stored["effort"]}

@@ -1,0 +1,104 @@
+"""Every decision of a study. `planning` makes them once, and the store keeps them.
+
+No later stage reads the settings, so a resumed study needs none of the defaults that it began with.
+"""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import PlainSerializer, PlainValidator
+
+from marketplace.config.settings import (
+    Command,
+    Protection,
+    ReadOptions,
+    SelectorSettings,
+    StrategySettings,
+)
+from marketplace.federation.messages import Agreement, ReleaseRequest, Source
+from marketplace.notes import Note
+from marketplace.records import Frozen
+from marketplace.selection.market import Goal
+
+BySeller = Annotated[np.ndarray, PlainValidator(np.asarray), PlainSerializer(np.ndarray.tolist)]
+
+
+class Declared(Frozen):
+    """What a party said of itself, and may not change while the study runs."""
+
+    version: str  # of its data
+    stock: int
+    min_rows: int
+    price: float | None
+    max_pilot: int | None
+    sum_key: str | None
+
+
+class Order(Frozen):
+    """What the buyer wants from which sellers."""
+
+    sellers: list[str]
+    stock: BySeller
+    pilots: BySeller  # the rows that each lends for its release and for trials
+    min_rows: BySeller
+    prices: BySeller | None
+    goal: Goal
+    sized: bool  # whether the buyer said how much to buy; otherwise only the verdict `buy` buys
+    mixture: BySeller | None  # the buyer's own, if it gave one
+    source: Source  # where the sellers draw the rows of the purchase
+
+    def by_name(self, values: np.ndarray) -> dict[str, Any]:
+        return dict(zip(self.sellers, values.tolist(), strict=True))
+
+
+class Search(Frozen):
+    """How trials choose the mixture."""
+
+    selector: SelectorSettings
+    trials: int
+    start: BySeller | None  # where the paper's selector begins its ascent
+
+
+class Training(Frozen):
+    """How the rounds go. The agreement has the steps of SGD within them."""
+
+    strategy: StrategySettings
+    names: list[str]  # of the ways of training that the trials compare; most studies have one
+    rounds: int
+    epochs: float | None  # the passes over a purchase in each round, if the buyer named them
+    pace: float  # otherwise the length of a round, as a share of a long one
+    schedule: Literal["constant", "linear"]
+    fix_statistics: float
+
+    def samples(self, budget: float, sellers: int) -> float:
+        """How many rows the sellers together pass through in one round of a purchase."""
+        if self.epochs is not None:
+            return self.epochs * budget
+        # A long round is two passes; up to ten where two would leave each seller only a few steps.
+        return self.pace * max(2 * budget, min(10 * budget, max(6_000, 640 * sellers)))
+
+
+class Plan(Frozen):
+    command: Command
+    revision: int  # of the quote; it rises when a lost seller makes a new plan necessary
+    parties: dict[str, Declared]  # the buyer comes first
+    excluded: dict[str, str]  # why each other seller takes no part
+    order: Order
+    protection: Protection
+    release: ReleaseRequest
+    agreement: Agreement  # the schema, the models and the metric, as the parties are told them
+    search: Search | None  # None where the distances or the buyer choose the mixture
+    training: Training
+    reading: ReadOptions  # for the model's file
+    notes: list[Note]
+
+    @property
+    def buyer(self) -> str:
+        return next(iter(self.parties))
+
+    @property
+    def seed(self) -> int:
+        return self.agreement.terms.seed
+
+    def samples_per_round(self, budget: float) -> float:
+        return self.training.samples(budget, len(self.order.sellers))

@@ -1,0 +1,104 @@
+"""Makes a study's plan, from the settings and from what the parties say of their data."""
+
+import secrets
+
+from marketplace.config.settings import Settings
+from marketplace.errors import InputError
+from marketplace.federation.dispatcher import Dispatcher
+from marketplace.federation.messages import Agreement, Header, Payload, ReleaseRequest
+from marketplace.federation.profile import Describe, Profile, Terms
+from marketplace.federation.replies import read_body
+from marketplace.learning.metrics import get_metric
+from marketplace.schema import Schema
+from marketplace.study.plan import Declared, Plan
+from marketplace.study.planning.models import allowed_models, check_early, with_models
+from marketplace.study.planning.notes import data_notes
+from marketplace.study.planning.order import plan_search, take_order
+from marketplace.study.planning.training import check_round, default_sgd, plan_training
+from marketplace.study.regime import regime_of
+from marketplace.study.request import StudyRequest
+from marketplace.tasks import task_of
+
+
+def make_plan(
+    request: StudyRequest,
+    dispatcher: Dispatcher,
+    headers: dict[str, Header],
+    study: str,
+    revision: int,
+) -> Plan:
+    """The buyer's header comes first. All that can be checked is, before a profile costs privacy."""
+    regime, trains = regime_of(request.settings.protection), request.command != "value"
+    remaining = {"model": regime.model(request.settings.model), "exclude": list(request.excluded)}
+    settings, buyer = request.settings.model_copy(update=remaining), next(iter(headers.values()))
+    regime.check(request.settings)
+    regime.check_parties(headers)
+
+    order, pilot, notes = take_order(request.command, settings, headers, regime.usual_pilot)
+    layout = regime.outline(settings, list(headers.values()))
+    metric = _metric(settings, layout)
+    models, skipped = [settings.model], []
+    if trains:
+        models, skipped = allowed_models(settings.model, regime, headers, layout)
+    training = plan_training(settings, regime, models[0], layout, len(order.sellers))
+    search = plan_search(request.command, settings, order, buyer, len(models))
+    if trains:
+        sgd = default_sgd(settings.training, models[0], layout, order.goal.budget)
+        check_round(models[0], training, sgd, order, search)
+        check_early(models[0], training, layout)
+
+    terms = Terms(
+        study=study,
+        seed=settings.seed,
+        pilot=pilot,
+        release=settings.release,
+        labelled=buyer.labels != "none",
+        # It is drawn only now, when each seller has committed itself to its data.
+        draw=secrets.randbits(62) if settings.fresh_pilot else None,
+        guarantee=settings.protection.guarantee,
+    )
+    described = regime.described(list(headers))
+    rows = max(headers[name].stock for name in described)
+    asked = regime.profiles.question(settings.data, layout, terms, rows)
+    profiles = _profiles(dispatcher, described, asked)
+    layout = regime.profiles.complete(settings.data, layout, asked, profiles)
+    release = ReleaseRequest(terms=terms, layout=layout, described=asked)
+    notes += [*data_notes(settings, regime, headers, profiles, release), *skipped]
+
+    sgd = default_sgd(settings.training, models[0], layout, order.goal.budget)
+    agreement = Agreement(terms=terms, layout=layout, model=models[0], sgd=sgd, metric=metric)
+    if trains:
+        agreement, found = with_models(agreement, models[1:], settings, buyer, dispatcher)
+        notes += found
+    return Plan(
+        command=request.command,
+        revision=revision,
+        parties={name: declared(header) for name, header in headers.items()},
+        excluded=request.excluded,
+        order=order,
+        protection=settings.protection,
+        release=release,
+        agreement=agreement,
+        search=plan_search(request.command, settings, order, buyer, len(agreement.parts)),
+        training=training,
+        reading=settings.data.reading(),
+        notes=[*notes, *regime.privacy_notes(headers, agreement)],
+    )
+
+
+def declared(header: Header) -> Declared:
+    return Declared(**header.model_dump(include=set(Declared.model_fields)))
+
+
+def _metric(settings: Settings, layout: Schema) -> str:
+    metric = settings.metric or task_of(layout).default_metric
+    if (settings.target or 0) > (highest := get_metric(metric).bounds[1]):
+        raise InputError(
+            f"target={settings.target:g} is above {highest:g}; give a score such as 0.85"
+        )
+    return metric
+
+
+def _profiles(dispatcher: Dispatcher, parties: list[str], asked: Describe) -> dict[str, Profile]:
+    replies = dispatcher.ask(dict.fromkeys(parties, Payload.of(asked)))
+    return {name: read_body(name, payload, Profile) for name, payload in replies.items()}

@@ -1,0 +1,1 @@
+"""Federated training: one `loop`, and the algorithms that it runs."""

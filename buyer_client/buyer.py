@@ -30,7 +30,7 @@ from marketplace.federation.profile import Terms
 from marketplace.federation.requests import Request
 from marketplace.files import write_whole
 from marketplace.learning.alone import train_alone
-from marketplace.learning.blend.model import BLEND_FILE, Estimates, estimates_of
+from marketplace.learning.blend.model import BLEND_FILE, Estimates
 from marketplace.learning.delivered import inputs_for, save_models
 from marketplace.learning.metrics import Predictions, get_metric
 from marketplace.party.policy import Policy
@@ -199,7 +199,7 @@ class Buyer(Worker):
             inputs = inputs_for(learner, x)
             for purchase, weights in zip(purchases, models, strict=True):
                 if np.isfinite(outputs := learner.predict(weights, inputs)).all():
-                    purchase[part.model.name] = estimates_of(outputs)
+                    purchase[part.model.name] = learner.task.estimates_of(outputs)
         return list(purchases)
 
 

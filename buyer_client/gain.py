@@ -13,7 +13,6 @@ import numpy as np
 
 from buyer_client.own_rows import Answers, OwnRows
 from marketplace.learning.blend.blender import evened
-from marketplace.learning.blend.model import targets_of
 from marketplace.learning.metrics import Predictions, resampled
 from marketplace.seeds import generator
 
@@ -25,7 +24,7 @@ _ANY_SPREAD, _IMPLIED_SPREAD, _MOST_ERRORS = 0.15, 0.5, 1.5
 # An implied gain tends to be low, as a purchase helps most on rare rows that a sample may lack.
 _PLAIN_TAILS, _IMPLIED_TAILS = (0.05, 0.95), (0.10, 0.98)
 _DRAWS = 20  # of the factor, for each resample of the rows
-# Each row is given this many imagined classes, within a limit for all rows. Where that leaves fewer
+# Each row is given this many imagined labels, within a limit for all rows. Where that leaves fewer
 # than the least, the rows are so many that the plain gain is the better one.
 _COPIES, _LEAST_COPIES, _MOST_IMAGINED = 32, 8, 8_000
 
@@ -86,15 +85,13 @@ class _Pair:
 
     def __init__(self, rows: OwnRows, own: Answers, blend: Answers) -> None:
         self._rows, self._models = rows, (own, blend)
-        missed = targets_of(rows.y, rows.agreement.layout) - own.estimates
+        missed = rows.task.targets(rows.y) - own.estimates
         step = blend.estimates - own.estimates
         lengths = (step**2).sum(axis=1)
         self._terms = np.array([(step * missed).sum(axis=1), lengths]) * evened(lengths)
         copies = min(_COPIES, _MOST_IMAGINED // len(rows.y))
         self._worlds = [
-            _classes(model.estimates, copies)
-            if rows.agreement.layout.labels
-            else model.estimates + (missed - step) * [1, -1]
+            rows.task.imagined(model.estimates, missed - step, copies)
             for model in self._models
             if copies >= _LEAST_COPIES
         ]
@@ -111,14 +108,11 @@ class _Pair:
     def _gain(self, sample: np.ndarray, labels: np.ndarray) -> float:
         """`labels` is (n, copies)."""
         metric, layout = self._rows.metric, self._rows.agreement.layout
-        copies, y = np.repeat(sample, labels.shape[1]), labels[sample].ravel()
+        copies, y = (
+            np.repeat(sample, labels.shape[1]),
+            labels[sample].reshape(-1, *labels.shape[2:]),
+        )
         own, blend = (
             metric.measure(Predictions(model.outputs[copies], y, layout)) for model in self._models
         )
         return (blend - own) * metric.link.direction
-
-
-def _classes(probabilities: np.ndarray, copies: int) -> np.ndarray:
-    """Class numbers (n, copies) in proportion to each row's probabilities (n, classes)."""
-    marks = (np.arange(copies) + generator("classes").random((len(probabilities), 1))) / copies
-    return (marks[:, :, None] > probabilities.cumsum(axis=1)[:, None, :-1]).sum(axis=2)

@@ -12,10 +12,11 @@ from marketplace.data.encoder import model_inputs
 from marketplace.data.table import TableData
 from marketplace.federation.messages import Agreement
 from marketplace.learning.blend.blender import Blender
-from marketplace.learning.blend.model import Blend, Estimates, Member, estimates_of, outputs_of
+from marketplace.learning.blend.model import Blend, Estimates, Member
 from marketplace.learning.metrics import Predictions, get_metric
 from marketplace.schema import Column, Schema, Text
 from marketplace.seeds import derive
+from marketplace.tasks import Task, task_of
 
 # The folds of each half, up to a number of rows. A fold's model lacks that fold's rows, which
 # matters most where rows are few, and there more folds also cost least.
@@ -32,8 +33,8 @@ class Answers:
     outputs: np.ndarray  # with the offsets that suit the metric
 
     @classmethod
-    def of(cls, outputs: np.ndarray, offsets: np.ndarray | float = 0.0) -> "Answers":
-        return cls(estimates_of(outputs), outputs + offsets)
+    def of(cls, task: Task, outputs: np.ndarray, offsets: np.ndarray | float = 0.0) -> "Answers":
+        return cls(task.estimates_of(outputs), outputs + offsets)
 
 
 class OwnRows:
@@ -44,7 +45,7 @@ class OwnRows:
     ) -> None:
         assert data.labels is not None
         self.agreement, layout, rows = agreement, agreement.layout, np.append(selecting, held_out)
-        labels = data.labels.under(layout)
+        self.task, labels = task_of(layout), data.labels.under(layout)
         self._columns = own_columns(data, agreement)
         self._layout = layout.widened(self._columns)
         self.x = model_inputs(data, rows, self._layout, missing=True)
@@ -66,16 +67,17 @@ class OwnRows:
 
     def unblended(self, purchase: Estimates) -> np.ndarray:
         """The best purchased model's outputs for the selecting rows."""
-        return outputs_of(purchase[self._best(purchase)][self.selecting])
+        return self.task.outputs_of(purchase[self._best(purchase)][self.selecting])
 
     def judge(self, purchases: Sequence[Estimates], whole: bool) -> list[Answers]:
         """Each purchase's answers for the held-out rows, or for all if `whole`. The rest are void.
 
         No row has a part in the blend that predicts it, neither in its members nor in its weights.
         """
+        task = self.task
         if not self.agreement.own_rows:
-            return [Answers.of(outputs_of(each[self._best(each)])) for each in purchases]
-        found = np.zeros((len(purchases), len(self.y), self.agreement.layout.outputs))
+            return [Answers.of(task, task.outputs_of(each[self._best(each)])) for each in purchases]
+        found = np.zeros((len(purchases), len(self.y), task.outputs))
         offsets, levels = np.zeros(found.shape), np.full(found.shape, np.nan)
         for place, fold in enumerate(self._folds(whole)):
             rest = np.delete(np.arange(len(self.y)), fold)
@@ -84,20 +86,20 @@ class OwnRows:
                 self._kept[place] = blender
             for number, purchase in enumerate(purchases):
                 blend, usual = blender.blend(_at(purchase, rest))
-                found[number, fold] = blend.outputs(self.x[fold], _at(purchase, fold))
+                found[number, fold] = blend.outputs(self.x[fold], _at(purchase, fold), task)
                 offsets[number, fold] = blend.offsets
-                levels[number, fold] = outputs_of(estimates_of(usual).mean(axis=0)[None])
+                levels[number, fold] = task.outputs_of(task.estimates_of(usual).mean(axis=0)[None])
         if self.metric.by_rank:
             # A fold with more of a class leaves less of it to learn from, and so gets lower
             # probabilities. Ranked among the other folds, a weak model would lose to chance.
             found -= np.nan_to_num(levels - np.nanmean(levels, axis=1, keepdims=True))
-        return list(map(Answers.of, found, offsets))
+        return [Answers.of(task, *each) for each in zip(found, offsets, strict=True)]
 
     def finish(self, purchase: Estimates) -> Blend:
         """The model to deliver, which learns from all rows."""
         if not self.agreement.own_rows:
             best = Member(purchased=self._best(purchase), weight=1)
-            return Blend([best], np.zeros(self.agreement.layout.outputs))
+            return Blend([best], np.zeros(self.task.outputs))
         blend, _ = self._blender(np.arange(len(self.y))).blend(purchase)
         return replace(blend, columns=self._columns)
 
@@ -120,7 +122,7 @@ class OwnRows:
         """Where the buyer's rows only validate, they choose one of the purchased models."""
 
         def utility(model: str) -> float:
-            predictions = self.predictions(outputs_of(purchase[model]), self.selecting)
+            predictions = self.predictions(self.task.outputs_of(purchase[model]), self.selecting)
             return float(self.metric.link.utility(self.metric.checked(predictions)))
 
         return max(purchase, key=utility)

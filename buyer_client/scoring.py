@@ -7,9 +7,10 @@ import numpy as np
 from buyer_client.gain import estimate_gain
 from buyer_client.own_rows import Answers, OwnRows
 from marketplace.federation.messages import Assessment, Context, ErrorGroup, Score, Unblended
-from marketplace.learning.blend.model import Estimates, outputs_of, targets_of
+from marketplace.learning.blend.model import Estimates
 from marketplace.learning.metrics import Metric, Predictions, bootstrap
 from marketplace.selection.surrogate import Z_90
+from marketplace.tasks import task_of
 
 # Resampling rows cannot show how the models would differ with other rows to learn from. These
 # allow for that, and were set so that about 90% of the intervals hold on real tables.
@@ -19,7 +20,6 @@ _WIDENING = 1.25  # of a score's error
 _TRIAL_SHARE, _LEAST_SHARE, _WEAK_SHARE = 0.1, 0.05, 0.3
 _WEAK_ERRORS = 3  # A model within this many standard errors of a constant answer is weak.
 _WEIGHTS = np.linspace(0, 1, 11)  # that are tried for the control variate
-_FIFTHS = 5
 
 
 def score_of(metric: Metric, predictions: Predictions) -> Score | None:
@@ -36,8 +36,8 @@ def measured(metric: Metric, predictions: Predictions) -> Score:
 
 def constant_score(metric: Metric, predictions: Predictions) -> float:
     """The score of giving every row the mean target, or the classes' shares."""
-    y, layout = predictions.y, predictions.layout
-    outputs = outputs_of(np.tile(targets_of(y, layout).mean(axis=0), (len(y), 1)))
+    y, layout, task = predictions.y, predictions.layout, task_of(predictions.layout)
+    outputs = task.outputs_of(np.tile(task.targets(y).mean(axis=0), (len(y), 1)))
     outputs += metric.offsets(Predictions(outputs, y, layout))
     return metric.checked(Predictions(outputs, y, layout))
 
@@ -132,35 +132,25 @@ def _blend_score(
 def error_groups(
     delivered: Predictions, own: Predictions | None, least_rows: int
 ) -> list[ErrorGroup]:
-    """The mistakes by class, or by fifths of the prediction. A smaller group is not told.
+    """The mistakes in each of the task's groups. A smaller group is not told.
 
     The rest would give a single such group away, so then the next smallest is not told either.
     """
-    layout, y = delivered.layout, delivered.y
-    if layout.labels:
-        members = [np.flatnonzero(y == number) for number in range(layout.outputs)]
-    else:
-        members = np.array_split(np.argsort(delivered.outputs[:, 0], kind="stable"), _FIFTHS)
-
-    sizes = sorted(len(rows) for rows in members if len(rows))
+    task = task_of(delivered.layout)
+    groups = task.groups(delivered.outputs, delivered.y)
+    sizes = sorted(len(rows) for rows, _ in groups)
     if sum(size < least_rows for size in sizes) == 1:
         least_rows = max(sizes[:2]) + 1
 
     def error(of: Predictions, rows: np.ndarray) -> float:
-        return float((of.classes != y if layout.labels else np.abs(of.residuals))[rows].mean())
-
-    def place(number: int, rows: np.ndarray) -> dict[str, str | float]:
-        if layout.labels:
-            return {"label": layout.labels[number]}
-        actual = float(delivered.targets[rows].mean())
-        return {"actual": actual, "predicted": actual + float(delivered.residuals[rows].mean())}
+        return float(task.mistakes(of.outputs, of.y)[rows].mean())
 
     return [
         ErrorGroup.model_validate(
-            place(number, rows)
+            place
             | {"rows": len(rows), "error": error(delivered, rows)}
             | {"own_error": own and error(own, rows)}
         )
-        for number, rows in enumerate(members)
+        for rows, place in groups
         if len(rows) >= least_rows
     ]

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from marketplace.records import Frozen, Task, added
+from marketplace.tasks import task_of
 
 Kind = Literal["table", "array", "images"]
 Depth = Literal["bytes", "integers", "floats"]  # how an image stores its values
@@ -129,7 +130,7 @@ class Schema(Frozen):
 
     @property
     def outputs(self) -> int:
-        return len(self.labels) if self.task == "classification" else 1
+        return task_of(self).outputs
 
     @property
     def input_shape(self) -> tuple[int, ...]:

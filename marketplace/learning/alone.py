@@ -14,8 +14,8 @@ _LEAST_STEPS = 50  # in a round, since a few rows would otherwise hardly move th
 def train_alone(learner: Learner, x: np.ndarray, y: np.ndarray, agreement: Agreement) -> np.ndarray:
     """The weights (size,), for x with NaN where a cell is missing, and y as in `Predictions`."""
     seed, sgd = start_seed(agreement), agreement.sgd
-    if agreement.layout.labels:
-        x, y = x[y >= 0], y[y >= 0]
+    if not (known := learner.task.known(y)).all():
+        x, y = x[known], y[known]
     x, weights, rows = inputs_for(learner, x), learner.start(seed), np.arange(len(y))
     if not len(rows):
         return weights

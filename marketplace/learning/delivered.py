@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from marketplace.config.settings import ReadOptions
-from marketplace.learning.blend.model import BLEND_FILE, Blend, estimates_of
+from marketplace.learning.blend.model import BLEND_FILE, Blend
 from marketplace.learning.learners import Learner
 from marketplace.learning.modelfile import MODEL_FILE, Card, load_model, save_model
 from marketplace.schema import Schema
+from marketplace.tasks import Task, task_of
 
 Model = tuple[Learner, np.ndarray]  # with its weights
 
@@ -31,8 +32,12 @@ class Delivered:
         """The study's schema, with the features that only the buyer's own models read."""
         return self.card.layout.widened(self.blend.columns if self.blend else [])
 
+    @property
+    def task(self) -> Task:
+        return task_of(self.card.layout)
+
     def outputs(self, x: np.ndarray) -> np.ndarray:
-        """Logits (n, classes) or standardised targets (n, 1), for rows in the form of `layout`.
+        """The task's outputs (n, outputs), for rows in the form of `layout`.
 
         A missing cell is NaN.
         """
@@ -42,11 +47,12 @@ class Delivered:
         }
         if self.blend is None:
             return outputs[self.card.model.name]
-        return self.blend.outputs(x, {name: estimates_of(own) for name, own in outputs.items()})
+        estimates = {name: self.task.estimates_of(own) for name, own in outputs.items()}
+        return self.blend.outputs(x, estimates, self.task)
 
-    def classes(self, outputs: np.ndarray) -> np.ndarray:
-        """The class number (n,) that the model answers with, which need not be the most likely."""
-        return (outputs + (self.blend.offsets if self.blend else 0)).argmax(axis=1)
+    def with_offsets(self, outputs: np.ndarray) -> np.ndarray:
+        """The outputs that decide an answer, which thus need not be the most likely class."""
+        return outputs + self.blend.offsets if self.blend else outputs
 
 
 def inputs_for(learner: Learner, x: np.ndarray) -> np.ndarray:

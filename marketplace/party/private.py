@@ -20,6 +20,7 @@ from marketplace.party.account import Account
 from marketplace.party.owner import Owner
 from marketplace.privacy.guarantee import STATISTICS_SHARE, round_share
 from marketplace.schema import Schema, held
+from marketplace.tasks import task_of
 
 _CHUNK = 2_000  # rows
 
@@ -57,7 +58,8 @@ class PrivateAnswers:
         def exact() -> Arrays:
             if self._rows is None or self._rows[0] != source:
                 x, y = self.features(request.rows, layout)
-                self._rows = source, Rows(design(x, centre), finite_targets(y, layout), layout.task)
+                targets = finite_targets(y, layout)
+                self._rows = source, Rows(design(x, centre), targets, task_of(layout))
             return {"gradient": self._rows[1].clipped_sum(weights)}
 
         key = self._owner.key(source, request.round, request.rounds, _digest(weights))

@@ -14,7 +14,7 @@ _CHUNK = 1024  # rows that are scaled and predicted at once, which bounds the me
 
 
 def model_outputs(model: Delivered, data: Dataset) -> np.ndarray:
-    """Logits (n, classes) or standardised targets (n, 1), for all the rows."""
+    """The task's outputs (n, outputs), for all the rows."""
     layout, known = model.layout, defaultdict[str, set[str]](set)
     for column in layout.columns if data.kind == "table" else []:
         known[column.name].update(column.categories or ())
@@ -28,10 +28,7 @@ def model_outputs(model: Delivered, data: Dataset) -> np.ndarray:
 
 def answers(model: Delivered, outputs: np.ndarray) -> list[str] | list[float]:
     """Labels as text, or numbers in the label's own unit."""
-    layout = model.card.layout
-    if layout.task == "regression":
-        return (outputs[:, 0] * layout.target_scale + layout.target_centre).tolist()
-    return [layout.labels[number] for number in model.classes(outputs)]
+    return model.task.answers(model.with_offsets(outputs))
 
 
 def as_text(answer: str | float) -> str:

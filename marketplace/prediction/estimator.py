@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from marketplace.data.unseen import read_in_memory
@@ -52,17 +51,16 @@ class StudyClassifier(ClassifierMixin, StudyModel):
 
     def predict(self, X: Any) -> np.ndarray:
         """The answers (n,). Under some metrics an answer is not the most likely class."""
-        return self._labels[self.delivered.classes(self._outputs(X))]
+        return self._labels[self.delivered.with_offsets(self._outputs(X)).argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probabilities (n, classes), in the order of `classes_`."""
-        return softmax(self._outputs(X), axis=1)[:, self._order]
+        return self.delivered.task.estimates_of(self._outputs(X))[:, self._order]
 
 
 def load_estimator(study: Path) -> StudyClassifier | StudyRegressor:
     delivered = open_delivered(study)
-    regression = delivered.card.layout.task == "regression"
-    return StudyRegressor(delivered) if regression else StudyClassifier(delivered)
+    return StudyClassifier(delivered) if delivered.task.discrete else StudyRegressor(delivered)
 
 
 def _typed(labels: list[str]) -> np.ndarray:

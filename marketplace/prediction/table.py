@@ -4,8 +4,6 @@ import csv
 import io
 from pathlib import Path
 
-from scipy.special import softmax
-
 from marketplace.data.unseen import read_with_ids
 from marketplace.errors import InputError
 from marketplace.files import write_whole
@@ -20,12 +18,10 @@ def write_predictions(study: Path, source: Path, output: Path, id_column: str | 
     """Write one line for each row of `source`, and return their number."""
     _check_place(output, source)
     model = open_delivered(study)
-    layout = model.card.layout
-    data, columns = read_with_ids(source, model.card.reading, layout, id_column)
+    data, columns = read_with_ids(source, model.card.reading, model.card.layout, id_column)
     outputs = model_outputs(model, data)
-    results = {"prediction": list(map(as_text, answers(model, outputs)))}
-    for label, chances in zip(layout.labels, softmax(outputs, axis=1).T.tolist(), strict=False):
-        results[f"p_{label}"] = list(map(as_text, chances))
+    found = {"prediction": answers(model, outputs), **model.task.details(outputs)}
+    results = {name: list(map(as_text, values)) for name, values in found.items()}
     if taken := columns.keys() & results.keys():
         raise InputError(f"the output has its own column '{taken.pop()}'; rename the id column")
     columns |= results

@@ -22,7 +22,7 @@ from marketplace.federation.messages import (
 from marketplace.federation.profile import Profile, Terms
 from marketplace.federation.replies import read_body, refuse
 from marketplace.learning.learners import get_learner
-from marketplace.learning.metrics import DEFAULT_METRICS, get_metric
+from marketplace.learning.metrics import get_metric
 from marketplace.plugins import load_class
 from marketplace.seeds import key_of
 from marketplace.study.frozen import agree_on_frozen
@@ -36,6 +36,7 @@ from marketplace.study.schema import outline
 from marketplace.study.stage import Federation
 from marketplace.study.store import ACCEPTANCE, INTAKE, RESULT
 from marketplace.study.training import check_training, default_sgd
+from marketplace.tasks import task_of
 
 TITLE = "Releases"
 
@@ -215,7 +216,7 @@ def _agree(
         guarantee=settings.guarantee,
     )
     layout = outline(settings, list(headers.values()))
-    metric = settings.metric or DEFAULT_METRICS[layout.task]
+    metric = settings.metric or task_of(layout).default_metric
     if (settings.target or 0) > (highest := get_metric(metric).bounds[1]):
         raise InputError(
             f"target={settings.target:g} is above {highest:g}; give a score such as 0.85"

@@ -173,7 +173,7 @@ def test_images_are_named_by_their_paths(cli):
 
 
 def test_the_answer_is_the_delivered_models_and_not_the_most_likely(cli, monkeypatch):
-    monkeypatch.setattr(Delivered, "classes", lambda _, outputs: outputs.argmin(axis=1))
+    monkeypatch.setattr(Delivered, "with_offsets", lambda _, outputs: -outputs)
     study, data = STORED / "study", STORED / "market/buyer.csv"
     model, frame = api.load_model(study), pd.read_csv(data)
     least = model.classes_[model.predict_proba(frame).argmin(axis=1)].tolist()

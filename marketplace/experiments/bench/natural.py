@@ -128,7 +128,7 @@ def _true_scores(out: Path, own: Path, unseen: Path, seed: int) -> dict[str, flo
         parts.append((x, data.labels.under(layout)))
     (x, y), metric = parts[1], get_metric(load_result(out).metric or "")
     alone, _ = Blender(*parts[0], model.layout, metric, derive(seed, "blend")).blend({})
-    outputs = {"delivered": model.outputs(x), "own": alone.outputs(x, {})}
+    outputs = {"delivered": model.outputs(x), "own": alone.outputs(x, {}, model.task)}
     return {name: usual_score(y, found)[1] for name, found in outputs.items()}
 
 

@@ -4,6 +4,5 @@ A *smoother* fits any targets on the buyer's rows by a linear readout of fixed f
 the labels it is one of the buyer's *own* models. Fitted to a *purchased* model's errors, and added
 to that model, it *adapts* the model to the buyer. The blend is a weighted mean of all three kinds.
 
-Everything works on *estimates* of shape (n, outputs): the standardised target in a regression, and
-otherwise a probability for each class, whose target is 1 for the true class and 0 for the others.
+Everything works on a task's *estimates* and *targets*, which `marketplace.tasks` describes.
 """

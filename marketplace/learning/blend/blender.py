@@ -7,17 +7,11 @@ from scipy.optimize import nnls
 
 from marketplace.check.strays import tame_targets
 from marketplace.learning.blend.features import Scaling
-from marketplace.learning.blend.model import (
-    Blend,
-    Estimates,
-    Member,
-    outputs_of,
-    sharpened,
-    targets_of,
-)
+from marketplace.learning.blend.model import Blend, Estimates, Member
 from marketplace.learning.blend.smoothers import Smoothed, smoothers
 from marketplace.learning.metrics import Metric, Predictions
 from marketplace.schema import Schema
+from marketplace.tasks import task_of
 
 _POWERS = (1.0, 1.5, 2.0, 3.0, 5.0)
 # A sample does not show all of a member's errors, and its best weights favour whichever was lucky.
@@ -46,7 +40,8 @@ class Blender:
         self, x: np.ndarray, y: np.ndarray, layout: Schema, metric: Metric, seed: int
     ) -> None:
         self._y, self._layout, self._metric = y, layout, metric
-        self._targets = targets_of(tame_targets(y, layout), layout)
+        self._task = task_of(layout)
+        self._targets = self._task.targets(tame_targets(y, layout))
         self._scaling = Scaling.of(x, layout)
         self._smoothers = smoothers(self._scaling(x), self._scaling.plain, self._targets, seed)
         self._own = [self._smooth(name, None, 0 * self._targets) for name in self._smoothers]
@@ -64,7 +59,7 @@ class Blender:
         weights = self._weights(held_out)
         weights[weights < _LEAST_WEIGHT] = 0
         weights /= weights.sum()
-        outputs = outputs_of(np.tensordot(weights, held_out, 1))
+        outputs = self._task.outputs_of(np.tensordot(weights, held_out, 1))
         members, features, readouts = [], {}, {}
         for number in np.flatnonzero(weights):
             member, smoothed = candidates[number].member, candidates[number].smoothed
@@ -82,13 +77,14 @@ class Blender:
         rows = evened(held_out.var(axis=0).sum(axis=1)) ** _EVENING
         errors = (held_out - self._targets) * np.sqrt(rows / rows.mean())[:, None]
         unseen = _FURTHER_ROWS * (errors**2).sum(axis=2).mean(axis=1)
-        if self._layout.labels:
+        if self._task.discrete:
             unseen += _GUESSED_ROWS * self._targets.var(axis=0).sum()
         return convex_weights(errors, unseen)
 
     def _smooth(self, smoother: str, purchased: str | None, base: np.ndarray) -> _Candidate:
         smoothed = self._smoothers[smoother].fit(self._targets - base)
-        tried = {power: sharpened(base + smoothed.held_out, power) for power in _POWERS}
+        fitted = base + smoothed.held_out
+        tried = {power: self._task.sharpened(fitted, power) for power in _POWERS}
         power = min(tried, key=lambda power: ((tried[power] - self._targets) ** 2).sum())
         member = Member(purchased=purchased, smoother=smoother, power=power, weight=1)
         return _Candidate(member, tried[power], smoothed)

@@ -9,17 +9,15 @@ import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
-from scipy.special import softmax
 
 from marketplace.errors import InputError
 from marketplace.learning.blend.features import KINDS, Features, Scaling
 from marketplace.records import Frozen, added
-from marketplace.schema import Column, Schema
+from marketplace.schema import Column
+from marketplace.tasks import Task
 
 BLEND_FILE = "blend.safetensors"
 Estimates = Mapping[str, np.ndarray]  # (n, outputs), by the name of the purchased model
-_LEAST_SHARE = 1e-3  # A ridge regression's estimate of a probability is raised to this.
-_TINY = 1e-30  # keeps a logarithm finite
 
 
 class Member(Frozen):
@@ -27,7 +25,7 @@ class Member(Frozen):
 
     purchased: str | None = None
     smoother: str | None = None
-    power: float = 1.0  # see `sharpened`
+    power: float = 1.0  # see `Task.sharpened`
     weight: float
 
     @property
@@ -46,29 +44,6 @@ class _Card(Frozen):
     texts: list[Column] = added([])
 
 
-def estimates_of(outputs: np.ndarray) -> np.ndarray:
-    """A learner's outputs (n, outputs) as estimates."""
-    outputs = outputs.astype(np.float64)
-    return softmax(outputs, axis=1) if outputs.shape[1] > 1 else outputs
-
-
-def targets_of(y: np.ndarray, layout: Schema) -> np.ndarray:
-    """Labels (n,) as the estimates of a model that is sure and right."""
-    return 1.0 * (y[:, None] == np.arange(layout.outputs) if layout.labels else y[:, None])
-
-
-def outputs_of(estimates: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(estimates, _TINY)) if estimates.shape[1] > 1 else estimates
-
-
-def sharpened(estimates: np.ndarray, power: float) -> np.ndarray:
-    """Probabilities in proportion to estimates^power, since least squares is too unsure."""
-    if estimates.shape[1] == 1:
-        return estimates
-    raised = np.maximum(estimates, _LEAST_SHARE) ** power
-    return raised / raised.sum(axis=1, keepdims=True)
-
-
 @dataclass(frozen=True)
 class Blend:
     members: list[Member]
@@ -84,8 +59,8 @@ class Blend:
     def purchased(self) -> set[str]:
         return {member.purchased for member in self.members if member.purchased}
 
-    def outputs(self, x: np.ndarray, purchased: Estimates) -> np.ndarray:
-        """Logits (n, classes) or standardised targets (n, 1), for rows with NaN where missing."""
+    def outputs(self, x: np.ndarray, purchased: Estimates, task: Task) -> np.ndarray:
+        """The task's outputs (n, outputs), for rows with NaN where missing."""
         z = self.scaling(x) if self.scaling else x
         values = {name: features(z) for name, features in self.features.items()}
         total = np.zeros((len(x), len(self.offsets)))
@@ -94,9 +69,9 @@ class Blend:
             if member.smoother:
                 readout = self.readouts[member.name]
                 estimates = estimates + values[member.smoother] @ readout[:-1] + readout[-1]
-                estimates = sharpened(estimates, member.power)
+                estimates = task.sharpened(estimates, member.power)
             total += member.weight * estimates
-        return outputs_of(total)
+        return task.outputs_of(total)
 
     def to_bytes(self) -> bytes:
         names = {kind: name for name, kind in KINDS.items()}

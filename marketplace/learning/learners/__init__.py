@@ -19,6 +19,7 @@ from marketplace.federation.messages import Agreement, Sgd
 from marketplace.plugins import load_plugin
 from marketplace.schema import Schema
 from marketplace.seeds import derive
+from marketplace.tasks import task_of
 
 if TYPE_CHECKING:
     from strategies import MarketStrategy
@@ -45,7 +46,7 @@ class Learner(ABC):
     reads_missing = False
 
     def __init__(self, spec: ModelSettings, layout: Schema) -> None:
-        self.spec, self.layout = spec, layout
+        self.spec, self.layout, self.task = spec, layout, task_of(layout)
 
     @classmethod
     def notes(cls, settings: Settings) -> list[str]:
@@ -91,7 +92,7 @@ class Learner(ABC):
 
     @abstractmethod
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Logits (n, classes), or standardised targets (n, 1), for scaled rows x."""
+        """The task's outputs (n, outputs), such as logits, for scaled rows x."""
 
     def save(self, weights: np.ndarray, metadata: dict[str, str]) -> bytes:
         """The content of model.safetensors."""

@@ -20,7 +20,6 @@ from marketplace.seeds import generator
 from marketplace.selection.link import Link, Logit, NegativeLog
 from marketplace.wording import number
 
-DEFAULT_METRICS: dict[Task, str] = {"classification": "accuracy", "regression": "mse"}
 _RESAMPLES = 200  # A bootstrap of this size knows its standard error to about 5%.
 
 

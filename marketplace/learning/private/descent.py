@@ -7,14 +7,11 @@ import numpy as np
 from marketplace.federation.messages import Agreement
 from marketplace.privacy.guarantee import noise_for, round_share
 from marketplace.schema import Schema
+from marketplace.tasks import task_of
 
 BIAS = 0.3  # a constant feature
 CLIP = 0.4  # the greatest length of one row's gradient
 _MOMENTUM = 0.9
-# The rate is set so that the noise of all rounds would move a row's output by about this much.
-_DRIFT = {"classification": 2.0, "regression": 0.3}
-# With little noise the rate is held below these, at which the descent is still stable.
-_FASTEST = {"classification": 10.0, "regression": 1.0}
 _AVERAGED = 0.4  # the share of the rounds, at the end
 
 
@@ -37,10 +34,11 @@ class Descent:
         return np.zeros((3, len(self.centre) + 1, self.layout.outputs))
 
     def step(self, state: np.ndarray, gradient: np.ndarray, done: int) -> np.ndarray:
-        task, averaged = self.layout.task, max(round(_AVERAGED * self.rounds), 1)
-        rate = (1 - _MOMENTUM) * _DRIFT[task] / (self.noise * self.rounds**0.5)
+        """The rate lets the noise of all rounds move an output by about the task's `drift`."""
+        task, averaged = task_of(self.layout), max(round(_AVERAGED * self.rounds), 1)
+        rate = (1 - _MOMENTUM) * task.drift / (self.noise * self.rounds**0.5)
         velocity = _MOMENTUM * state[1] + gradient
-        weights = state[0] - min(rate, _FASTEST[task]) * velocity
+        weights = state[0] - min(rate, task.fastest_rate) * velocity
         average = state[2] + weights / averaged * (done >= self.rounds - averaged)
         return np.stack([weights, velocity, average])
 

@@ -1,7 +1,6 @@
 """The linear model on fixed features, as a learner. A study trains it by `Descent`."""
 
 import numpy as np
-from scipy.special import softmax
 
 from marketplace.config.settings import ModelSettings
 from marketplace.learning.learners import Learner, LocalRound
@@ -31,7 +30,6 @@ class FixedLearner(Learner):
         rows = np.column_stack([fixed_features(x, self.layout), np.ones(len(x))])
         matrix, targets = job.weights.reshape(self.shape).copy(), finite_targets(y, self.layout)
         for batch in job.batches:
-            outputs = rows[batch] @ matrix
-            errors = (softmax(outputs, axis=1) if self.layout.labels else outputs) - targets[batch]
+            errors = self.task.slopes(rows[batch] @ matrix, targets[batch])
             matrix -= job.sgd.lr * rows[batch].T @ errors / len(batch)
         return matrix.ravel(), float(np.square(errors).mean())

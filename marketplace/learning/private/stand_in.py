@@ -10,9 +10,10 @@ from sklearn.covariance import oas
 
 from marketplace.learning.private.descent import CLIP, Descent
 from marketplace.learning.private.gradients import Rows, design
-from marketplace.learning.private.statistics import Statistics, cell_targets
+from marketplace.learning.private.statistics import Statistics
 from marketplace.privacy.mechanisms import clip
 from marketplace.schema import Schema
+from marketplace.tasks import task_of
 
 _ROWS = 2_000  # synthetic ones, at most
 _LEAST_SPREAD = 0.15  # the share of the variance, in any direction, that stays within the cells
@@ -24,7 +25,7 @@ _FEWEST_ALIKE = 40  # of the buyer's rows, from which a class's spread is taken
 class StandIn:
     def __init__(self, statistics: Statistics, features: np.ndarray, layout: Schema) -> None:
         """`features` (n, width) are the buyer's."""
-        self._statistics, self._layout = statistics, layout
+        self._statistics, self._layout, self._task = statistics, layout, task_of(layout)
         short = clip(features)
         # The statistics are of shortened rows. The buyer's show how much those lose.
         whole, kept = (own.var(axis=0).sum() + _TINY for own in (features, short))
@@ -39,8 +40,8 @@ class StandIn:
         bought = rows.sum()
         descent = Descent(layout, released.centre(rows), rounds, noise)
         features, cells = self._draw(rows, rng)
-        targets = cell_targets(layout)[cells].astype(np.float32)
-        synthetic = Rows(design(features, descent.centre), targets, layout.task)
+        targets = self._task.cells[cells].astype(np.float32)
+        synthetic = Rows(design(features, descent.centre), targets, self._task)
         # Rows with labels that the study lacks are bought too, and add nothing.
         useful, state = min(released.pooled(rows)[0].sum() / bought, 1), descent.start()
         # The statistics' noise stays in every round's gradient, so only the rest is simulated.
@@ -63,7 +64,7 @@ class StandIn:
         pairs = np.ceil(shares * min(rows.sum(), _ROWS) / 2).astype(int)
         cells = np.repeat(np.arange(len(counts)), pairs)
         within = _gaussian(shares, offsets, len(cells), rng)
-        if self._layout.labels and self._statistics.products is None:
+        if self._task.discrete and self._statistics.products is None:
             own = (self._own - middle) @ axes / spread**0.5
             likeness = own @ offsets.T / np.linalg.norm(offsets, axis=1).clip(_TINY)
             guesses = np.where(pairs > 0, likeness, -np.inf).argmax(axis=1)

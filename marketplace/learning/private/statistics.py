@@ -1,8 +1,6 @@
 """What a seller releases once: for each cell, the sum of its rows' features and their number.
 
-A cell is a class. In a regression it is a knot, and a row is shared between the two knots around
-its target so that their weighted mean is that target. Where features are few, the sums of their
-products are released too.
+The task says what a cell is. Where features are few, the sums of their products are released too.
 """
 
 import math
@@ -11,31 +9,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from marketplace.federation.messages import Agreement, Arrays
-from marketplace.learning.blend.model import targets_of
 from marketplace.learning.private.features import fixed_width
 from marketplace.privacy.guarantee import STATISTICS_SHARE, noise_for
 from marketplace.privacy.mechanisms import clip
 from marketplace.schema import Schema
+from marketplace.tasks import task_of
+from marketplace.tasks.regression import KNOTS as KNOTS
 
-KNOTS = np.array([-3, -1.5, -0.5, 0.5, 1.5, 3])
 _NARROW = 160  # features; the products of more would drown in the noise
 _VISIBLE = 2.5  # standard deviations of the noise; a smaller cell is taken to be empty
 
 
 def finite_targets(y: np.ndarray, layout: Schema) -> np.ndarray:
     """Of shape (n, outputs). A label that the schema lacks becomes zeros, and has no gradient."""
-    return np.nan_to_num(targets_of(y, layout).astype(np.float32))
-
-
-def cell_targets(layout: Schema) -> np.ndarray:
-    """The target (cells, outputs) that each cell stands for."""
-    return np.eye(layout.outputs) if layout.labels else KNOTS[:, None]
+    return np.nan_to_num(task_of(layout).targets(y).astype(np.float32))
 
 
 def shapes(layout: Schema) -> dict[str, tuple[int, int]]:
     """The arrays that are released, by name."""
     width = fixed_width(layout)
-    totals = {"totals": (len(layout.labels) or len(KNOTS), width + 1)}
+    totals = {"totals": (len(task_of(layout).cells), width + 1)}
     return totals | {"products": (width, width)} if width <= _NARROW else totals
 
 
@@ -50,9 +43,7 @@ def sensitivity(layout: Schema) -> float:
 
 def exact_statistics(features: np.ndarray, y: np.ndarray, layout: Schema) -> dict[str, np.ndarray]:
     """Each row is first shortened to a length of at most 1."""
-    rows, shares = clip(features), finite_targets(y, layout)
-    if not layout.labels:
-        shares = np.column_stack([np.interp(shares[:, 0], KNOTS, k) for k in np.eye(len(KNOTS))])
+    rows, shares = clip(features), task_of(layout).cell_shares(finite_targets(y, layout))
     found = {"totals": shares.T @ np.column_stack([rows, np.ones(len(y))])}
     if "products" in shapes(layout):
         known = rows[shares.any(axis=1)]

@@ -32,5 +32,6 @@ def own_rows(x, y, metric):
 
 def assess(rows, own, chosen, neutral=None):
     """Without `neutral`, no row helped to choose the purchase."""
-    own, chosen = Answers.of(own), Answers.of(chosen)
-    return scoring.assess(rows, own, chosen, chosen if neutral is None else Answers.of(neutral))
+    own, chosen = Answers.of(rows.task, own), Answers.of(rows.task, chosen)
+    neutral = chosen if neutral is None else Answers.of(rows.task, neutral)
+    return scoring.assess(rows, own, chosen, neutral)

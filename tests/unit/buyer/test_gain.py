@@ -5,7 +5,6 @@ import pytest
 from scipy.special import expit
 from sklearn import metrics
 
-from marketplace.learning.blend.model import outputs_of
 from tests.unit.buyer.rows import assess, own_rows
 
 SCORES = {
@@ -25,7 +24,7 @@ def gain_of(rows, *outputs):
 
 
 def as_outputs(probabilities):
-    return outputs_of(np.column_stack([1 - probabilities, probabilities]))
+    return np.log(np.column_stack([1 - probabilities, probabilities]))
 
 
 @pytest.mark.parametrize("chosen_by_the_rows", [False, True])

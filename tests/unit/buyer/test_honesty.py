@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from buyer_client import scoring
-from marketplace.learning.blend.model import outputs_of
 from tests.unit.buyer.rows import assess, own_rows
 
 
@@ -44,7 +43,7 @@ def test_a_model_that_knows_nothing_ranks_as_chance_does():
 def test_small_groups_of_errors_are_not_told():
     y = (np.arange(100) < 4).astype(int)
     rows = own_rows(np.zeros((100, 1)), y, "accuracy")
-    always = rows.predictions(outputs_of(np.tile([0.9, 0.1], (100, 1))), np.arange(100))
+    always = rows.predictions(np.log(np.tile([0.9, 0.1], (100, 1))), np.arange(100))
     assert [(g.label, g.rows, g.error) for g in scoring.error_groups(always, None, 4)] == [
         ("0", 96, 0),
         ("1", 4, 1),

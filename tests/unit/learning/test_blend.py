@@ -16,8 +16,10 @@ from marketplace.learning.blend.model import Blend
 from marketplace.learning.blend.smoothers import _PENALTIES, Forest, Ridge
 from marketplace.learning.metrics import get_metric
 from marketplace.schema import Schema
+from marketplace.tasks import task_of
 
 QUANTITY = Schema(kind="table", shape=(4,), task="regression")
+TASK = task_of(QUANTITY)
 
 
 def curved(rng, rows):
@@ -76,7 +78,7 @@ def test_a_blend_takes_what_helps_and_ignores_what_does_not():
 
     def error(purchased):
         blend, _ = blender.blend({"mlp": purchased(x, truth)} if purchased else {})
-        outputs = blend.outputs(new, {"mlp": purchased(new, new_truth)} if purchased else {})
+        outputs = blend.outputs(new, {"mlp": purchased(new, new_truth)} if purchased else {}, TASK)
         return ((outputs - new_truth) ** 2).mean()
 
     alone = error(None)
@@ -91,8 +93,8 @@ def test_one_row_on_which_a_good_purchase_is_far_off_does_not_cost_it_its_weight
     blender = Blender(x, y, QUANTITY, get_metric("mse"), seed=0)
     blend, _ = blender.blend({"mlp": truth + 12 * (np.arange(100) == 0)[:, None]})
     alone, _ = blender.blend({})
-    error = ((blend.outputs(new, {"mlp": new_truth}) - new_truth) ** 2).mean()
-    assert error < 0.02 * ((alone.outputs(new, {}) - new_truth) ** 2).mean()
+    error = ((blend.outputs(new, {"mlp": new_truth}, TASK) - new_truth) ** 2).mean()
+    assert error < 0.02 * ((alone.outputs(new, {}, TASK) - new_truth) ** 2).mean()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -102,7 +104,7 @@ def test_the_own_model_keeps_up_with_boosted_trees_where_a_few_columns_add_up(se
     layout = Schema(kind="table", shape=(10,), task="regression")
     blend, _ = Blender(x[:400], y[:400], layout, get_metric("mse"), seed).blend({})
     boosted = HistGradientBoostingRegressor().fit(x[:400], y[:400]).score(x[400:], y[400:])
-    assert r2_score(y[400:], blend.outputs(x[400:], {})) > boosted
+    assert r2_score(y[400:], blend.outputs(x[400:], {}, TASK)) > boosted
 
 
 def test_a_member_without_a_mistake_on_few_rows_does_not_silence_other_good_ones():
@@ -130,7 +132,7 @@ def test_a_blend_is_the_same_after_saving_and_a_damaged_one_is_refused(tmp_path)
     x[::7, 0], purchased = np.nan, {"mlp": truth + rng.normal(size=truth.shape)}
     blend, _ = Blender(x, y, QUANTITY, get_metric("mse"), seed=0).blend(purchased)
     path.write_bytes(blend.to_bytes())
-    assert (Blend.load(path).outputs(x, purchased) == blend.outputs(x, purchased)).all()
+    assert (Blend.load(path).outputs(x, purchased, TASK) == blend.outputs(x, purchased, TASK)).all()
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="not a fedmarket blend"):
         Blend.load(path)

@@ -26,6 +26,7 @@ from marketplace.privacy.coverage import COVERAGE
 from marketplace.privacy.guarantee import STATISTICS_SHARE, noise_for, quote_epsilon, round_share
 from marketplace.privacy.mechanisms import perturb
 from marketplace.schema import Schema
+from marketplace.tasks import task_of
 
 CLASSES = {"task": "classification", "labels": ["a", "b", "c"]}
 LAYOUTS = [
@@ -67,7 +68,7 @@ def test_no_replaced_row_moves_an_answer_beyond_its_sensitivity(layout):
         answers = []
         for rows in (slice(0, 6), slice(1, 7)):
             z = fixed_features(x[rows].astype(np.float32), layout)
-            own = Rows(design(z, centre), finite_targets(y[rows], layout), layout.task)
+            own = Rows(design(z, centre), finite_targets(y[rows], layout), task_of(layout))
             parts = exact_statistics(z, y[rows], layout).values()
             answers.append([np.concatenate([*parts], axis=None), own.clipped_sum(weights)])
         worst = np.maximum(worst, [np.linalg.norm(a - b) for a, b in zip(*answers, strict=True)])
@@ -90,7 +91,7 @@ def test_the_clipped_sum_is_that_of_opacus(layout):
     each = layer.weight.grad_sample.numpy()
     lengths = np.linalg.norm(each, axis=(1, 2), keepdims=True)
     assert lengths.min() < CLIP < lengths.max()
-    found = Rows(rows, y, layout.task).clipped_sum(layer.weight.detach().numpy().T)
+    found = Rows(rows, y, task_of(layout)).clipped_sum(layer.weight.detach().numpy().T)
     np.testing.assert_allclose(found.T, (each * np.minimum(1, CLIP / lengths)).sum(0), atol=0.01)
 
 

@@ -109,8 +109,7 @@ def _output_notes(network: Network, x: torch.Tensor, cure: str) -> list[str]:
 
 
 def _train(network: Network, x: torch.Tensor) -> None:
-    rows, layout = np.arange(len(x)), network.layout
-    y = rows % layout.outputs if layout.task == "classification" else (rows % 2).astype(np.float32)
+    rows, y = np.arange(len(x)), network.task.made_up(len(x))
     sgd = Sgd(lr=_RATE, batch_size=len(x))
     job = LocalRound(network.weights(), rows, np.tile(rows, (_STEPS, 1)), sgd, 0.0, None, 0)
     train_one(network, x, torch.as_tensor(y, device=network.device), job)

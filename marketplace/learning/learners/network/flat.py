@@ -15,6 +15,7 @@ from marketplace.learning.learners.network.buffers import Slot, as_bytes
 from marketplace.learning.learners.network.models import build
 from marketplace.learning.learners.network.outputs import heads_in
 from marketplace.schema import Schema
+from marketplace.tasks import task_of
 
 _CHUNK = 256
 _PROBE_RANGE = 1.5  # Made-up scaled values lie this far on either side of 0.
@@ -34,7 +35,7 @@ class Network:
         self, spec: ModelSettings, layout: Schema, seed: int = 0, held: Collection[str] = ()
     ) -> None:
         self.spec, self.layout, self.device, self.held = spec, layout, device(), held
-        self._format = torch.contiguous_format
+        self.task, self._format = task_of(layout), torch.contiguous_format
         self.first_code = 0  # the least whole number that the model reads in every feature
         with self.seeded(seed):
             # It moves before its first pass, in which it may cache tensors that would not follow.

@@ -9,7 +9,6 @@ other sellers' rows. Later rounds therefore fix the averaged statistics (Zhong e
 
 import numpy as np
 import torch
-from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from marketplace.learning.learners import LocalRound
@@ -28,12 +27,6 @@ def fixed_pull(job: LocalRound, trainable: int) -> np.ndarray | None:
     return anchor if job.correction is None else anchor + job.correction
 
 
-def _loss(outputs: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    if y.is_floating_point():
-        return 0.5 * functional.mse_loss(outputs[:, 0], y)
-    return functional.cross_entropy(outputs, y)
-
-
 def train_one(network: Network, x: torch.Tensor, y: torch.Tensor, job: LocalRound) -> float:
     """Leave the new weights in `network`, and return the main output's mean training loss."""
     network.load(job.weights)
@@ -45,12 +38,12 @@ def train_one(network: Network, x: torch.Tensor, y: torch.Tensor, job: LocalRoun
     optimiser = torch.optim.SGD(
         parameters, sgd.lr, sgd.momentum, weight_decay=sgd.weight_decay + job.mu, foreach=True
     )
-    total = torch.zeros((), device=network.device)
+    total, loss_of = torch.zeros((), device=network.device), network.task.loss
     with network.seeded(job.seed):  # for dropout
         for rows in torch.as_tensor(job.batches, device=network.device):
             main, *auxiliary = network.heads(x.index_select(0, rows))
-            loss = _loss(main, y[rows])
-            objective = sum((AUXILIARY_WEIGHT * _loss(h, y[rows]) for h in auxiliary), loss)
+            loss = loss_of(main, y[rows])
+            objective = sum((AUXILIARY_WEIGHT * loss_of(h, y[rows]) for h in auxiliary), loss)
             found = torch.autograd.grad(objective, parameters, materialize_grads=True)
             gradients = tuple(g.to_dense() if g.is_sparse else g for g in found)
             if fixed:

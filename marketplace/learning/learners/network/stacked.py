@@ -14,6 +14,7 @@ from marketplace.federation.messages import Sgd
 from marketplace.learning.learners import LocalRound
 from marketplace.learning.learners.network.flat import Network
 from marketplace.learning.learners.network.local import fixed_pull
+from marketplace.tasks import Task
 
 Tensors = list[torch.Tensor]
 # The weights of one stack on a CPU, and the rows of its step. More fall out of the cache.
@@ -69,14 +70,15 @@ def _train_stack(
         columns = batch.view(active, sgd.batch_size, -1).mT
         for rows in batches[begun : steps[active - 1], :active].flatten(1):
             torch.index_select(x, 0, rows, out=batch)
-            targets = y.index_select(0, rows).view(active, 1, -1)
-            loss += _step(columns, targets, views[0], views[1], views[2], sgd, mu)
+            labels = y.index_select(0, rows).view(active, -1, *y.shape[1:])
+            loss += _step(network.task, columns, labels, views[0], views[1], views[2], sgd, mu)
         begun = steps[active - 1]
     flat = torch.cat([tensor.flatten(1) for tensor in state], dim=1)
     return flat.cpu().numpy(), losses.mean(dim=(1, 2)).cpu().numpy() / steps
 
 
 def _step(
+    task: Task,
     x: torch.Tensor,
     y: torch.Tensor,
     state: Tensors,
@@ -90,19 +92,12 @@ def _step(
     for layer in range(0, len(state), 2):
         out = torch.baddbmm(state[layer + 1], state[layer], seen[-1])
         seen.append(out.relu_() if layer + 2 < len(state) else out)
-    out = seen.pop()
-    if y.is_floating_point():
-        delta = out - y
-        loss = 0.5 * delta.square()
-    else:
-        logs = out.log_softmax(dim=1)
-        loss = -logs.gather(1, y)
-        delta = logs.exp_().scatter_add_(1, y, torch.full_like(loss, -1.0))
+    loss, delta = task.stacked_loss(seen.pop(), y)
     decay, share = sgd.weight_decay + mu, 1 / sgd.batch_size
     for layer in range(len(state) - 2, -1, -2):
         below = seen.pop()
         further = torch.bmm(state[layer].mT, delta).mul_(below.sign()) if layer else delta
-        for at, rows in ((layer, below.mT), (layer + 1, below.new_ones(*y.mT.shape))):
+        for at, rows in ((layer, below.mT), (layer + 1, below.new_ones(*loss.mT.shape))):
             if velocity:
                 velocity[at].baddbmm_(delta, rows, beta=sgd.momentum, alpha=share)
                 if decay:

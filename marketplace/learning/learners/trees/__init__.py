@@ -28,7 +28,7 @@ class Trees(SummingLearner):
 
     def __init__(self, spec: ModelSettings, layout: Schema) -> None:
         super().__init__(spec, layout)
-        self.options, self.columns, self.loss = read_options(spec), Columns(layout), Loss(layout)
+        self.options, self.columns, self.loss = read_options(spec), Columns(layout), Loss(self.task)
         self._shapes = array_shapes(self.options, len(self.columns), self.loss.margins)
         if not len(self.columns):
             raise InputError("trees do not read free text, and there is no other column")
@@ -74,7 +74,8 @@ class Trees(SummingLearner):
         return Histograms(self.columns.values(x), y, self.loss, self.options.depth)
 
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return self.loss.outputs(Forest.of(weights, self._shapes).margins(self.columns.values(x)))
+        forest = Forest.of(weights, self._shapes)
+        return self.task.margin_outputs(forest.margins(self.columns.values(x)))
 
     def save(self, weights: np.ndarray, metadata: dict[str, str]) -> bytes:
         """The arrays of `Forest`, by name."""

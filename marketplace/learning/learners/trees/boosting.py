@@ -21,8 +21,6 @@ from marketplace.learning.learners.trees.options import Options
 from marketplace.learning.learners.trees.splits import best_splits
 from marketplace.learning.summing import Fit, Question
 
-# The most that one step may add to a logit. Newton's step explodes where the curvature is near 0.
-_LARGEST_LOGIT = 2.0
 _LARGEST_SUM = 1e30  # Below this, no sum over sellers overflows float32 in a step.
 _FLAT = 1e-3  # the least curvature that anything is divided by
 
@@ -120,7 +118,7 @@ class Boosting(Fit):
         state["bin_rows"] = np.column_stack([known, counts[:, MISSING]])
         state["varied"] = np.flatnonzero(np.count_nonzero(state["bin_rows"], axis=1) > 1)
         state["node_rows"][0] = rows = max(counts.sum(axis=1).max(), 1)
-        state["base"] = self._loss.constant(targets, rows).astype(np.float32)
+        state["base"] = self._loss.task.constant_margins(targets, rows).astype(np.float32)
 
     def _grow(self, sums: np.ndarray, losses: float, squares: float) -> None:
         """Split the open forks whose gain stands out, from histograms (open, cells, channels)."""
@@ -148,7 +146,7 @@ class Boosting(Fit):
         options, loss = self._options, self._loss
         curvature = np.maximum(sums[..., loss.curvature, None] + options.l2, _FLAT)
         steps = -options.lr * sums[..., : loss.margins] / curvature
-        return steps if loss.regression else steps.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+        return steps.clip(-loss.task.largest_step, loss.task.largest_step)
 
     def _credit(self, columns: np.ndarray, gains: np.ndarray) -> None:
         """Move each drawn column's running share halfway to its share of this round's gains."""

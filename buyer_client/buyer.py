@@ -37,6 +37,8 @@ from marketplace.party.policy import Policy
 from marketplace.party.worker import Worker, stacked
 from marketplace.privacy.releases import get_release
 from marketplace.sales import record_sales
+from marketplace.split import Halves, Split
+from marketplace.tasks import task_of
 
 _RELEASED = 2_000  # rows in the buyer's release, unless the sellers' pilots are larger
 _SCORED = 10_000  # rows in each half; more would add time and little precision
@@ -59,7 +61,8 @@ class Buyer(Worker):
             return order
         if len(order) < 2:
             raise InputError(f"{self.data.path} has one row; a buyer needs more to score a model")
-        selecting, self._held_out = np.array_split(order, 2)
+        self._split = Split(self.data.rows)
+        selecting, self._held_out = self._split.halves(order)
         return selecting
 
     def pilot(self, terms: Terms) -> int:
@@ -105,7 +108,7 @@ class Buyer(Worker):
         x = model_inputs(self.data, rows, layout, learner.reads_missing)
         predictions = [Predictions(learner.predict(w, x), labels[rows], layout) for w in models]
         return Scores(
-            scores=[scoring.score_of(metric, each) for each in predictions],
+            scores=[scoring.score_of(metric, each, self._split[rows]) for each in predictions],
             context=scoring.context(metric, predictions[0]) if final else None,
         )
 
@@ -151,7 +154,7 @@ class Buyer(Worker):
         alone = None if own is None else rows.predictions(own.outputs, rows.held_out)
         errors = scoring.error_groups(delivered, alone, self.policy.min_group)
         return Finished(
-            achieved=scoring.measured(rows.metric, delivered),
+            achieved=scoring.score_on(rows, answers.outputs, rows.held_out),
             own=alone and rows.metric.checked(alone),
             context=scoring.context(rows.metric, delivered),
             weights={member.name: member.weight for member in blend.members},
@@ -167,27 +170,27 @@ class Buyer(Worker):
             self.check_encoders(agreement.layout)
             layout = agreement.layout.widened(own_columns(self.data, agreement))
             most = _SCORED_IF_WIDE if math.prod(layout.input_shape) > _WIDE else _SCORED
-            self._rows = wanted, OwnRows(self.data, *self._halves(agreement, most), agreement)
+            halves = self._halves(agreement, most)
+            self._rows = wanted, OwnRows(self.data, self._split, halves, agreement)
         return self._rows[1]
 
-    def _halves(self, agreement: Agreement, most: int) -> tuple[np.ndarray, np.ndarray]:
+    def _halves(self, agreement: Agreement, most: int) -> Halves:
         """The selecting rows and the held-out ones. The metric must be able to score both."""
         assert self.data.labels is not None
-        halves, layout = [self.offered[:most], self._held_out[:most]], agreement.layout
-        labels = self.data.labels.under(layout)
+        layout, labels = agreement.layout, self.data.labels.under(agreement.layout)
         metric = get_metric(agreement.metric).for_buyer(labels, layout)
 
         def guess(rows: np.ndarray) -> Predictions:
             return Predictions(np.zeros((len(rows), layout.outputs)), labels[rows], layout)
 
-        for poor, rich in ((0, 1), (1, 0)):  # By chance, one may have all rows of a rare class.
-            if layout.labels and math.isnan(metric.measure(guess(halves[poor]))):
-                moved = np.flatnonzero(~np.isin(labels[halves[rich]], labels[halves[poor]]))[1::2]
-                halves[poor] = np.append(halves[poor], halves[rich][moved])
-                halves[rich] = np.delete(halves[rich], moved)
+        halves = self._split.mended(
+            (self.offered[:most], self._held_out[:most]),
+            task_of(layout).strata(labels),
+            can_judge=lambda rows: not math.isnan(metric.measure(guess(rows))),
+        )
         for half in halves:
             metric.checked(guess(half))
-        return halves[0], halves[1]
+        return halves
 
     def _purchases(self, agreement: Agreement, arrays: Arrays, x: np.ndarray) -> list[Estimates]:
         """What each purchase's models say of the rows x. A model that overflows is left out."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from buyer_client.own_rows import Answers, OwnRows
 from marketplace.learning.blend.blender import evened
-from marketplace.learning.metrics import Predictions, resampled
+from marketplace.learning.metrics import Predictions
 from marketplace.seeds import generator
 
 # These were set so that about 5% of the true gains on real tables lie beyond each end.
@@ -57,12 +57,13 @@ def estimate_gain(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers
     variate, whose weight is the one that leaves the least variance.
     """
     judged, halves = _Pair(rows, own, chosen), (rows.selecting, rows.held_out)
-    held = slice(0 if chosen is neutral else len(rows.selecting), None)
-    gain = _shrunk(resampled(lambda sample: judged.gains(sample[held]), *halves))
+    resampled, held = rows.split.resampled, rows.held
+    gains = judged.gains if chosen is neutral else lambda sample: judged.gains(held(sample))
+    gain = _shrunk(resampled(gains, *halves))
     if neutral is chosen or neutral is own:
         return gain
     control = _Pair(rows, own, neutral).gains
-    shifts = resampled(lambda sample: control(sample) - control(sample[held]), *halves)
+    shifts = resampled(lambda sample: control(sample) - control(held(sample)), *halves)
     shift = shifts[:, :2] @ [gain.trust, 1 - gain.trust]
     known = np.isfinite(gain.draws + shift)
     moments = np.cov(gain.draws[known], shift[known])

@@ -1,7 +1,7 @@
 """The buyer's labelled rows, and the blends that its side makes of them and a purchase."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,11 +16,9 @@ from marketplace.learning.blend.model import Blend, Estimates, Member
 from marketplace.learning.metrics import Predictions, get_metric
 from marketplace.schema import Column, Schema, Text
 from marketplace.seeds import derive
+from marketplace.split import Halves, Split
 from marketplace.tasks import Task, task_of
 
-# The folds of each half, up to a number of rows. A fold's model lacks that fold's rows, which
-# matters most where rows are few, and there more folds also cost least.
-_FOLDS = ((500, 5), (2_000, 3), (np.inf, 2))
 _KEPT_ROWS = 2_000  # With more, the folds' own models take too much memory to keep.
 _MOST_CATEGORIES = 200  # of one column, since each becomes a feature
 
@@ -40,23 +38,26 @@ class Answers:
 class OwnRows:
     """The rows that guide the selection come first, and then those that are `held_out`."""
 
-    def __init__(
-        self, data: Dataset, selecting: np.ndarray, held_out: np.ndarray, agreement: Agreement
-    ) -> None:
+    def __init__(self, data: Dataset, split: Split, halves: Halves, agreement: Agreement) -> None:
+        """`split` and `halves` are of all the rows in `data`."""
         assert data.labels is not None
-        self.agreement, layout, rows = agreement, agreement.layout, np.append(selecting, held_out)
+        self.agreement, layout, rows = agreement, agreement.layout, np.concatenate(halves)
         self.task, labels = task_of(layout), data.labels.under(layout)
         self._columns = own_columns(data, agreement)
         self._layout = layout.widened(self._columns)
         self.x = model_inputs(data, rows, self._layout, missing=True)
-        self.y = labels[rows]
+        self.y, self.split = labels[rows], split[rows]
         self.metric = get_metric(agreement.metric).for_buyer(labels, layout)
-        self.selecting, self.held_out = np.split(np.arange(len(rows)), [len(selecting)])
-        self._kept: dict[int, Blender] = {}  # by the fold's place in `_folds`
+        self.selecting, self.held_out = np.split(np.arange(len(rows)), [len(halves[0])])
+        self._kept: dict[int, Blender] = {}  # by the fold's place
 
     def predictions(self, outputs: np.ndarray, rows: np.ndarray) -> Predictions:
         """`outputs` has all rows, of which `rows` are taken."""
         return Predictions(outputs, self.y, self.agreement.layout)[rows]
+
+    def held(self, sample: np.ndarray) -> np.ndarray:
+        """The held-out rows in a sample."""
+        return sample[sample >= len(self.selecting)]
 
     def rank(self, purchase: Estimates) -> np.ndarray:
         """Outputs for the selecting rows, in which the held-out rows have no part."""
@@ -79,8 +80,8 @@ class OwnRows:
             return [Answers.of(task, task.outputs_of(each[self._best(each)])) for each in purchases]
         found = np.zeros((len(purchases), len(self.y), task.outputs))
         offsets, levels = np.zeros(found.shape), np.full(found.shape, np.nan)
-        for place, fold in enumerate(self._folds(whole)):
-            rest = np.delete(np.arange(len(self.y)), fold)
+        judges = [self.held_out, self.selecting] if whole else [self.held_out]
+        for place, (rest, fold) in enumerate(self.split.folds(task.sort_key(self.y), *judges)):
             blender = self._kept.get(place) or self._blender(rest)
             if len(self.y) <= _KEPT_ROWS:
                 self._kept[place] = blender
@@ -103,20 +104,15 @@ class OwnRows:
         blend, _ = self._blender(np.arange(len(self.y))).blend(purchase)
         return replace(blend, columns=self._columns)
 
-    def _folds(self, whole: bool) -> Iterator[np.ndarray]:
-        """Each lies within one half, and has about its share of every label."""
-        count = next(count for most, count in _FOLDS if len(self.y) <= most)
-        for half in [self.held_out, self.selecting] if whole else [self.held_out]:
-            by_label = half[np.argsort(self.y[half], kind="stable")]
-            yield from (by_label[start::count] for start in range(count))
-
     @cached_property
     def _selecting(self) -> Blender:
         return self._blender(self.selecting)
 
     def _blender(self, rows: np.ndarray) -> Blender:
         seed = derive(self.agreement.terms.seed, "blend")
-        return Blender(self.x[rows], self.y[rows], self._layout, self.metric, seed)
+        return Blender(
+            self.x[rows], self.y[rows], self.split[rows], self._layout, self.metric, seed
+        )
 
     def _best(self, purchase: Estimates) -> str:
         """Where the buyer's rows only validate, they choose one of the purchased models."""

@@ -8,8 +8,9 @@ from buyer_client.gain import estimate_gain
 from buyer_client.own_rows import Answers, OwnRows
 from marketplace.federation.messages import Assessment, Context, ErrorGroup, Score, Unblended
 from marketplace.learning.blend.model import Estimates
-from marketplace.learning.metrics import Metric, Predictions, bootstrap
+from marketplace.learning.metrics import Metric, Predictions
 from marketplace.selection.surrogate import Z_90
+from marketplace.split import Split
 from marketplace.tasks import task_of
 
 # Resampling rows cannot show how the models would differ with other rows to learn from. These
@@ -22,16 +23,25 @@ _WEAK_ERRORS = 3  # A model within this many standard errors of a constant answe
 _WEIGHTS = np.linspace(0, 1, 11)  # that are tried for the control variate
 
 
-def score_of(metric: Metric, predictions: Predictions) -> Score | None:
+def score_of(metric: Metric, predictions: Predictions, split: Split) -> Score | None:
     """None if the model diverged."""
     if not np.isfinite(predictions.outputs).all():
         return None
-    return measured(metric, predictions)
+    return measured(metric, predictions, split)
 
 
-def measured(metric: Metric, predictions: Predictions) -> Score:
-    value, error = metric.checked(predictions), metric.standard_error(predictions)
+def measured(metric: Metric, predictions: Predictions, split: Split) -> Score:
+    """`split` is that of the predictions' rows."""
+    value = metric.checked(predictions)
+    error = split.standard_error(
+        lambda sample: metric.measure(predictions[sample]),
+        formula=lambda: metric.standard_error(predictions),
+    )
     return Score(value=value, error=error, rows=len(predictions.y))
+
+
+def score_on(rows: OwnRows, outputs: np.ndarray, judges: np.ndarray) -> Score:
+    return measured(rows.metric, rows.predictions(outputs, judges), rows.split[judges])
 
 
 def constant_score(metric: Metric, predictions: Predictions) -> float:
@@ -49,7 +59,7 @@ def context(metric: Metric, predictions: Predictions) -> Context:
 def trial_score(rows: OwnRows, purchase: Estimates, own: np.ndarray | None) -> Score:
     """The luck of the rows is the same in every blend, so the error is that of the gain."""
     outputs = rows.rank(purchase)
-    score = measured(rows.metric, rows.predictions(outputs, rows.selecting))
+    score = score_on(rows, outputs, rows.selecting)
     if own is None:
         return score
 
@@ -57,8 +67,8 @@ def trial_score(rows: OwnRows, purchase: Estimates, own: np.ndarray | None) -> S
         blended, alone = (rows.metric.measure(rows.predictions(o, sample)) for o in (outputs, own))
         return blended - alone
 
-    error = math.hypot(bootstrap(gain, rows.selecting), _TRIAL_SHARE * score.error)
-    bought = measured(rows.metric, rows.predictions(rows.unblended(purchase), rows.selecting))
+    error = math.hypot(rows.split.bootstrap(gain, rows.selecting), _TRIAL_SHARE * score.error)
+    bought = score_on(rows, rows.unblended(purchase), rows.selecting)
     unblended = Unblended(
         own=rows.metric.checked(rows.predictions(own, rows.selecting)),
         purchased=bought.value,
@@ -76,7 +86,7 @@ def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> As
     """
     metric, count, sign = rows.metric, len(rows.y), rows.metric.link.direction
     alone = Predictions(own.outputs, rows.y, rows.agreement.layout)
-    own_score, constant = measured(metric, alone), constant_score(metric, alone)
+    own_score, constant = measured(metric, alone, rows.split), constant_score(metric, alone)
     gain = estimate_gain(rows, own, chosen, neutral)
     value, error = _blend_score(rows, own, chosen, neutral)
     # Neither is worse than a constant answer, which is always at hand, nor better than perfect.
@@ -108,13 +118,13 @@ def _blend_score(
     control variate, whose weight best follows the own model's score on all rows.
     """
     metric, every = rows.metric, np.arange(len(rows.y))
-    plain = measured(metric, rows.predictions(chosen.outputs, every))
+    plain = score_on(rows, chosen.outputs, every)
     if chosen is neutral:
         return plain.value, plain.error
 
     def scores_and_gains(sample: np.ndarray) -> np.ndarray:
         """Of shape (2, weights)."""
-        held = sample[len(rows.selecting) :]
+        held = rows.held(sample)
         parts = (chosen, held), (neutral, sample), (neutral, held), (own, sample)
         found = np.array([metric.measure(rows.predictions(m.outputs, at)) for m, at in parts])
         if np.isfinite(metric.bounds).all():  # Near a bound, a logit makes too much of one row.
@@ -124,7 +134,7 @@ def _blend_score(
             scores = metric.link.score(utility[0] + _WEIGHTS * (utility[1] - utility[2]))
         return np.array([scores, scores - found[3]])
 
-    errors, paired = bootstrap(scores_and_gains, rows.selecting, rows.held_out)
+    errors, paired = rows.split.bootstrap(scores_and_gains, rows.selecting, rows.held_out)
     best = paired.argmin()
     return scores_and_gains(every)[0, best], max(errors[best], plain.error)
 

@@ -26,6 +26,7 @@ from marketplace.learning.delivered import open_delivered
 from marketplace.learning.metrics import get_metric
 from marketplace.runtime.launch import launch
 from marketplace.seeds import derive, generator
+from marketplace.split import Split
 from marketplace.study.cheating import CHEATING
 from marketplace.study.result import load_result
 
@@ -127,7 +128,8 @@ def _true_scores(out: Path, own: Path, unseen: Path, seed: int) -> dict[str, flo
         x = model_inputs(data, np.arange(data.rows), model.layout, missing=True)
         parts.append((x, data.labels.under(layout)))
     (x, y), metric = parts[1], get_metric(load_result(out).metric or "")
-    alone, _ = Blender(*parts[0], model.layout, metric, derive(seed, "blend")).blend({})
+    split = Split(len(parts[0][1]))
+    alone, _ = Blender(*parts[0], split, model.layout, metric, derive(seed, "blend")).blend({})
     outputs = {"delivered": model.outputs(x), "own": alone.outputs(x, {}, model.task)}
     return {name: usual_score(y, found)[1] for name, found in outputs.items()}
 

@@ -11,6 +11,7 @@ from marketplace.learning.blend.model import Blend, Estimates, Member
 from marketplace.learning.blend.smoothers import Smoothed, smoothers
 from marketplace.learning.metrics import Metric, Predictions
 from marketplace.schema import Schema
+from marketplace.split import Split
 from marketplace.tasks import task_of
 
 _POWERS = (1.0, 1.5, 2.0, 3.0, 5.0)
@@ -37,13 +38,14 @@ class Blender:
     """
 
     def __init__(
-        self, x: np.ndarray, y: np.ndarray, layout: Schema, metric: Metric, seed: int
+        self, x: np.ndarray, y: np.ndarray, split: Split, layout: Schema, metric: Metric, seed: int
     ) -> None:
         self._y, self._layout, self._metric = y, layout, metric
         self._task = task_of(layout)
         self._targets = self._task.targets(tame_targets(y, layout))
         self._scaling = Scaling.of(x, layout)
-        self._smoothers = smoothers(self._scaling(x), self._scaling.plain, self._targets, seed)
+        z, plain = self._scaling(x), self._scaling.plain
+        self._smoothers = smoothers(z, plain, self._targets, split, seed)
         self._own = [self._smooth(name, None, 0 * self._targets) for name in self._smoothers]
 
     def blend(self, purchased: Estimates) -> tuple[Blend, np.ndarray]:

@@ -1,7 +1,7 @@
 """Models that are set up once on the buyer's rows, and then fit any targets in milliseconds.
 
-Each also predicts every row without that row's own target, at no further cost: a ridge regression
-by the leave-one-out formula, and a forest from the trees whose samples left the row out.
+Each also predicts every row without the targets that the `Split` withholds from it, at no further
+cost: a ridge regression by a formula, and a forest from the trees whose samples left the row out.
 """
 
 import math
@@ -13,6 +13,7 @@ from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
 from marketplace.learning.blend.features import Columns, Features, Leaves, Units
+from marketplace.split import Split
 
 # More of either would gain little, and a verdict fits them some twenty times.
 _UNITS, _TREES = 600, 64
@@ -40,25 +41,25 @@ class Smoother(Protocol):
 
 
 class Ridge:
-    """Ridge regression, with the penalty that has the least leave-one-out error.
+    """Ridge regression, with the penalty that has the least error on rows that are left out.
 
     With the centred features U diag(s) V', the penalty a keeps the share s^2 / (s^2 + a) of each
-    component. Left out, a row's residual is the fitted one over 1 less the row's leverage.
+    component.
     """
 
-    def __init__(self, features: Columns | Units, z: np.ndarray) -> None:
+    def __init__(self, features: Columns | Units, z: np.ndarray, split: Split) -> None:
         self.features, values = features, features(z).astype(np.float64)
         self._mean = values.mean(axis=0)
         self._u, self._s, self._v = _decompose(values - self._mean)
         squares = self._s**2
         self._kept = squares / (squares + _PENALTIES[:, None] * squares.sum() / len(z))
-        self._free = 1 - 1 / len(z) - self._kept @ (self._u**2).T  # (penalties, n)
+        self._left_out = split.leave_out(self._u, self._kept)
 
     def fit(self, targets: np.ndarray) -> Smoothed:
         centred = targets - (level := targets.mean(axis=0))
         parts = self._kept[:, :, None] * (self._u.T @ centred)  # (penalties, rank, outputs)
         fitted = np.tensordot(parts, self._u, (1, 1)).transpose(0, 2, 1)
-        missed = (centred - fitted) / self._free[:, :, None]
+        missed = self._left_out(centred - fitted)
         best = (missed**2).sum(axis=(1, 2)).argmin()
         readout = self._v @ (parts[best] / self._s[:, None])
         return Smoothed(readout, level - self._mean @ readout, targets - missed[best])
@@ -103,29 +104,35 @@ class Forest:
         return Smoothed(readout, np.zeros(targets.shape[1]), self._unseen @ readout)
 
 
-def smoothers(z: np.ndarray, plain: int, targets: np.ndarray, seed: int) -> dict[str, Smoother]:
+def smoothers(
+    z: np.ndarray, plain: int, targets: np.ndarray, split: Split, seed: int
+) -> dict[str, Smoother]:
     """By name, for scaled rows z (n, columns), whose columns from `plain` on are words.
 
     They err in different ways, so a blend gains.
     """
     rng, width = np.random.default_rng(seed), z.shape[1]
-    found = _plain(np.ascontiguousarray(z[:, :plain]), targets, rng) if plain else {}
+    found = _plain(np.ascontiguousarray(z[:, :plain]), targets, split, rng) if plain else {}
     if plain < width:
-        found["linear with words"] = Ridge(Columns(np.array([0, width])), z)
-        found["forest with words"] = _grow(z, targets, rng, extra=False)
+        found["linear with words"] = Ridge(Columns(np.array([0, width])), z, split)
+        found["forest with words"] = _grow(z, targets, split, rng, extra=False)
     return found
 
 
-def _plain(z: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> dict[str, Smoother]:
+def _plain(
+    z: np.ndarray, targets: np.ndarray, split: Split, rng: np.random.Generator
+) -> dict[str, Smoother]:
     with np.errstate(invalid="ignore"):
         relevance = np.abs(z.T @ (targets - targets.mean(axis=0))).max(axis=1) / z.std(axis=0)
     return {
-        "linear": Ridge(Columns(np.array([0, z.shape[1]])), z),
-        "kernel": Ridge(_units(z, np.ones(z.shape[1]), rng), z),
-        "weighted kernel": Ridge(_units(z, np.nan_to_num(relevance, posinf=0) ** 0.5, rng), z),
-        "forest": _grow(z, targets, rng, extra=False),
-        "extra trees": _grow(z, targets, rng, extra=True),
-        "additive": Ridge(_hinges(z, rng), z),
+        "linear": Ridge(Columns(np.array([0, z.shape[1]])), z, split),
+        "kernel": Ridge(_units(z, np.ones(z.shape[1]), rng), z, split),
+        "weighted kernel": Ridge(
+            _units(z, np.nan_to_num(relevance, posinf=0) ** 0.5, rng), z, split
+        ),
+        "forest": _grow(z, targets, split, rng, extra=False),
+        "extra trees": _grow(z, targets, split, rng, extra=True),
+        "additive": Ridge(_hinges(z, rng), z, split),
     }
 
 
@@ -151,7 +158,9 @@ def _hinges(z: np.ndarray, rng: np.random.Generator) -> Units:
     return Units(weights.astype("f4"), -knots.astype("f4"))
 
 
-def _grow(z: np.ndarray, targets: np.ndarray, rng: np.random.Generator, extra: bool) -> Forest:
+def _grow(
+    z: np.ndarray, targets: np.ndarray, split: Split, rng: np.random.Generator, extra: bool
+) -> Forest:
     """A random forest, or extremely randomised trees, which need more columns and less pruning.
 
     On targets of 0 and 1, squared error is Gini's impurity. The trees are grown one by one, since
@@ -167,7 +176,7 @@ def _grow(z: np.ndarray, targets: np.ndarray, rng: np.random.Generator, extra: b
         min_samples_leaf=max(least, len(z) // _LEAVES // 2),
         random_state=np.random.RandomState(rng.integers(2**31)),
     )
-    drawn = rng.multinomial(len(z), np.full(len(z), 1 / len(z)), _TREES).astype(np.float64)
+    drawn = split.bags(_TREES, rng).astype(np.float64)
     with config_context(skip_parameter_validation=True):
         trees = [grower.fit(z, targets, counts, check_input=False).tree_ for counts in drawn]
     return Forest(trees, drawn.T, z)

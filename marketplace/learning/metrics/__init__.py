@@ -5,22 +5,18 @@ A new metric subclasses `Proportion` or `Error`, and gives `title`, `task`, `mea
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from marketplace.errors import RefusalError
 from marketplace.plugins import load_plugin, plugin_names
 from marketplace.records import Task
 from marketplace.schema import Schema
-from marketplace.seeds import generator
 from marketplace.selection.link import Link, Logit, NegativeLog
+from marketplace.split import Split
 from marketplace.wording import number
-
-_RESAMPLES = 200  # A bootstrap of this size knows its standard error to about 5%.
 
 
 @dataclass(frozen=True)
@@ -90,10 +86,10 @@ class Metric(ABC):
         return score
 
     def standard_error(self, predictions: Predictions) -> float:
-        """How much the score would vary with another sample of rows, by the bootstrap."""
+        """How much the score would vary with another sample of independent rows, by the bootstrap."""
         self.checked(predictions)
-        rows = np.arange(len(predictions.y))
-        return float(bootstrap(lambda sample: self.measure(predictions[sample]), rows))
+        split = Split(len(predictions.y))
+        return split.standard_error(lambda sample: self.measure(predictions[sample]))
 
     def offsets(self, predictions: Predictions) -> np.ndarray:
         """What to add to each class's logit (outputs,), so that the top class suits this metric."""
@@ -123,21 +119,6 @@ class Error(Metric):
 
     bounds, link = (0.0, math.inf), NegativeLog()
     gain_unit = "units of the error"
-
-
-def resampled(statistic: Callable[[np.ndarray], ArrayLike], *groups: np.ndarray) -> np.ndarray:
-    """A function of all these rows, and then of samples in which each group is drawn anew."""
-    return np.array([statistic(sample) for sample in (np.concatenate(groups), *_samples(groups))])
-
-
-def bootstrap(statistic: Callable[[np.ndarray], ArrayLike], *groups: np.ndarray) -> np.ndarray:
-    """The standard errors of a function of rows."""
-    return np.nanstd(np.array([statistic(sample) for sample in _samples(groups)]), axis=0)
-
-
-def _samples(groups: tuple[np.ndarray, ...]) -> np.ndarray:
-    rng = generator("bootstrap")
-    return np.hstack([rng.choice(group, (_RESAMPLES, len(group))) for group in groups])
 
 
 def get_metric(name: str) -> Metric:

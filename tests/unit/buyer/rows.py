@@ -12,6 +12,7 @@ from marketplace.data.reader import read
 from marketplace.federation.messages import Agreement, Sgd
 from marketplace.federation.profile import Terms
 from marketplace.schema import Schema
+from marketplace.split import Split
 
 
 def own_rows(x, y, metric):
@@ -26,8 +27,9 @@ def own_rows(x, y, metric):
         metric=metric,
         own_rows=True,
     )
-    halves = np.split(np.arange(len(y)), 2)
-    return OwnRows(read(Path("buyer.npz"), ReadOptions()), *halves, agreement)
+    split = Split(len(y))
+    halves = split.halves(np.arange(len(y)))
+    return OwnRows(read(Path("buyer.npz"), ReadOptions()), split, halves, agreement)
 
 
 def assess(rows, own, chosen, neutral=None):

@@ -16,6 +16,7 @@ from marketplace.learning.blend.model import Blend
 from marketplace.learning.blend.smoothers import _PENALTIES, Forest, Ridge
 from marketplace.learning.metrics import get_metric
 from marketplace.schema import Schema
+from marketplace.split import Split
 from marketplace.tasks import task_of
 
 QUANTITY = Schema(kind="table", shape=(4,), task="regression")
@@ -35,7 +36,7 @@ def test_ridge_is_scikit_learns_with_its_leave_one_out_errors(columns):
     targets = z[:, :2] + rng.normal(size=(40, 2))
     penalties = _PENALTIES * z.var(axis=0).sum()
     known = RidgeCV(penalties, store_cv_results=True).fit(z, targets)
-    found = Ridge(Columns(), z).fit(targets)
+    found = Ridge(Columns(), z, Split(40)).fit(targets)
     assert z @ found.readout + found.intercept == pytest.approx(known.predict(z))
     errors = known.cv_results_[:, :, penalties == known.alpha_][..., 0]
     assert (found.held_out - targets) ** 2 == pytest.approx(errors)
@@ -74,7 +75,7 @@ def test_the_weights_are_the_best_with_a_sum_of_one(seed):
 def test_a_blend_takes_what_helps_and_ignores_what_does_not():
     rng = np.random.default_rng(0)
     (x, y, truth), (new, _, new_truth) = curved(rng, 100), curved(rng, 500)
-    blender = Blender(x, y, QUANTITY, get_metric("mse"), seed=0)
+    blender = Blender(x, y, Split(len(y)), QUANTITY, get_metric("mse"), seed=0)
 
     def error(purchased):
         blend, _ = blender.blend({"mlp": purchased(x, truth)} if purchased else {})
@@ -90,7 +91,7 @@ def test_a_blend_takes_what_helps_and_ignores_what_does_not():
 def test_one_row_on_which_a_good_purchase_is_far_off_does_not_cost_it_its_weight():
     rng = np.random.default_rng(0)
     (x, y, truth), (new, _, new_truth) = curved(rng, 100), curved(rng, 500)
-    blender = Blender(x, y, QUANTITY, get_metric("mse"), seed=0)
+    blender = Blender(x, y, Split(len(y)), QUANTITY, get_metric("mse"), seed=0)
     blend, _ = blender.blend({"mlp": truth + 12 * (np.arange(100) == 0)[:, None]})
     alone, _ = blender.blend({})
     error = ((blend.outputs(new, {"mlp": new_truth}, TASK) - new_truth) ** 2).mean()
@@ -102,7 +103,7 @@ def test_the_own_model_keeps_up_with_boosted_trees_where_a_few_columns_add_up(se
     x, y = make_friedman1(1400, noise=1, random_state=seed)
     x, y = x.astype(np.float32), (y - y.mean()) / y.std()
     layout = Schema(kind="table", shape=(10,), task="regression")
-    blend, _ = Blender(x[:400], y[:400], layout, get_metric("mse"), seed).blend({})
+    blend, _ = Blender(x[:400], y[:400], Split(400), layout, get_metric("mse"), seed).blend({})
     boosted = HistGradientBoostingRegressor().fit(x[:400], y[:400]).score(x[400:], y[400:])
     assert r2_score(y[400:], blend.outputs(x[400:], {}, TASK)) > boosted
 
@@ -112,7 +113,9 @@ def test_a_member_without_a_mistake_on_few_rows_does_not_silence_other_good_ones
     y = np.arange(60) % 3
     x = (4 * np.eye(3, 4)[y] + rng.normal(size=(60, 4))).astype(np.float32)
     layout = Schema(kind="table", shape=(4,), task="classification", labels=["a", "b", "c"])
-    blend, _ = Blender(x, y, layout, get_metric("accuracy"), seed=0).blend({"mlp": np.eye(3)[y]})
+    blend, _ = Blender(x, y, Split(len(y)), layout, get_metric("accuracy"), seed=0).blend(
+        {"mlp": np.eye(3)[y]}
+    )
     assert sum(member.weight for member in blend.members if not member.purchased) > 0.2
 
 
@@ -130,7 +133,7 @@ def test_a_blend_is_the_same_after_saving_and_a_damaged_one_is_refused(tmp_path)
     rng, path = np.random.default_rng(0), tmp_path / "blend.safetensors"
     x, y, truth = curved(rng, 60)
     x[::7, 0], purchased = np.nan, {"mlp": truth + rng.normal(size=truth.shape)}
-    blend, _ = Blender(x, y, QUANTITY, get_metric("mse"), seed=0).blend(purchased)
+    blend, _ = Blender(x, y, Split(len(y)), QUANTITY, get_metric("mse"), seed=0).blend(purchased)
     path.write_bytes(blend.to_bytes())
     assert (Blend.load(path).outputs(x, purchased, TASK) == blend.outputs(x, purchased, TASK)).all()
     path.write_bytes(path.read_bytes()[:-9])

@@ -37,6 +37,7 @@ from marketplace.study.stage import Federation
 from marketplace.study.store import ACCEPTANCE, INTAKE, RESULT
 from marketplace.study.training import check_training, default_sgd
 from marketplace.tasks import task_of
+from marketplace.wording.notes import worded
 
 TITLE = "Releases"
 
@@ -241,11 +242,11 @@ def _agree(
     notes, exchanges = data_notes(settings, headers, profiles, release), 2
     if hello.model is not None:
         check_training(settings.with_model(models[0]), layout)
-        notes += get_learner(models[0]).check(agreement, settings)
+        notes += worded(get_learner(models[0]).check(agreement, settings.data.scaling != "auto"))
         others, unfit = fitting_models(models[1:], layout)
         own_rows, no_baseline = uses_own_rows(settings, headers[buyer])
         agreement = agreement.model_copy(update={"others": others, "own_rows": own_rows})
-        notes += [*skipped, *unfit, *no_baseline, *get_learner(models[0]).notes(settings)]
+        notes += [*skipped, *unfit, *no_baseline]
         if not settings.training.send_frozen:
             agreement, differences = agree_on_frozen(federation.dispatcher, agreement)
             notes += differences

@@ -8,21 +8,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
-from marketplace.config.settings import ModelSettings, Settings
+from marketplace.config.settings import ModelSettings
 from marketplace.errors import RefusalError
 from marketplace.federation.messages import Agreement, Sgd
+from marketplace.notes import Note
 from marketplace.plugins import load_plugin
 from marketplace.schema import Schema
 from marketplace.seeds import derive
 from marketplace.tasks import task_of
-
-if TYPE_CHECKING:
-    from strategies import MarketStrategy
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,8 @@ class LocalRound:
 
 
 class Learner(ABC):
-    # The rule that combines the sellers' results. With None, the study's `strategy=` does.
-    strategy: "type[MarketStrategy] | None" = None
+    # The `MarketStrategy` that combines the sellers' results. With None, `strategy=` says which.
+    strategy: type[Any] | None = None
     # Whether a missing cell reaches it as NaN. Otherwise the cell holds the column's mean.
     reads_missing = False
 
@@ -49,13 +47,11 @@ class Learner(ABC):
         self.spec, self.layout, self.task = spec, layout, task_of(layout)
 
     @classmethod
-    def notes(cls, settings: Settings) -> list[str]:
-        """What the buyer should know about this kind of model under these settings."""
-        return []
+    def check(cls, agreement: Agreement, scaling_chosen: bool) -> list[Note]:
+        """Raise `InputError` if the agreed model could not be trained. Return any notes.
 
-    @classmethod
-    def check(cls, agreement: Agreement, settings: Settings) -> list[str]:
-        """Raise `InputError` if the agreed model could not be trained. Return any notes."""
+        `scaling_chosen` says that the user chose how features are scaled, and not the study.
+        """
         return []
 
     @property
@@ -104,11 +100,8 @@ class Learner(ABC):
 
 
 def get_learner(spec: ModelSettings) -> type[Learner]:
-    if spec.on_fixed_features:
-        from marketplace.learning.private.learner import FixedLearner
-
-        return FixedLearner
-    return load_plugin(Learner, "model", spec.learner)
+    name = "fixed_features" if spec.on_fixed_features else spec.learner
+    return load_plugin(Learner, "model", name)
 
 
 class FrozenMismatchError(RefusalError):

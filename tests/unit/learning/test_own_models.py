@@ -18,6 +18,7 @@ from marketplace.learning.learners.network import NetworkLearner
 from marketplace.learning.learners.network.buffers import Slot
 from marketplace.learning.modelfile import load_model, save_model
 from marketplace.schema import Schema
+from marketplace.wording.notes import worded
 from tests.unit.learning import own_models
 
 SETTINGS, SGD = configure([]), Sgd(lr=0.3, batch_size=16)
@@ -38,7 +39,7 @@ def job(weights, rows, steps=25):
 
 def delivered(agreement, held=True, x=X, y=Y):
     """Two sellers train under FedProx, and the buyer stores the model. Returns it, loaded again."""
-    NetworkLearner.check(agreement, SETTINGS)
+    NetworkLearner.check(agreement, scaling_chosen=False)
     if held:
         digest = agreed_learner(agreement).hold_frozen(start_seed(agreement))
         agreement = agreement.model_copy(update={"frozen": digest})
@@ -112,17 +113,15 @@ def test_a_step_follows_the_main_loss_plus_three_tenths_of_the_auxiliary(form):
 @pytest.mark.parametrize("args", [{}, {"first": 1}, {"clamped": True}, {"sparse": True}])
 def test_an_embedding_needs_unscaled_codes(args):
     with pytest.raises(InputError, match=r"whole numbers.*data\.scaling=none"):
-        NetworkLearner.check(agreed("Coded", **args), SETTINGS)
+        NetworkLearner.check(agreed("Coded", **args), scaling_chosen=False)
     codes = np.arange(len(X)) % 4
     x = np.tile(codes[:, None] + args.get("first", 0), 3).astype(np.float32)
     delivered(agreed("Coded", scale=1.0, **args), x=x, y=codes % 2)
 
 
 def test_scaling_that_was_asked_for_gets_a_note_instead():
-    [note] = NetworkLearner.check(
-        agreed("Coded", clamped=True), configure(["data.scaling=columns"])
-    )
-    assert "data.scaling=none" in note
+    [note] = NetworkLearner.check(agreed("Coded", clamped=True), scaling_chosen=True)
+    assert note.code == "scaled_codes" and "Coded" in worded([note])[0]
 
 
 def test_a_code_beyond_the_embedding_is_refused_without_quoting_rows(caplog):
@@ -155,20 +154,21 @@ def test_a_code_beyond_the_embedding_is_refused_without_quoting_rows(caplog):
 )
 def test_a_model_that_cannot_train_is_refused_with_the_reason(name, args, says):
     with pytest.raises(InputError, match=says):
-        NetworkLearner.check(agreed(name, **args), SETTINGS)
+        NetworkLearner.check(agreed(name, **args), scaling_chosen=False)
 
 
 @pytest.mark.parametrize(
-    ("name", "args", "says"),
+    ("name", "args", "codes"),
     [
         ("Binned", {}, []),
-        ("TwoHeads", {"form": "nested"}, ["1 auxiliary output", "ignores 1 output"]),
-        ("Faulty", {"fault": "softmax"}, ["softmax"]),
+        ("TwoHeads", {"form": "nested"}, ["auxiliary_outputs", "ignored_outputs"]),
+        ("Faulty", {"fault": "softmax"}, ["ends_in_softmax"]),
     ],
 )
-def test_notes_say_how_the_outputs_are_used(name, args, says):
-    notes = NetworkLearner.check(agreed(name, **args), SETTINGS)
-    assert all(part in note for part, note in zip(says, notes, strict=True))
+def test_notes_say_how_the_outputs_are_used(name, args, codes):
+    notes = NetworkLearner.check(agreed(name, **args), scaling_chosen=False)
+    assert [note.code for note in notes] == codes
+    assert all(name in sentence for sentence in worded(notes))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 
-from marketplace.config.settings import ModelSettings, Settings
+from marketplace.config.settings import ModelSettings
 from marketplace.errors import InputError, MarketError, RefusalError, described
 from marketplace.federation.messages import Agreement
 from marketplace.learning.learners import Learner, LocalRound
@@ -17,6 +17,7 @@ from marketplace.learning.learners.network.flat import Network
 from marketplace.learning.learners.network.local import train_one
 from marketplace.learning.learners.network.stacked import train_in_stacks
 from marketplace.learning.learners.network.state import restore_state, stored_state
+from marketplace.notes import Note
 from marketplace.schema import Schema
 
 
@@ -27,8 +28,8 @@ class NetworkLearner(Learner):
         self._digest: str | None = None
 
     @classmethod
-    def check(cls, agreement: Agreement, settings: Settings) -> list[str]:
-        return [] if agreement.model.target is None else check_own_model(agreement, settings)
+    def check(cls, agreement: Agreement, scaling_chosen: bool) -> list[Note]:
+        return [] if agreement.model.target is None else check_own_model(agreement, scaling_chosen)
 
     @property
     def size(self) -> int:

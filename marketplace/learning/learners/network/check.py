@@ -11,7 +11,6 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from marketplace.config.limits import MOST_WEIGHTS
-from marketplace.config.settings import Settings
 from marketplace.errors import InputError, blamed
 from marketplace.federation.messages import Agreement, Sgd
 from marketplace.learning.learners import LocalRound
@@ -19,7 +18,7 @@ from marketplace.learning.learners.network.flat import Network
 from marketplace.learning.learners.network.local import AUXILIARY_WEIGHT, train_one
 from marketplace.learning.learners.network.outputs import heads_in, tensors_in
 from marketplace.learning.learners.network.state import restore_state, stored_state
-from marketplace.wording import counted
+from marketplace.notes import Note, note
 
 _STEPS = 3  # Some faults, such as a graph that is kept in a buffer, need a second step to show.
 _RATE = 1e-3
@@ -27,7 +26,7 @@ _CASTS = {"long", "int", "short", "char", "byte", "to", "type", "type_as", "as_t
 _UNSCALED = "set data.scaling=none, and let the model scale any other columns itself"
 
 
-def check_own_model(agreement: Agreement, settings: Settings) -> list[str]:
+def check_own_model(agreement: Agreement, scaling_chosen: bool) -> list[Note]:
     """Raise `InputError` with the reason, or return notes on how the model will be trained."""
     spec, notes = agreement.model, []
     network = Network(spec, agreement.layout)
@@ -37,10 +36,12 @@ def check_own_model(agreement: Agreement, settings: Settings) -> list[str]:
             f"{MOST_WEIGHTS:,}"
         )
     if _reads_codes(network):
-        fault = f"{spec.target} reads whole numbers, such as codes, from features that are scaled"
-        if settings.data.scaling == "auto":
-            raise InputError(f"{fault}; {_UNSCALED}. If that is meant, set data.scaling=columns")
-        notes.append(f"{fault}. It gets the files' own codes only with data.scaling=none.")
+        if not scaling_chosen:
+            raise InputError(
+                f"{spec.target} reads whole numbers, such as codes, from features that are scaled; "
+                f"{_UNSCALED}. If that is meant, set data.scaling=columns"
+            )
+        notes.append(note("scaled_codes", model=spec.target))
     cure = f". If it needs the files' own values, {_UNSCALED}" if network.scaled().any() else ""
     with blamed(f"{spec.target} fails in training mode", cure), network.seeded(0):
         x = network.probe_rows(agreement.sgd.batch_size)
@@ -84,7 +85,7 @@ def _reads_codes(network: Network) -> bool:
     )
 
 
-def _output_notes(network: Network, x: torch.Tensor, cure: str) -> list[str]:
+def _output_notes(network: Network, x: torch.Tensor, cure: str) -> list[Note]:
     name, notes = network.spec.target, []
     network.module.train()
     returned = network.module(x.clone())
@@ -93,18 +94,12 @@ def _output_notes(network: Network, x: torch.Tensor, cure: str) -> list[str]:
         raise InputError(f"no gradient leads from the output of {name} to a trainable parameter")
     if cure and not main.isfinite().all():
         raise InputError(f"{name} returns NaN or infinity for scaled rows{cure}")
-    if auxiliary:
-        notes.append(
-            f"{name} has {counted(len(auxiliary), 'auxiliary output')} in training. The loss of "
-            f"each is added to the main output's, with a weight of {AUXILIARY_WEIGHT}."
-        )
-    if others := len(tensors_in(returned)) - 1 - len(auxiliary):
-        notes.append(
-            f"Training ignores {counted(others, 'output')} of {name} with another shape than the "
-            "logits, even one that is a loss."
-        )
+    if count := len(auxiliary):
+        notes.append(note("auxiliary_outputs", model=name, count=count, weight=AUXILIARY_WEIGHT))
+    if others := len(tensors_in(returned)) - 1 - count:
+        notes.append(note("ignored_outputs", model=name, count=others))
     if main.shape[1] > 1 and (main >= 0).all() and (main.sum(dim=1) - 1).abs().max() < 1e-4:
-        notes.append(f"{name} seems to end in a softmax. It learns better if it returns logits.")
+        notes.append(note("ends_in_softmax", model=name))
     return notes
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from marketplace.config.settings import ModelSettings, Settings
-from marketplace.errors import InputError, quoted
+from marketplace.config.settings import ModelSettings
+from marketplace.errors import InputError
 from marketplace.learning.learners.trees import edges
 from marketplace.learning.learners.trees.boosting import Boosting, drawn_columns
 from marketplace.learning.learners.trees.columns import BINS, Columns
@@ -42,15 +42,6 @@ class Trees(SummingLearner):
                 f"such trees would take {self.size >> 18:,} MiB; "
                 "lower model.args.trees or model.args.depth"
             )
-
-    @classmethod
-    def notes(cls, settings: Settings) -> list[str]:
-        notes = []
-        if idle := [key for key in settings.typed if key.startswith(("training.", "strategy."))]:
-            notes.append(f"Trees are set by model.args, so {quoted(idle)} had no effect.")
-        if settings.release.name == "dp":
-            notes.append("Trees are grown from exact histograms, which epsilon does not cover.")
-        return notes
 
     @property
     def size(self) -> int:

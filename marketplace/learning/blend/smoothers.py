@@ -124,12 +124,11 @@ def _plain(
 ) -> dict[str, Smoother]:
     with np.errstate(invalid="ignore"):
         relevance = np.abs(z.T @ (targets - targets.mean(axis=0))).max(axis=1) / z.std(axis=0)
+    emphasis = np.nan_to_num(relevance, posinf=0) ** 0.5
     return {
         "linear": Ridge(Columns(np.array([0, z.shape[1]])), z, split),
         "kernel": Ridge(_units(z, np.ones(z.shape[1]), rng), z, split),
-        "weighted kernel": Ridge(
-            _units(z, np.nan_to_num(relevance, posinf=0) ** 0.5, rng), z, split
-        ),
+        "weighted kernel": Ridge(_units(z, emphasis, rng), z, split),
         "forest": _grow(z, targets, split, rng, extra=False),
         "extra trees": _grow(z, targets, split, rng, extra=True),
         "additive": Ridge(_hinges(z, rng), z, split),

@@ -13,7 +13,7 @@ from marketplace.config.compose import configure
 from marketplace.errors import RefusalError
 from marketplace.learning.learners.trees import Trees, histograms
 from marketplace.learning.learners.trees.columns import BINS, binned
-from marketplace.learning.learners.trees.merging import merge_small
+from marketplace.learning.learners.trees.histograms import merge_small
 from marketplace.schema import Column, Schema
 
 SPEC = configure(["model=trees"]).model

@@ -16,7 +16,6 @@ from marketplace.learning.learners.network.check import check_own_model
 from marketplace.learning.learners.network.flat import Network
 from marketplace.learning.learners.network.local import train_one
 from marketplace.learning.learners.network.stacked import train_in_stacks
-from marketplace.learning.learners.network.state import restore_state, stored_state
 from marketplace.notes import Note
 from marketplace.schema import Schema
 
@@ -99,11 +98,11 @@ class NetworkLearner(Learner):
     def save(self, weights: np.ndarray, metadata: dict[str, str]) -> bytes:
         """A state dict, which plain PyTorch can load."""
         self.network.load(weights)
-        return safetensors.torch.save(stored_state(self.network), metadata)
+        return safetensors.torch.save(self.network.stored_state(), metadata)
 
     def load(self, path: Path) -> np.ndarray:
         try:
-            restore_state(self.network, safetensors.torch.load_file(path))
+            self.network.restore_state(safetensors.torch.load_file(path))
         except RuntimeError:
             raise InputError(f"{path} no longer fits the class {self.spec.target}") from None
         return self.network.weights()

@@ -17,7 +17,6 @@ from marketplace.learning.learners import LocalRound
 from marketplace.learning.learners.network.flat import Network
 from marketplace.learning.learners.network.local import AUXILIARY_WEIGHT, train_one
 from marketplace.learning.learners.network.outputs import heads_in, tensors_in
-from marketplace.learning.learners.network.state import restore_state, stored_state
 from marketplace.notes import Note, note
 
 _STEPS = 3  # Some faults, such as a graph that is kept in a buffer, need a second step to show.
@@ -121,7 +120,7 @@ def _check_copy(trained: Network) -> None:
     if copy.size != trained.size:
         raise InputError(f"two copies of {name} differ in their numbers of weights")
     copy.load(trained.weights())
-    restore_state(copy, safetensors.torch.load(safetensors.torch.save(stored_state(copy))))
+    copy.restore_state(safetensors.torch.load(safetensors.torch.save(copy.stored_state())))
     first, again, copied = (_answers(network) for network in (trained, trained, copy))
     if _agree(first, again) and not _agree(first, copied):
         raise InputError(

@@ -168,6 +168,31 @@ class Network:
                 )
             yield slot, untrained[name]
 
+    def stored_state(self) -> dict[str, torch.Tensor]:
+        """What a file holds: the state dict, as far as that is tensors.
+
+        Non-persistent buffers join it where a new module would have other values.
+        """
+        state = self.module.state_dict()
+        kept = {name: value for name, value in state.items() if isinstance(value, torch.Tensor)}
+        if unlisted := self._non_persistent():
+            new = Network(self.spec, self.layout).untrained()
+            kept |= {n: t for n, t in unlisted.items() if not as_bytes(t).equal(as_bytes(new[n]))}
+        return {name: tensor.detach().cpu().contiguous().clone() for name, tensor in kept.items()}
+
+    @torch.no_grad()
+    def restore_state(self, stored: dict[str, torch.Tensor]) -> None:
+        """Extra state that is no tensor stays as the constructor made it, as it did in training."""
+        unlisted, state = self._non_persistent(), self.module.state_dict()
+        extra = {n: value for n, value in state.items() if not isinstance(value, torch.Tensor)}
+        self.module.load_state_dict(extra | {n: t for n, t in stored.items() if n not in unlisted})
+        for name in unlisted.keys() & stored.keys():
+            unlisted[name].data = stored[name].to(self.device)
+
+    def _non_persistent(self) -> dict[str, torch.Tensor]:
+        listed = self.module.state_dict()
+        return {name: buffer for name, buffer in self.module.named_buffers() if name not in listed}
+
     def on_device(self, x: np.ndarray, y: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         return torch.as_tensor(x, device=self.device), torch.as_tensor(y, device=self.device)
 

@@ -175,7 +175,7 @@ class Task(ABC):
 
 
 def get_task(name: str) -> type[Task]:
-    return load_plugin(Task, "data.task", name)  # type: ignore[type-abstract]
+    return load_plugin(Task, "data.task", name)
 
 
 def task_of(layout: Layout) -> Task:

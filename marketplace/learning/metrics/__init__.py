@@ -86,7 +86,7 @@ class Metric(ABC):
         return score
 
     def standard_error(self, predictions: Predictions) -> float:
-        """How much the score would vary with another sample of independent rows, by the bootstrap."""
+        """How much the score would vary with other independent rows, by the bootstrap."""
         self.checked(predictions)
         split = Split(len(predictions.y))
         return split.standard_error(lambda sample: self.measure(predictions[sample]))

@@ -8,20 +8,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
-from marketplace.config.settings import ModelSettings, Settings
+from marketplace.config.settings import ModelSettings
 from marketplace.errors import RefusalError
 from marketplace.federation.messages import Agreement, Sgd
+from marketplace.notes import Note
 from marketplace.plugins import load_plugin
 from marketplace.schema import Schema
 from marketplace.seeds import derive
-
-if TYPE_CHECKING:
-    from strategies import MarketStrategy
+from marketplace.tasks import task_of
 
 
 @dataclass(frozen=True)
@@ -39,22 +38,20 @@ class LocalRound:
 
 
 class Learner(ABC):
-    # The rule that combines the sellers' results. With None, the study's `strategy=` does.
-    strategy: "type[MarketStrategy] | None" = None
+    # The `MarketStrategy` that combines the sellers' results. With None, `strategy=` says which.
+    strategy: type[Any] | None = None
     # Whether a missing cell reaches it as NaN. Otherwise the cell holds the column's mean.
     reads_missing = False
 
     def __init__(self, spec: ModelSettings, layout: Schema) -> None:
-        self.spec, self.layout = spec, layout
+        self.spec, self.layout, self.task = spec, layout, task_of(layout)
 
     @classmethod
-    def notes(cls, settings: Settings) -> list[str]:
-        """What the buyer should know about this kind of model under these settings."""
-        return []
+    def check(cls, agreement: Agreement, scaling_chosen: bool) -> list[Note]:
+        """Raise `InputError` if the agreed model could not be trained. Return any notes.
 
-    @classmethod
-    def check(cls, agreement: Agreement, settings: Settings) -> list[str]:
-        """Raise `InputError` if the agreed model could not be trained. Return any notes."""
+        `scaling_chosen` says that the user chose how features are scaled, and not the study.
+        """
         return []
 
     @property
@@ -91,7 +88,7 @@ class Learner(ABC):
 
     @abstractmethod
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Logits (n, classes), or standardised targets (n, 1), for scaled rows x."""
+        """The task's outputs (n, outputs), such as logits, for scaled rows x."""
 
     def save(self, weights: np.ndarray, metadata: dict[str, str]) -> bytes:
         """The content of model.safetensors."""
@@ -103,11 +100,8 @@ class Learner(ABC):
 
 
 def get_learner(spec: ModelSettings) -> type[Learner]:
-    if spec.on_fixed_features:
-        from marketplace.learning.private.learner import FixedLearner
-
-        return FixedLearner
-    return load_plugin(Learner, "model", spec.learner)
+    name = "fixed_features" if spec.on_fixed_features else spec.learner
+    return load_plugin(Learner, "model", name)
 
 
 class FrozenMismatchError(RefusalError):

@@ -11,15 +11,13 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from marketplace.config.limits import MOST_WEIGHTS
-from marketplace.config.settings import Settings
 from marketplace.errors import InputError, blamed
 from marketplace.federation.messages import Agreement, Sgd
 from marketplace.learning.learners import LocalRound
 from marketplace.learning.learners.network.flat import Network
 from marketplace.learning.learners.network.local import AUXILIARY_WEIGHT, train_one
 from marketplace.learning.learners.network.outputs import heads_in, tensors_in
-from marketplace.learning.learners.network.state import restore_state, stored_state
-from marketplace.wording import counted
+from marketplace.notes import Note, note
 
 _STEPS = 3  # Some faults, such as a graph that is kept in a buffer, need a second step to show.
 _RATE = 1e-3
@@ -27,7 +25,7 @@ _CASTS = {"long", "int", "short", "char", "byte", "to", "type", "type_as", "as_t
 _UNSCALED = "set data.scaling=none, and let the model scale any other columns itself"
 
 
-def check_own_model(agreement: Agreement, settings: Settings) -> list[str]:
+def check_own_model(agreement: Agreement, scaling_chosen: bool) -> list[Note]:
     """Raise `InputError` with the reason, or return notes on how the model will be trained."""
     spec, notes = agreement.model, []
     network = Network(spec, agreement.layout)
@@ -37,10 +35,12 @@ def check_own_model(agreement: Agreement, settings: Settings) -> list[str]:
             f"{MOST_WEIGHTS:,}"
         )
     if _reads_codes(network):
-        fault = f"{spec.target} reads whole numbers, such as codes, from features that are scaled"
-        if settings.data.scaling == "auto":
-            raise InputError(f"{fault}; {_UNSCALED}. If that is meant, set data.scaling=columns")
-        notes.append(f"{fault}. It gets the files' own codes only with data.scaling=none.")
+        if not scaling_chosen:
+            raise InputError(
+                f"{spec.target} reads whole numbers, such as codes, from features that are scaled; "
+                f"{_UNSCALED}. If that is meant, set data.scaling=columns"
+            )
+        notes.append(note("scaled_codes", model=spec.target))
     cure = f". If it needs the files' own values, {_UNSCALED}" if network.scaled().any() else ""
     with blamed(f"{spec.target} fails in training mode", cure), network.seeded(0):
         x = network.probe_rows(agreement.sgd.batch_size)
@@ -84,7 +84,7 @@ def _reads_codes(network: Network) -> bool:
     )
 
 
-def _output_notes(network: Network, x: torch.Tensor, cure: str) -> list[str]:
+def _output_notes(network: Network, x: torch.Tensor, cure: str) -> list[Note]:
     name, notes = network.spec.target, []
     network.module.train()
     returned = network.module(x.clone())
@@ -93,24 +93,17 @@ def _output_notes(network: Network, x: torch.Tensor, cure: str) -> list[str]:
         raise InputError(f"no gradient leads from the output of {name} to a trainable parameter")
     if cure and not main.isfinite().all():
         raise InputError(f"{name} returns NaN or infinity for scaled rows{cure}")
-    if auxiliary:
-        notes.append(
-            f"{name} has {counted(len(auxiliary), 'auxiliary output')} in training. The loss of "
-            f"each is added to the main output's, with a weight of {AUXILIARY_WEIGHT}."
-        )
-    if others := len(tensors_in(returned)) - 1 - len(auxiliary):
-        notes.append(
-            f"Training ignores {counted(others, 'output')} of {name} with another shape than the "
-            "logits, even one that is a loss."
-        )
+    if count := len(auxiliary):
+        notes.append(note("auxiliary_outputs", model=name, count=count, weight=AUXILIARY_WEIGHT))
+    if others := len(tensors_in(returned)) - 1 - count:
+        notes.append(note("ignored_outputs", model=name, count=others))
     if main.shape[1] > 1 and (main >= 0).all() and (main.sum(dim=1) - 1).abs().max() < 1e-4:
-        notes.append(f"{name} seems to end in a softmax. It learns better if it returns logits.")
+        notes.append(note("ends_in_softmax", model=name))
     return notes
 
 
 def _train(network: Network, x: torch.Tensor) -> None:
-    rows, layout = np.arange(len(x)), network.layout
-    y = rows % layout.outputs if layout.task == "classification" else (rows % 2).astype(np.float32)
+    rows, y = np.arange(len(x)), network.task.made_up(len(x))
     sgd = Sgd(lr=_RATE, batch_size=len(x))
     job = LocalRound(network.weights(), rows, np.tile(rows, (_STEPS, 1)), sgd, 0.0, None, 0)
     train_one(network, x, torch.as_tensor(y, device=network.device), job)
@@ -127,7 +120,7 @@ def _check_copy(trained: Network) -> None:
     if copy.size != trained.size:
         raise InputError(f"two copies of {name} differ in their numbers of weights")
     copy.load(trained.weights())
-    restore_state(copy, safetensors.torch.load(safetensors.torch.save(stored_state(copy))))
+    copy.restore_state(safetensors.torch.load(safetensors.torch.save(copy.stored_state())))
     first, again, copied = (_answers(network) for network in (trained, trained, copy))
     if _agree(first, again) and not _agree(first, copied):
         raise InputError(

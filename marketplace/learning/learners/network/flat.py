@@ -15,6 +15,7 @@ from marketplace.learning.learners.network.buffers import Slot, as_bytes
 from marketplace.learning.learners.network.models import build
 from marketplace.learning.learners.network.outputs import heads_in
 from marketplace.schema import Schema
+from marketplace.tasks import task_of
 
 _CHUNK = 256
 _PROBE_RANGE = 1.5  # Made-up scaled values lie this far on either side of 0.
@@ -34,7 +35,7 @@ class Network:
         self, spec: ModelSettings, layout: Schema, seed: int = 0, held: Collection[str] = ()
     ) -> None:
         self.spec, self.layout, self.device, self.held = spec, layout, device(), held
-        self._format = torch.contiguous_format
+        self.task, self._format = task_of(layout), torch.contiguous_format
         self.first_code = 0  # the least whole number that the model reads in every feature
         with self.seeded(seed):
             # It moves before its first pass, in which it may cache tensors that would not follow.
@@ -166,6 +167,31 @@ class Network:
                     "therefore cannot be averaged; keep both as the constructor made them"
                 )
             yield slot, untrained[name]
+
+    def stored_state(self) -> dict[str, torch.Tensor]:
+        """What a file holds: the state dict, as far as that is tensors.
+
+        Non-persistent buffers join it where a new module would have other values.
+        """
+        state = self.module.state_dict()
+        kept = {name: value for name, value in state.items() if isinstance(value, torch.Tensor)}
+        if unlisted := self._non_persistent():
+            new = Network(self.spec, self.layout).untrained()
+            kept |= {n: t for n, t in unlisted.items() if not as_bytes(t).equal(as_bytes(new[n]))}
+        return {name: tensor.detach().cpu().contiguous().clone() for name, tensor in kept.items()}
+
+    @torch.no_grad()
+    def restore_state(self, stored: dict[str, torch.Tensor]) -> None:
+        """Extra state that is no tensor stays as the constructor made it, as it did in training."""
+        unlisted, state = self._non_persistent(), self.module.state_dict()
+        extra = {n: value for n, value in state.items() if not isinstance(value, torch.Tensor)}
+        self.module.load_state_dict(extra | {n: t for n, t in stored.items() if n not in unlisted})
+        for name in unlisted.keys() & stored.keys():
+            unlisted[name].data = stored[name].to(self.device)
+
+    def _non_persistent(self) -> dict[str, torch.Tensor]:
+        listed = self.module.state_dict()
+        return {name: buffer for name, buffer in self.module.named_buffers() if name not in listed}
 
     def on_device(self, x: np.ndarray, y: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         return torch.as_tensor(x, device=self.device), torch.as_tensor(y, device=self.device)

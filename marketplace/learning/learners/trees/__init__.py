@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from marketplace.config.settings import ModelSettings, Settings
-from marketplace.errors import InputError, quoted
+from marketplace.config.settings import ModelSettings
+from marketplace.errors import InputError
 from marketplace.learning.learners.trees import edges
 from marketplace.learning.learners.trees.boosting import Boosting, drawn_columns
 from marketplace.learning.learners.trees.columns import BINS, Columns
@@ -28,7 +28,7 @@ class Trees(SummingLearner):
 
     def __init__(self, spec: ModelSettings, layout: Schema) -> None:
         super().__init__(spec, layout)
-        self.options, self.columns, self.loss = read_options(spec), Columns(layout), Loss(layout)
+        self.options, self.columns, self.loss = read_options(spec), Columns(layout), Loss(self.task)
         self._shapes = array_shapes(self.options, len(self.columns), self.loss.margins)
         if not len(self.columns):
             raise InputError("trees do not read free text, and there is no other column")
@@ -42,15 +42,6 @@ class Trees(SummingLearner):
                 f"such trees would take {self.size >> 18:,} MiB; "
                 "lower model.args.trees or model.args.depth"
             )
-
-    @classmethod
-    def notes(cls, settings: Settings) -> list[str]:
-        notes = []
-        if idle := [key for key in settings.typed if key.startswith(("training.", "strategy."))]:
-            notes.append(f"Trees are set by model.args, so {quoted(idle)} had no effect.")
-        if settings.release.name == "dp":
-            notes.append("Trees are grown from exact histograms, which epsilon does not cover.")
-        return notes
 
     @property
     def size(self) -> int:
@@ -74,7 +65,8 @@ class Trees(SummingLearner):
         return Histograms(self.columns.values(x), y, self.loss, self.options.depth)
 
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return self.loss.outputs(Forest.of(weights, self._shapes).margins(self.columns.values(x)))
+        forest = Forest.of(weights, self._shapes)
+        return self.task.margin_outputs(forest.margins(self.columns.values(x)))
 
     def save(self, weights: np.ndarray, metadata: dict[str, str]) -> bytes:
         """The arrays of `Forest`, by name."""

@@ -5,37 +5,33 @@ from pathlib import Path
 
 import numpy as np
 
-from buyer_client import scoring
+from buyer_client import scoring, simulation
 from buyer_client.own_rows import Answers, OwnRows, own_columns
 from marketplace.check.strays import tame_targets
-from marketplace.data.encoder import model_inputs
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import (
     Agreement,
     Arrays,
     Assess,
     Assessment,
-    Deliver,
     Evaluate,
     Finish,
     Finished,
     Payload,
     Score,
     Scores,
-    Simulation,
     weights_name,
 )
-from marketplace.federation.private import Summarise
+from marketplace.federation.private import Summarise, Summarised
 from marketplace.federation.profile import Terms
 from marketplace.federation.requests import Request
 from marketplace.files import write_whole
 from marketplace.learning.alone import train_alone
-from marketplace.learning.blend.model import BLEND_FILE, Estimates
-from marketplace.learning.delivered import inputs_for, save_models
+from marketplace.learning.blend.model import BLEND_FILE, Blend, Estimates
+from marketplace.learning.delivered import Model, inputs_for, save_models
 from marketplace.learning.metrics import Predictions, get_metric
 from marketplace.party.policy import Policy
 from marketplace.party.worker import Worker, stacked
-from marketplace.privacy.releases import get_release
 from marketplace.sales import record_sales
 from marketplace.split import Halves, Split
 from marketplace.tasks import task_of
@@ -71,46 +67,38 @@ class Buyer(Worker):
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         match request:
             case Summarise():
-                from buyer_client.simulation import summarise
-
-                return summarise(self, request)
-            case Evaluate(simulation=Simulation()) | Assess(simulation=Simulation()):
-                from buyer_client.simulation import simulate
-
-                return simulate(self, request, arrays)
-            case Evaluate(agreement=agreement) if agreement.blended:
-                return Payload.of(Scores(scores=self._rank(agreement, arrays)))
-            case Evaluate():
-                return Payload.of(self._validate(request, arrays))
-            case Deliver():
-                record_sales(self.state, request.sales)
-                return Payload.of(self._validate(request, arrays))
+                return self._summarise(request)
+            case Evaluate(agreement=agreement):
+                scores = self._rank(agreement, self._models(request, arrays))
+                doubted = request.simulation and simulation.doubted_scores(scores, agreement)
+                return Payload.of(Scores(scores=doubted or scores))
             case Assess():
-                return Payload.of(self._assess(request, arrays)[0])
+                found = self._assess(request, self._models(request, arrays))[0]
+                return Payload.of(simulation.doubted(found) if request.simulation else found)
             case Finish():
                 record_sales(self.state, request.sales)
                 return Payload.of(self._finish(request, arrays))
         raise RefusalError(f"a buyer does not answer '{request.kind}'")
 
-    def _validate(self, request: Evaluate | Deliver, arrays: Arrays) -> Scores:
-        """Score purchased models as they are."""
-        agreement, final = request.agreement, isinstance(request, Deliver)
-        learner = self.learner(agreement)
-        models = stacked(arrays, "weights", learner.size)
-        if final:
-            save_models(self.folder(agreement.terms), [(learner, models[0])], self.reading)
-        if self.data.labels is None:
-            return Scores(scores=[None] * len(models))
-        layout, labels = agreement.layout, self.data.labels.under(agreement.layout)
-        metric = get_metric(agreement.metric).for_buyer(labels, layout)
-        selecting, held_out = self._halves(agreement, _SCORED)
-        rows = held_out if final else selecting
-        x = model_inputs(self.data, rows, layout, learner.reads_missing)
-        predictions = [Predictions(learner.predict(w, x), labels[rows], layout) for w in models]
-        return Scores(
-            scores=[scoring.score_of(metric, each, self._split[rows]) for each in predictions],
-            context=scoring.context(metric, predictions[0]) if final else None,
-        )
+    def _summarise(self, request: Summarise) -> Payload:
+        terms, layout = request.agreement.terms, request.agreement.layout
+        self.policy.check_release(terms.release)
+        self.check_encoders(layout)
+        count, least = self.pilot(terms), max(self.policy.min_group, terms.release.group_size)
+        if self.regime(terms).tells_values:
+            totals = simulation.pooled_totals(*self.private.features(count, layout), layout, least)
+        else:
+            totals = self.private.statistics(request, count)["totals"]
+        return Payload.of(Summarised(rows=count), totals=totals)
+
+    def _models(self, request: Evaluate | Assess, arrays: Arrays) -> Arrays:
+        """Those that came, or stand-ins from the sellers' statistics that came in their place."""
+        if request.simulation is None:
+            return arrays
+        agreement = request.agreement
+        self.learner(agreement)  # for the checks of the policy
+        features, _ = self.private.features(self.pilot(agreement.terms), agreement.layout)
+        return simulation.stand_ins(request.simulation, arrays, agreement, features)
 
     def _rank(self, agreement: Agreement, arrays: Arrays) -> list[Score | None]:
         rows = self._own_rows(agreement)
@@ -129,7 +117,16 @@ class Buyer(Worker):
         return scoring.assess(rows, own, chosen, neutral), own, chosen
 
     def _finish(self, request: Finish, arrays: Arrays) -> Finished:
-        agreement, rows = request.agreement, self._own_rows(request.agreement)
+        agreement = request.agreement
+        learners = [self.learner(part) for part in agreement.parts]
+        models = [
+            (each, stacked(arrays, weights_name(n), each.size, 1)[0])
+            for n, each in enumerate(learners if arrays else [])
+        ]
+        if self.data.labels is None:
+            self._keep(agreement, models, None)
+            return Finished()
+        rows = self._own_rows(agreement)
         [purchase] = self._purchases(agreement, arrays, rows.x) if arrays else [{}]
         if arrays and not purchase:
             raise RefusalError("the trained model's outputs overflow; try a lower training.lr")
@@ -140,16 +137,11 @@ class Buyer(Worker):
             own, answers = rows.judge([{}, purchase], whole=False)
         else:
             [answers] = rows.judge([purchase], whole=False)
-        blend, folder = rows.finish(purchase), self.folder(agreement.terms)
-        learners = [self.learner(part) for part in agreement.parts]
-        if arrays:
-            models = [(each, arrays[weights_name(n)][0]) for n, each in enumerate(learners)]
-        else:
+        if not models:
             y = tame_targets(rows.y, agreement.layout)
             models = [(learners[0], train_alone(learners[0], rows.x, y, agreement))]
-        _set_aside(folder, content := blend.to_bytes())
-        save_models(folder, models, self.reading, blended=True)
-        write_whole(folder / BLEND_FILE, content)
+        blend = rows.finish(purchase)
+        self._keep(agreement, models, blend if agreement.blended else None)
         delivered = rows.predictions(answers.outputs, rows.held_out)
         alone = None if own is None else rows.predictions(own.outputs, rows.held_out)
         errors = scoring.error_groups(delivered, alone, self.policy.min_group)
@@ -158,9 +150,17 @@ class Buyer(Worker):
             own=alone and rows.metric.checked(alone),
             context=scoring.context(rows.metric, delivered),
             weights={member.name: member.weight for member in blend.members},
-            errors=[] if get_release(agreement.terms.release).private else errors,
+            errors=errors if self.regime(agreement.terms).tells_values else [],
             assessment=assessment,
         )
+
+    def _keep(self, agreement: Agreement, models: list[Model], blend: Blend | None) -> None:
+        folder = self.folder(agreement.terms)
+        if blend is not None:
+            _set_aside(folder, blend.to_bytes())
+        save_models(folder, models, self.reading, blended=blend is not None)
+        if blend is not None:
+            write_whole(folder / BLEND_FILE, blend.to_bytes())
 
     def _own_rows(self, agreement: Agreement) -> OwnRows:
         if self.data.labels is None:
@@ -169,8 +169,8 @@ class Buyer(Worker):
         if self._rows is None or self._rows[0] != wanted:
             self.check_encoders(agreement.layout)
             layout = agreement.layout.widened(own_columns(self.data, agreement))
-            most = _SCORED_IF_WIDE if math.prod(layout.input_shape) > _WIDE else _SCORED
-            halves = self._halves(agreement, most)
+            slow = agreement.own_rows and math.prod(layout.input_shape) > _WIDE
+            halves = self._halves(agreement, _SCORED_IF_WIDE if slow else _SCORED)
             self._rows = wanted, OwnRows(self.data, self._split, halves, agreement)
         return self._rows[1]
 
@@ -207,7 +207,7 @@ class Buyer(Worker):
 
 
 def _set_aside(folder: Path, blend: bytes) -> None:
-    """The same settings on other data have the same id, and this may be a model's only copy."""
+    """The platform chooses a study's id, and this may be another model's only copy."""
     if (path := folder / BLEND_FILE).exists() and (old := path.read_bytes()) != blend:
         earlier = folder.with_name(f"{folder.name}-{hashlib.sha256(old).hexdigest()[:8]}")
         shutil.copytree(folder, earlier, dirs_exist_ok=True)

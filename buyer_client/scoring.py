@@ -23,13 +23,6 @@ _WEAK_ERRORS = 3  # A model within this many standard errors of a constant answe
 _WEIGHTS = np.linspace(0, 1, 11)  # that are tried for the control variate
 
 
-def score_of(metric: Metric, predictions: Predictions, split: Split) -> Score | None:
-    """None if the model diverged."""
-    if not np.isfinite(predictions.outputs).all():
-        return None
-    return measured(metric, predictions, split)
-
-
 def measured(metric: Metric, predictions: Predictions, split: Split) -> Score:
     """`split` is that of the predictions' rows."""
     value = metric.checked(predictions)

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from pydantic import ValidationError
 
-BY_RULE = "its policy's rule"  # how a refusal begins that is the owner's choice, and no fault
 _NAMED = 10
 _CURES = {"string_type": "; put it in quotes", "list_type": ", such as [a] or [a,b]"}
 # How pydantic names the alternatives of a field that has several types.
@@ -33,6 +32,18 @@ class OtherStudyError(InputError):
 
 class RefusalError(InputError):
     """A party declines a request. The text goes to the platform, so it must quote no data."""
+
+
+class RuleError(RefusalError):
+    """A refusal that is the owner's choice, and no fault."""
+
+
+class RefusedError(InputError):
+    """On the platform: a party has answered with a refusal."""
+
+    def __init__(self, party: str, reason: str) -> None:
+        super().__init__(f"'{party}' refused: {reason}")
+        self.party = party
 
 
 class PendingError(MarketError):
@@ -66,8 +77,8 @@ def error_of(status: int, message: str) -> MarketError:
     return kinds.get(status, MarketError)(message)
 
 
-def broken(rule: str, detail: str) -> RefusalError:
-    return RefusalError(f"{BY_RULE} '{rule}' forbids this: {detail}")
+def broken(rule: str, detail: str) -> RuleError:
+    return RuleError(f"its policy's rule '{rule}' forbids this: {detail}")
 
 
 def quoted(names: Iterable[str]) -> str:

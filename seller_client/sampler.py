@@ -13,6 +13,7 @@ from marketplace.learning.learners import get_learner
 from marketplace.party.ledger import Ledger
 from marketplace.schema import Schema
 from marketplace.seeds import key_of
+from marketplace.tasks import task_of
 
 _USABLE = 0.9  # of the rows asked for; with fewer, the buyer would not get what it pays for
 
@@ -58,8 +59,8 @@ class RowSampler:
             rows = np.random.default_rng(job.sample_seed).permutation(rows)
         if job.rows > len(rows):
             raise RefusalError(f"it has {len(rows)} rows for this purpose, not {job.rows}")
-        if agreement.layout.task == "classification":
-            rows = rows[self._y[rows] >= 0]  # under dp, the agreed labels may lack a rare one
+        # Under a private release, the agreed labels may lack a rare one.
+        rows = rows[task_of(agreement.layout).known(self._y[rows])]
         if len(rows) < _USABLE * job.rows:
             raise RefusalError(
                 "many of its labels are not in the study's list; give data.labels in full"

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 
 from marketplace.data.table import TableData
-from marketplace.errors import InputError, RefusalError, broken
+from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import (
     Agreement,
     Appraise,
@@ -20,31 +20,25 @@ from marketplace.federation.messages import (
     Settle,
     Sum,
     Train,
-    Trained,
 )
-from marketplace.federation.precision import narrow, widen
 from marketplace.federation.private import Gradient, Summarise, Summarised
 from marketplace.federation.profile import Terms
 from marketplace.federation.requests import Request
 from marketplace.files import write_whole
-from marketplace.learning.learners import Learner, LocalRound, draw_batches
+from marketplace.learning.learners import Learner
 from marketplace.learning.summing import SummingLearner
-from marketplace.party.account import Account, balance_of
 from marketplace.party.consent import ask_consent, check_consent
 from marketplace.party.masks import Masks
 from marketplace.party.officer import privacy_page
 from marketplace.party.policy import Policy
-from marketplace.party.worker import Worker, opening_of, stacked
-from marketplace.privacy.coverage import is_covered
+from marketplace.party.worker import Worker, terms_of
 from marketplace.privacy.secure_sum import encode
 from marketplace.sales import record_sales
 from seller_client.controls import Controls
 from seller_client.sampler import RowSampler
 from seller_client.scores import appraise
+from seller_client.steps import local_steps
 from seller_client.tallies import Tallies
-from seller_client.terms import masked_terms
-
-_SECURE = "secure sum/"  # in the ledger, before a study's id
 
 
 def _bought(samples: Iterable[Sample]) -> int:
@@ -91,41 +85,19 @@ class Seller(Worker):
     def _check_training(self, terms: Terms, bought: int, masking: Masking | None) -> None:
         """Hold the platform to what it said when the study began."""
         self._consented(terms, bought=bought)
-        if masking is None and self.ledger.recall(_SECURE + terms.study):
-            raise RefusalError("this study began under privacy.secure_sum, and stays under it")
+        self.regime(terms).check_masking(masking)
 
     def handle(self, request: Request, arrays: Arrays) -> Payload:
-        """No exact answer is given in a study under `privacy.epsilon`."""
-        study, guarantee = opening_of(request)
-        if guarantee is not None:
-            self._check_private(request.kind)
-        elif study and self.policy.require_epsilon:
-            raise broken("require_epsilon", "it joins only studies that set privacy.epsilon")
-        elif balance_of(self.ledger, study):
-            raise RefusalError("this study began under privacy.epsilon, and stays under it")
+        if terms := terms_of(request):
+            self.regime(terms).admit(request.kind)
         return super().handle(request, arrays)
-
-    def _check_private(self, kind: str) -> None:
-        if not is_covered(kind):
-            raise RefusalError(f"under privacy.epsilon a seller does not answer '{kind}'")
-        if "dp" not in self.policy.releases:
-            raise broken("releases", f"privacy.epsilon needs dp among {self.policy.releases}")
-        if calls := self.data.close_calls:
-            raise InputError(
-                f"under privacy.epsilon no single row may decide how a file is read, but {calls[0]}"
-            )
 
     def greet(self, hello: Hello) -> Header:
         policy, most = self.policy, self.policy.max_pilot
         if hello.purpose is not None:
             policy.check_buyer(hello.purpose.buyer)
         header = self.header(hello)  # The owner is not asked about what the policy forbids.
-        if hello.guarantee is not None:
-            Account(self.ledger, policy, hello.study, hello.guarantee).open(hello.model is not None)
-        if hello.secure_sum:
-            self.ledger.keep(_SECURE + hello.study, b"yes")
-            keys = {"sum_key": self.masks.public_key, "knows_peers": policy.peers is not None}
-            header = header.model_copy(update=keys)
+        header = self.regime(hello).join(hello, header)
         if hello.purpose is not None or policy.selective:
             consent = ask_consent(self.state, policy, hello, len(self.offered))
             most = consent.purpose.pilot if policy.approval == "manual" else most
@@ -198,45 +170,8 @@ class Seller(Worker):
             self.policy.check_rows(job.rows)
         learner = self.learner(agreement)
         self._check_training(agreement.terms, _bought(jobs), request.masking)
-        half = any(array.dtype == np.uint16 for array in arrays.values())
-        arrays = {name: widen(array, learner.trainable) for name, array in arrays.items()}
-        start = stacked(arrays, "weights", learner.size, len(jobs))
-        corrections = None
-        if "corrections" in arrays:
-            corrections = stacked(arrays, "corrections", learner.trainable, len(jobs))
-        controls = Controls(self.folder(agreement.terms))
-        if request.masking is not None and corrections is not None:
-            corrections = controls.corrections(request.masking.round, jobs, corrections)
-        x, y, samples = self.sampler.take(agreement, jobs, self.pilot(agreement.terms))
-        for job, sample in zip(jobs, samples, strict=True):  # the rows that are really touched
+        drawn = self.sampler.take(agreement, jobs, self.pilot(agreement.terms))
+        for job, sample in zip(jobs, drawn[2], strict=True):  # the rows that are really touched
             self.policy.check_rows(min(len(sample), job.steps * agreement.sgd.batch_size))
-        sgd = agreement.sgd
-        rounds = [
-            LocalRound(
-                weights=start[number],
-                rows=samples[number],
-                batches=draw_batches(samples[number], job.steps, sgd.batch_size, job.order_seed),
-                sgd=sgd,
-                mu=request.mu,
-                correction=None if corrections is None else corrections[number],
-                seed=job.order_seed,
-                fixed=request.fixed,
-            )
-            for number, job in enumerate(jobs)
-        ]
-        weights, losses = learner.local_steps(x, y, rounds)
-        sound = np.isfinite(weights).all(axis=1) & np.isfinite(losses)
-        weights[~sound] = start[~sound]
-        if request.masking is not None:
-            update = weights - start, losses, corrections
-            words, fits = masked_terms(request, *update, learner.trainable, controls)
-            shown = [0 if ok else None for ok in sound & fits]
-            hidden = self.masks.hide(words, request.masking)
-            return Payload.of(Trained(rows=[job.rows for job in jobs], losses=shown), masked=hidden)
-        reply = Trained(
-            rows=[job.rows for job in jobs],
-            losses=[max(loss, 0) if ok else None for loss, ok in zip(losses, sound, strict=True)],
-        )
-        if half:
-            return Payload.of(reply, changes=narrow(weights - start, learner.trainable))
-        return Payload.of(reply, weights=weights)
+        controls = Controls(self.folder(agreement.terms))
+        return local_steps(request, arrays, learner, drawn, controls, self.masks)

@@ -11,4 +11,6 @@ study:
   - training.rounds=50
   - training.batch_size=64
   - training.lr=0.01
+  - training.weight_decay=0
+  - training.schedule=constant
   - training.momentum=0.9

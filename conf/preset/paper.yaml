@@ -9,5 +9,8 @@ training:
   - model=cnn
   - training.rounds=80
   - training.epochs=10
+  - training.batch_size=32
   - training.lr=0.01
+  - training.weight_decay=0
+  - training.schedule=constant
   - release.by_name=false  # the paper's distance

@@ -10,5 +10,8 @@ training:
   - model.hidden=32
   - training.rounds=15
   - training.epochs=2
+  - training.batch_size=32
+  - training.lr=0.05
+  - training.weight_decay=0
   - training.schedule=constant
   - release.by_name=false  # the paper's distance

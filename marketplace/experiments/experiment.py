@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Row = dict[str, Any]
-SKEW_STUDY = "market=skew", "market.dataset=fashion", "budget=5000"  # what whole runs are timed on
 
 
 class Experiment(Frozen):

@@ -3,6 +3,8 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,8 @@ from marketplace.data.folder import with_public_facts
 from marketplace.data.simulated import market_folder
 from marketplace.errors import InputError
 from marketplace.events import ignore
-from marketplace.federation.batched import BatchedTrainer
-from marketplace.federation.messages import Deliver, Payload
+from marketplace.federation.messages import Evaluate, Finish, Finished, Score, model_arrays
+from marketplace.federation.replies import read_body
 from marketplace.party.worker import Worker
 from marketplace.runtime.embedded import EmbeddedGrid, embedded_grid
 from marketplace.runtime.launch import launch
@@ -23,13 +25,13 @@ from marketplace.runtime.workers import local_specs
 from marketplace.seeds import derive
 from marketplace.selection.surrogate import Points
 from marketplace.selection.trial import Trial
-from marketplace.study.distances import Distances, collect_releases
-from marketplace.study.handshake import Handshake, handshake
-from marketplace.study.order import order_to_run
+from marketplace.study.federation import Federation, connect
+from marketplace.study.handshake import handshake, measure_distances
+from marketplace.study.regime import regime_of
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import Result, load_result
-from marketplace.study.stage import Federation, connect
-from marketplace.study.training import make_trainer, samples_per_round
+from marketplace.study.training.averaging import Averaging
+from marketplace.study.trials import scored
 from strategies.base import read_scores
 
 
@@ -37,23 +39,21 @@ class Harness:
     """`workers` are the parties themselves, where they run in this process."""
 
     def __init__(
-        self,
-        federation: Federation,
-        handshake: Handshake,
-        distances: Distances,
-        workers: Sequence[Worker],
+        self, federation: Federation, request: StudyRequest, workers: Sequence[Worker] = ()
     ) -> None:
-        self.federation, self.handshake, self.distances = federation, handshake, distances
-        self.settings, self.agreement = handshake.settings, handshake.agreement
-        self.market, self.workers, self._waves = distances.market, workers, 0
-        self.any_trainer = make_trainer(federation, handshake, self.agreement)
+        self.federation, self.settings, self.workers = federation, request.settings, workers
+        self.plan = handshake(request, federation)
+        self.distances = measure_distances(self.plan, federation)
+        self.agreement, self.market = self.plan.agreement, self.distances.market
+        self._regime, self._waves, self._keys = regime_of(self.plan.protection), 0, count()
 
-    @property
-    def trainer(self) -> BatchedTrainer:
-        """The trainer, for an experiment that looks into its strategies."""
-        if not isinstance(self.any_trainer, BatchedTrainer):
-            raise InputError(f"this experiment does not apply to model={self.settings.model.name}")
-        return self.any_trainer
+    @cached_property
+    def averaging(self) -> Averaging:
+        """The algorithm, for an experiment that looks into its strategies."""
+        found = self._regime.algorithm(self.plan, self.federation, self.agreement.parts[0])
+        if not isinstance(found, Averaging):
+            raise InputError(f"this experiment does not apply to model={self.agreement.model.name}")
+        return found
 
     def points(self, mixtures: np.ndarray, budget: int) -> Points:
         distances = self.distances.landscape.values(mixtures)
@@ -62,19 +62,24 @@ class Harness:
     def trials(self, mixtures: Sequence[np.ndarray] | np.ndarray, budget: int) -> list[Trial]:
         """Purchases from the whole stock, as formal training makes them, on fresh seeds."""
         self._waves += 1
-        settings, trials = self.settings, []
-        samples = samples_per_round(settings, self.handshake.order, budget)
+        strategy, trials = self.plan.training.names[0], []
+        samples = self.plan.samples_per_round(budget)
         for number, mixture in enumerate(mixtures):
             rows = self.market.purchase(mixture, budget)
-            seed = derive(settings.seed, "rig", self._waves, number)
-            trials.append(
-                Trial(rows / budget, rows, settings.strategy.name, samples, seed, "stock")
-            )
+            seed = derive(self.plan.seed, "rig", self._waves, number)
+            trials.append(Trial(rows / budget, rows, strategy, samples, seed, "stock"))
         return trials
 
     def train(self, trials: list[Trial]) -> list[Trial]:
         self._waves += 1
-        return self.any_trainer.train(f"scored/{self._waves}", "Experiment", trials)
+        return scored(self.plan, self.federation, self._key(), "Experiment", trials)
+
+    def weights(self, trials: list[Trial]) -> np.ndarray:
+        """Those (trials, size) of the first model, which the buyer is not shown."""
+        key = self._key()
+        models = self._regime.train(self.plan, self.federation, key, "Experiment", trials).all()
+        self.federation.store.drop_arrays(key)
+        return models["weights"]
 
     def scores(
         self, mixtures: Sequence[np.ndarray] | np.ndarray, budget: int, repeats: int = 1
@@ -86,20 +91,24 @@ class Harness:
     def held_out(self, mixtures: Sequence[np.ndarray], budget: int, repeats: int) -> np.ndarray:
         """As `scores`, but on the half of the buyer's rows that no selector has seen."""
         trials = self.trials(np.repeat(mixtures, repeats, axis=0), budget)
-        key = f"held/{self._waves}"
-        finished = self.any_trainer.train(key, "Experiment", trials, scored=False)
-        weights = np.stack([trial.weights for trial in finished if trial.weights is not None])
-        dispatcher, request = self.federation.dispatcher, Deliver(agreement=self.agreement)
-        buyer = dispatcher.roster.buyer
-        reply = dispatcher.ask({buyer: Payload.of(request, weights=weights)})[buyer]
-        scores = read_scores(buyer, reply, len(trials), self.agreement)
-        return np.reshape([s.value if s else np.nan for s in scores], (-1, repeats)).mean(axis=1)
+        return self.judged(self.weights(trials), held_out=True).reshape(-1, repeats).mean(axis=1)
 
+    def judged(self, weights: np.ndarray, held_out: bool) -> np.ndarray:
+        """The buyer's score of each of these models (n, size), on either half of its rows."""
+        ask, agreement, buyer = self.federation.ask_buyer, self.agreement, self.plan.buyer
+        scores: list[Score | None]
+        if held_out:
+            replies = [ask(Finish(agreement=agreement), model_arrays([w[None]])) for w in weights]
+            scores = [read_body(buyer, reply, Finished).achieved for reply in replies]
+        else:
+            reply = ask(Evaluate(agreement=agreement), model_arrays([weights]))
+            scores = read_scores(buyer, reply, len(weights), agreement)
+        return np.array([score.value if score else np.nan for score in scores])
 
-def begin(federation: Federation, request: StudyRequest, workers: Sequence[Worker] = ()) -> Harness:
-    """The first two stages of `run`."""
-    agreed = handshake(federation, request, order_to_run, request.settings.model)
-    return Harness(federation, agreed, collect_releases(federation, agreed), workers)
+    def _key(self) -> str:
+        """A federation may serve one experiment several times."""
+        keys = (f"experiment/{number}" for number in self._keys)
+        return next(key for key in keys if not self.federation.store.has(key))
 
 
 def scores_of(trials: list[Trial]) -> np.ndarray:
@@ -128,7 +137,7 @@ def harness(overrides: Sequence[str], **values: Any) -> Iterator[Harness]:
         embedded_request(overrides, **values) as (request, grid),
         connect(request, grid, ignore) as federation,
     ):
-        yield begin(federation, request, list(grid.workers.values()))
+        yield Harness(federation, request, list(grid.workers.values()))
 
 
 def throwaway(command: Command, overrides: Sequence[str], **values: Any) -> Result:

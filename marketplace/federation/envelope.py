@@ -13,7 +13,8 @@ from marketplace.federation.messages import Arrays, Payload
 from marketplace.federation.npy import from_flower, to_flower
 
 PROTOCOL = 2
-Status = Literal["ok", "refused", "failed", "unavailable"]
+# A party declines by a rule of its policy, and refuses what it finds fault with.
+Status = Literal["ok", "declined", "refused", "failed", "unavailable"]
 
 
 @dataclass(frozen=True)

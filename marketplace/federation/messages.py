@@ -13,11 +13,11 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     field_validator,
-    model_validator,
 )
 
 from marketplace.config.settings import Command, Guarantee, ModelSettings, ReleaseSettings
 from marketplace.federation.profile import Describe, Terms
+from marketplace.notes import Note
 from marketplace.records import Frozen, Role, added
 from marketplace.sales import Sale
 from marketplace.schema import Depth, Kind, Schema, Text
@@ -124,7 +124,7 @@ class Header(Frozen):
     name: str
     role: Role
     version: str  # a keyed hash that changes when the data does
-    former_version: str | None = added()  # if version 0.1.0 read the same file otherwise
+    aliases: list[str] = Field(default_factory=list)  # by which a stored study may know that data
     kind: Kind
     shape: tuple[PositiveInt, ...]
     resizable: bool = False
@@ -144,7 +144,7 @@ class Header(Frozen):
     knows_peers: bool = added(False)  # whether its policy lists the other sellers' keys for that
     encoder_width: PositiveInt | None = None
     encoder_digest: str | None = added()  # of its copy's weights and preprocessing
-    notes: list[str] = Field(default_factory=list)
+    notes: list[Note] = Field(default_factory=list)
     # The models that `model=auto` would try and its policy does not allow.
     forbids: list[str] = Field(default_factory=list, exclude_if=lambda forbids: not forbids)
 
@@ -333,7 +333,6 @@ class Context(Frozen):
 
 class Scores(Frozen):
     scores: list[Score | None]
-    context: Context | None = None  # on delivery
 
 
 class ErrorGroup(Frozen):
@@ -345,14 +344,6 @@ class ErrorGroup(Frozen):
     rows: PositiveInt
     error: NonNegativeFloat  # the share of wrong answers, or the mean absolute error
     own_error: NonNegativeFloat | None = None  # the same for the model from its own rows alone
-
-
-class Deliver(Frozen):
-    """Hands over the final `weights`. Answered with their score on the held-out rows."""
-
-    kind: Literal["deliver"] = "deliver"
-    agreement: Agreement
-    sales: list[Sale] = added([])
 
 
 class Assess(Frozen):
@@ -368,10 +359,6 @@ class Assess(Frozen):
     simulation: Simulation | None = added()
 
 
-# How far down and up a gain's interval reaches, where only a standard error of it is known.
-GAIN_MARGINS = 1.316, 2.467
-
-
 class Assessment(Frozen):
     constant: float
     own: Score  # of the best model from the buyer's rows alone
@@ -379,18 +366,9 @@ class Assessment(Frozen):
     # How far the 90% interval of their difference reaches below the gain, and above it.
     gain_reach: tuple[NonNegativeFloat, NonNegativeFloat]
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_error(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        """A stored study may have a standard error in place of the reach."""
-        if not isinstance(fields, dict) or not isinstance(fields.get("gain_error"), float):
-            return fields
-        rest = {name: value for name, value in fields.items() if name != "gain_error"}
-        return rest | {"gain_reach": tuple(z * fields["gain_error"] for z in GAIN_MARGINS)}
-
 
 class Finish(Frozen):
-    """As `Deliver`, for a blend. It comes with `model_arrays`, or bare if nothing was bought."""
+    """Hands over the final `model_arrays`, or none if nothing was bought."""
 
     kind: Literal["finish"] = "finish"
     agreement: Agreement
@@ -399,11 +377,13 @@ class Finish(Frozen):
 
 
 class Finished(Frozen):
-    achieved: Score  # on the held-out rows
+    """A buyer without labels has nothing to say."""
+
+    achieved: Score | None = None  # on the held-out rows
     own: float | None = None  # on the same rows
-    context: Context
-    weights: dict[str, NonNegativeFloat]  # of the blend's members
-    errors: list[ErrorGroup]
+    context: Context | None = None
+    weights: dict[str, NonNegativeFloat] = Field(default_factory=dict)  # of the blend's members
+    errors: list[ErrorGroup] = Field(default_factory=list)
     assessment: Assessment | None = None
 
 

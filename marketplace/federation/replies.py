@@ -6,7 +6,7 @@ import numpy as np
 from flwr.app import Message
 from pydantic import ValidationError
 
-from marketplace.errors import BY_RULE, DeclinedError, InputError, MarketError, explain
+from marketplace.errors import DeclinedError, MarketError, RefusedError, explain
 from marketplace.federation.envelope import Envelope
 from marketplace.federation.messages import Payload
 from marketplace.records import Frozen
@@ -47,10 +47,10 @@ def open_reply(
     reason = printable(reply.reason)
     if reply.status == "unavailable":
         raise UnavailableError(f"'{party}' did not answer: {reason}", reason)
-    if reply.status == "refused" and reason.startswith(BY_RULE):
+    if reply.status == "declined":
         raise DeclinedError(f"'{party}' refused: {reason}", {party: reason})
     if reply.status == "refused":
-        raise InputError(f"'{party}' refused: {reason}")
+        raise RefusedError(party, reason)
     if reply.status != "ok":
         raise MarketError(f"'{party}' failed: {reason}")
     if len(reply.payloads) != payloads:

@@ -15,7 +15,6 @@ Request = Annotated[
     | messages.Train
     | messages.Sum
     | messages.Evaluate
-    | messages.Deliver
     | messages.Assess
     | messages.Finish
     | messages.Appraise

@@ -119,3 +119,6 @@ def _purchase(steps: _Steps) -> None:
 
 def _quote(stored: Json) -> Json:
     return {"result": upgrade_result(stored["result"]), "samples_per_round": stored["effort"]}
+
+
+UPGRADES = {1: _from_1, 2: _from_2}

@@ -4,19 +4,17 @@ import hmac
 import logging
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from marketplace.config.settings import Guarantee, ReadOptions
+from marketplace.config.settings import ReadOptions
 from marketplace.data.encoder import load_encoder
 from marketplace.data.images import ImageData
 from marketplace.data.reader import read
 from marketplace.data.sentence_encoder import load_sentence_encoder
-from marketplace.errors import InputError, PendingError, RefusalError, broken
+from marketplace.errors import InputError, PendingError, RefusalError, RuleError, broken
 from marketplace.federation.envelope import Envelope
 from marketplace.federation.messages import (
     Agreement,
@@ -37,12 +35,10 @@ from marketplace.party.ledger import Ledger
 from marketplace.party.matching import public_key, run_checks
 from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
-from marketplace.privacy.releases import release_class
+from marketplace.party.private import PrivateAnswers
+from marketplace.party.regime import Regime, regime_of
 from marketplace.records import Role
 from marketplace.schema import Depth, Schema, Text
-
-if TYPE_CHECKING:
-    from marketplace.party.private import PrivateAnswers
 
 log = logging.getLogger("fedmarket")
 _REQUESTS: TypeAdapter[Request] = TypeAdapter(Request)
@@ -60,6 +56,7 @@ class Worker(ABC):
         self.usable = self.offered  # the rows that a study uses in any way
         self.ledger = Ledger(state)
         self.owner = Owner(self.data, self.offered, policy, self.ledger)
+        self.private = PrivateAnswers(self.owner)
         self._learner: tuple[object, Learner] | None = None  # after what it was built from
         self._last: tuple[str, str, Envelope] | None = None
 
@@ -75,11 +72,8 @@ class Worker(ABC):
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         """Answer a request that only this role answers."""
 
-    @cached_property
-    def private(self) -> "PrivateAnswers":
-        from marketplace.party.private import PrivateAnswers  # It loads torch.
-
-        return PrivateAnswers(self.owner)
+    def regime(self, terms: Terms | Hello) -> Regime:
+        return regime_of(self.owner, self.role, terms)
 
     def close(self) -> None:
         self.ledger.close()
@@ -99,13 +93,15 @@ class Worker(ABC):
         study, kind = "", "refusal"
         try:
             requests = [self._parse(payload) for payload in asked.payloads]
-            study = opening_of(requests[0])[0]
+            study = terms.study if (terms := terms_of(requests[0])) else ""
             payloads = [
                 self.handle(r, p.arrays) for r, p in zip(requests, asked.payloads, strict=True)
             ]
             reply, kind = Envelope(payloads, asked.nonce), requests[0].kind
         except PendingError as error:
             reply, kind = asked.declined("unavailable", str(error)), _WAITING
+        except RuleError as error:
+            reply = asked.declined("declined", str(error))
         except RefusalError as error:
             reply = asked.declined("refused", str(error))
         except InputError as error:
@@ -141,7 +137,7 @@ class Worker(ABC):
     def _release(self, request: ReleaseRequest) -> Payload:
         self.check(request)
         pilot, checks = self.pilot(request.terms), request.checks
-        if checks is not None and not self._takes_checks(request.terms.release.name):
+        if checks is not None and not self.regime(request.terms).takes_checks:
             raise broken("checks", "it takes no part in them, and never under a private release")
         measure = self.owner.release(request, pilot)
         arrays = {"points": measure.points.astype(np.float32), "mass": measure.mass}
@@ -149,9 +145,6 @@ class Worker(ABC):
             return Payload("{}", arrays)
         checked, tags = run_checks(self.owner, request, checks, self.usable, pilot)
         return Payload.of(checked, **arrays, **tags)
-
-    def _takes_checks(self, release: str) -> bool:
-        return self.policy.checks and not release_class(release).private
 
     def greet(self, hello: Hello) -> Header:
         """The header, if this party takes part in the study."""
@@ -166,9 +159,8 @@ class Worker(ABC):
             self.policy.check_encoder(name)
 
     def header(self, hello: Hello) -> Header:
-        exact = hello.guarantee is None or self.role == "buyer"
-        if exact:
-            self.policy.check_release(hello.release)
+        regime = self.regime(hello)
+        regime.check_release()
         self.policy.check_encoder(hello.encoder)
         candidates = hello.model.candidates if hello.model else []
         forbids = [model.name for model in candidates if not self.policy.allows(model)]
@@ -176,17 +168,16 @@ class Worker(ABC):
             self.policy.check_model(candidates[0])
         data = self.data
         encoder = load_encoder(hello.encoder) if hello.encoder else None
-        former = data.former_fingerprint if exact else None
-        matches = hello.guarantee is None and self._takes_checks(hello.release.name)
+        former = data.former_fingerprint if regime.tells_reading else None
         return Header(
             name=self.name,
             role=self.role,
             version=self._keyed(data.fingerprint),
-            former_version=former and self._keyed(former),
+            aliases=[self._keyed(former)] if former else [],
             kind=data.kind,
             shape=data.shape,
             resizable=data.resizable,
-            depths=self._depths(not exact or release_class(hello.release.name).private),
+            depths=self._depths(regime),
             columns=data.columns,
             left_out=data.left_out,
             free_text=data.free_text,
@@ -194,10 +185,10 @@ class Worker(ABC):
             labels="none" if data.labels is None else data.labels.kind,
             stock=len(self.offered),
             min_rows=self.policy.min_rows,
-            match_key=public_key(self.owner, hello.study) if matches else None,
+            match_key=public_key(self.owner, hello.study) if regime.takes_checks else None,
             encoder_width=encoder.width if encoder else None,
             encoder_digest=encoder.digest if encoder else None,
-            notes=data.notes if exact else [],
+            notes=data.notes if regime.tells_reading else [],
             forbids=forbids,
         )
 
@@ -205,12 +196,14 @@ class Worker(ABC):
         """A plain hash would let someone who knows all rows but one guess the last."""
         return hmac.new(self.ledger.secret, fingerprint.encode(), "sha256").hexdigest()
 
-    def _depths(self, private: bool) -> dict[Depth, tuple[float, float] | None]:
-        """Under a private release it depends on no image's values."""
+    def _depths(self, regime: Regime) -> dict[Depth, tuple[float, float] | None]:
+        """Where no exact figure may leave, it depends on no image's values."""
         if not isinstance(data := self.data, ImageData):
             return {}
         depths: dict[Depth, tuple[float, float] | None] = (
-            {data.commonest_depth(): None} if private else data.depths(self.policy.min_group)
+            data.depths(self.policy.min_group)
+            if regime.tells_values
+            else {data.commonest_depth(): None}
         )
         return {} if list(depths) == ["bytes"] else depths
 
@@ -240,12 +233,11 @@ def stacked(arrays: Arrays, name: str, width: int, count: int | None = None) -> 
     return array.astype(np.float32, copy=False)
 
 
-def opening_of(request: Request) -> tuple[str, Guarantee | None]:
-    """The study that a request belongs to, and the guarantee that it names."""
+def terms_of(request: Request) -> Terms | Hello | None:
+    """What says which study a request belongs to, and under which protection."""
     if isinstance(request, Browse):
-        return "", None
+        return None
     if isinstance(request, Hello):
-        return request.study, request.guarantee
+        return request
     holder = getattr(request, "agreement", None) or getattr(request, "release", None) or request
-    terms: Terms = holder.terms  # type: ignore[union-attr]
-    return terms.study, terms.guarantee
+    return holder.terms  # type: ignore[union-attr]

@@ -24,8 +24,8 @@ from marketplace.runtime.folder import (
 )
 from marketplace.runtime.workers import WorkerSpec, collect_finished, local_specs
 from marketplace.study.regime import regime_of
+from marketplace.study.request import Instruction, Step, StudyRequest
 from marketplace.study.result import CATALOG_FILE, Catalog
-from marketplace.study.request import Step, StudyRequest, Instruction
 
 Runtime = Callable[[StudyRequest, Path, Watcher], None]
 

@@ -64,8 +64,8 @@ def collect_finished(specs: Sequence[WorkerSpec], out: Path) -> None:
     """Where one user plays every part, copy what the buyer's side made to the study's folder."""
     from marketplace.learning.blend.model import BLEND_FILE
     from marketplace.learning.modelfile import MODEL_FILE
-    from marketplace.study.result import load_result
     from marketplace.study.plan import Plan
+    from marketplace.study.result import load_result
     from marketplace.study.store import PLAN, STORE_FILE, Store
 
     if not (out / "result.json").exists() or load_result(out).blend is None:

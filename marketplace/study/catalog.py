@@ -7,10 +7,10 @@ from marketplace.events import Watcher
 from marketplace.federation.messages import Browse, Listing, Payload
 from marketplace.federation.replies import read_body
 from marketplace.files import write_whole
-from marketplace.study.result import CATALOG_FILE, Catalog
+from marketplace.study.federation import connect
 from marketplace.study.planning.order import listed_price
 from marketplace.study.request import StudyRequest
-from marketplace.study.federation import connect
+from marketplace.study.result import CATALOG_FILE, Catalog
 
 _WAIT = 20.0  # seconds for a seller that says that its worker is not ready
 

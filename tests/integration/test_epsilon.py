@@ -9,10 +9,10 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
+from marketplace.config.privacy import PRIVATE_MODEL
 from sklearn.linear_model import LogisticRegression
 
 from marketplace import api
-from marketplace.config.privacy import PRIVATE_MODEL
 from marketplace.config.settings import Guarantee
 from marketplace.experiments.bench.guarantee import BREAKAGES
 from marketplace.experiments.harness import harness

@@ -16,15 +16,15 @@ from marketplace.events import Watcher, ignore
 from marketplace.experiments.bench.heavy_client import spec_file
 from marketplace.experiments.bench.speed import compared, timed
 from marketplace.experiments.experiment import Experiment, Findings
-from marketplace.experiments.harness import begin, scores_of
+from marketplace.experiments.harness import Harness, scores_of
 from marketplace.runtime.control import Apps
 from marketplace.runtime.processes import local_federation
 from marketplace.runtime.remote import drive
 from marketplace.runtime.workers import local_specs
 from marketplace.seeds import generator
 from marketplace.study.app import server_app
+from marketplace.study.federation import connect
 from marketplace.study.request import StudyRequest
-from marketplace.study.stage import connect
 
 _TRIALS = 16
 
@@ -39,15 +39,15 @@ def exchanging(request: StudyRequest, exchange: str) -> StudyRequest:
 def _measure(request: StudyRequest, grid: Grid, watch: Watcher) -> None:
     """The first run times the wave. The second times its first trial alone."""
     with connect(request, grid, watch) as federation:
-        bench, path = begin(federation, request), request.out / "times.json"
+        bench, path = Harness(federation, request), request.out / "times.json"
         trials = bench.trials(generator("wave").dirichlet(np.full(3, 3.0), _TRIALS), 3000)
-        trainer, rounds = bench.trainer, bench.trainer.rounds
+        averaging, rounds = bench.averaging, bench.averaging.rounds
         if not path.exists():
             finished, seconds = timed(lambda: bench.train(trials))
             path.write_text(json.dumps([seconds, scores_of(finished)[0]]))
             return
-        strategy = trainer.strategy_for(trials[:1])
-        result, seconds = timed(lambda: strategy.start(grid, trainer.fresh(1), rounds))
+        strategy = averaging.strategy_for(trials[:1])
+        result, seconds = timed(lambda: strategy.start(grid, averaging.fresh(1), rounds))
         score = np.ravel(result.evaluate_metrics_clientapp[rounds]["score"])[0]
         path.write_text(json.dumps([*json.loads(path.read_bytes()), seconds, score]))
 
@@ -56,7 +56,8 @@ app = server_app(_measure)
 
 
 def flower(experiment: Experiment) -> Findings:
-    own = ["market=skew", "market.dataset=fashion", "training.rounds=3"]
+    own = ["market=skew", "market.dataset=fashion", "training.rounds=3", "training.epochs=2"]
+    own += ["training.batch_size=32", "training.lr=0.05"]
     settings = configure(experiment.overrides(*own))
     with (
         tempfile.TemporaryDirectory(prefix="fedmarket-") as name,

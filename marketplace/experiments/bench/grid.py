@@ -8,25 +8,22 @@ from marketplace.experiments.experiment import Experiment, Findings
 from marketplace.experiments.harness import Harness, harness
 from marketplace.experiments.paper import sweeps
 from marketplace.seeds import generator
-from marketplace.study.trials import make_selector, run_trials
+from marketplace.study.pipeline import select
 
 _TIMED = 16  # mixtures of the grid that are trained; the rest are taken to cost the same
 
 
-def _select(bench: Harness) -> None:
-    selector = make_selector(bench.handshake, bench.distances)
-    while trials := selector.ask():
-        selector.tell(run_trials(bench.federation, bench.handshake, selector, trials))
-    selector.recommend()
+def _recommend(bench: Harness) -> None:
+    select(bench.plan, bench.federation, bench.distances).recommend()
 
 
 def grid(experiment: Experiment) -> Findings:
     table = []
     for case in experiment.only(MARKETS):
         with harness(market(experiment, case, 0, f"budget={budget_of(case)}")) as bench:
-            budget = bench.handshake.order.goal.budget
+            budget = bench.plan.order.goal.budget
             mixtures = generator("grid").permutation(sweeps.grid(len(bench.market.stock)))
-            _, selecting = timed(partial(_select, bench))
+            _, selecting = timed(partial(_recommend, bench))
             _, sample = timed(partial(bench.scores, mixtures[:_TIMED], budget))
         searching = sample * len(mixtures) / len(mixtures[:_TIMED])
         table.append(

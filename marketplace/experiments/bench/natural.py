@@ -16,7 +16,7 @@ from marketplace.config.compose import configure
 from marketplace.data.encoder import model_inputs
 from marketplace.data.folder import BUYER
 from marketplace.data.reader import read
-from marketplace.errors import InputError
+from marketplace.errors import RefusedError
 from marketplace.experiments.bench import rivals
 from marketplace.experiments.bench.tables import natural_tables, typed_sources, usual_score
 from marketplace.experiments.experiment import Experiment, Findings, Row
@@ -27,7 +27,7 @@ from marketplace.learning.metrics import get_metric
 from marketplace.runtime.launch import launch
 from marketplace.seeds import derive, generator
 from marketplace.split import Split
-from marketplace.study.cheating import CHEATING
+from marketplace.study.regime.cheating import CHEATING
 from marketplace.study.result import load_result
 
 # The buyer's rows, and the true gain above which the verdict should be `buy`.
@@ -92,8 +92,8 @@ def _study(experiment: Experiment, case: _Case, shuffled: bool) -> Row:
         )
         try:
             result = load_result(launch("run", settings))
-        except InputError as error:
-            if not str(error).startswith(f"'{BUYER}' refused"):
+        except RefusedError as error:
+            if error.party != BUYER:
                 raise
             return {"refused": str(error)}  # A small sample may all but lack a rare class.
         truth = _true_scores(
@@ -111,7 +111,7 @@ def _study(experiment: Experiment, case: _Case, shuffled: bool) -> Row:
             "blend",
         }
     )
-    found["accused"] = [note for note in result.warnings if note.startswith(CHEATING)]
+    found["accused"] = [note.code for note in result.notes if note.code in CHEATING]
     if shuffled or result.rows is None:
         return found | truth
     bought = [sellers[name].sample(rows, random_state=0) for name, rows in result.rows.items()]

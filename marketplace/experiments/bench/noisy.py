@@ -5,17 +5,14 @@ import warnings
 import numpy as np
 import torch
 
-from marketplace.config.privacy import private_rounds
 from marketplace.errors import InputError
 from marketplace.experiments.harness import Harness
-from marketplace.federation.messages import Deliver, Evaluate, Payload
 from marketplace.learning.private.descent import CLIP, Descent, round_noise
 from marketplace.learning.private.gradients import Rows, design
 from marketplace.learning.private.statistics import Statistics, finite_targets
 from marketplace.seeds import generator
-from marketplace.study.store import INTAKE
+from marketplace.study.store import RELEASES
 from marketplace.tasks import task_of
-from strategies.base import read_scores
 
 _EPOCHS, _BATCHES, _RATES = 15, 8, (0.3, 1.5, 8)  # Opacus's; the best rate counts, in hindsight
 
@@ -26,22 +23,23 @@ class NoisyTrainings:
     def __init__(self, bench: Harness) -> None:
         self.market, self._bench, self._layout = bench.market, bench, bench.agreement.layout
         workers = {worker.name: worker for worker in bench.workers}
-        sellers = [workers[name] for name in bench.handshake.order.sellers]
+        sellers = [workers[name] for name in bench.plan.order.sellers]
         self._stocks = [own.private.features(len(own.offered), self._layout) for own in sellers]
-        self._statistics = Statistics.of(bench.federation.store.arrays(INTAKE), bench.agreement)
+        self._statistics = Statistics.of(bench.federation.store.arrays(RELEASES), bench.agreement)
         self._rng = generator(bench.settings.seed, "noisy trainings")
 
     def scores(
         self, mixtures: np.ndarray, budget: int, repeats: int = 1, held_out: bool = False
     ) -> np.ndarray:
         purchases = [self.market.purchase(p, budget) for p in np.repeat(mixtures, repeats, axis=0)]
-        scores = self._scored([self._train(rows) for rows in purchases], held_out)
+        scores = self._bench.judged(np.array(list(map(self._train, purchases))), held_out)
         return scores.reshape(-1, repeats).mean(axis=1)
 
     def opacus(self, rows: np.ndarray) -> float:
         """The held-out score of DP-SGD on the same features of the pooled purchase."""
         x, y = self._bought(rows)
-        return float(self._scored([self._dp_sgd(x, y, rate) for rate in _RATES], True).max())
+        models = np.array([self._dp_sgd(x, y, rate) for rate in _RATES])
+        return float(self._bench.judged(models, held_out=True).max())
 
     def _bought(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = [(x[:count], y[:count]) for (x, y), count in zip(self._stocks, rows, strict=True)]
@@ -49,7 +47,7 @@ class NoisyTrainings:
         return x, finite_targets(y, self._layout)
 
     def _train(self, rows: np.ndarray) -> np.ndarray:
-        rounds, (x, y) = private_rounds(self._bench.settings), self._bought(rows)
+        rounds, (x, y) = self._bench.plan.training.rounds, self._bought(rows)
         noise = round_noise(self._bench.agreement, rows, rounds)
         descent = Descent(self._layout, self._statistics.centre(rows), rounds, noise)
         bought, state = Rows(design(x, descent.centre), y, task_of(self._layout)), descent.start()
@@ -63,7 +61,10 @@ class NoisyTrainings:
             from opacus import PrivacyEngine
         except ImportError:
             raise InputError("this benchmark needs: pip install 'fedmarket[bench]'") from None
-        guarantee, layer = self._bench.settings.guarantee, torch.nn.Linear(x.shape[1], y.shape[1])
+        guarantee, layer = (
+            self._bench.plan.protection.guarantee,
+            torch.nn.Linear(x.shape[1], y.shape[1]),
+        )
         assert guarantee is not None
         for parameter in layer.parameters():
             torch.nn.init.zeros_(parameter)
@@ -86,11 +87,3 @@ class NoisyTrainings:
                     loss(model(inputs[batch]), targets[batch]).backward()
                     optimizer.step()
         return torch.cat([layer.weight.T.flatten(), layer.bias]).detach().numpy()
-
-    def _scored(self, models: list[np.ndarray], held_out: bool) -> np.ndarray:
-        dispatcher, agreement = self._bench.federation.dispatcher, self._bench.agreement
-        request = (Deliver if held_out else Evaluate)(agreement=agreement)
-        buyer = dispatcher.roster.buyer
-        reply = dispatcher.ask({buyer: Payload.of(request, weights=np.array(models))})[buyer]
-        scores = read_scores(buyer, reply, len(models), agreement)
-        return np.array([own.value if own else np.nan for own in scores])

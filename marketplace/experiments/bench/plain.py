@@ -32,11 +32,11 @@ def _bought(bench: Harness, course: Course) -> dict[str, TensorDataset]:
 def plain_fedavg(bench: Harness, trial: Trial) -> np.ndarray:
     """The same rows in the same order as the product uses, so that the weights can be compared."""
     agreement, sgd = bench.agreement, bench.agreement.sgd
-    [course] = bench.trainer.strategy_for([trial]).courses
+    [course] = bench.averaging.strategy_for([trial]).courses
     model = build(agreement.model, agreement.layout.input_shape, agreement.layout.outputs)
-    torch.nn.utils.vector_to_parameters(torch.tensor(bench.trainer.start), model.parameters())
+    torch.nn.utils.vector_to_parameters(torch.tensor(bench.averaging.start), model.parameters())
     datasets = _bought(bench, course)
-    for number in range(1, bench.trainer.rounds + 1):
+    for number in range(1, bench.averaging.rounds + 1):
         average = {name: 0 * tensor for name, tensor in model.state_dict().items()}
         for name, dataset in datasets.items():
             job, local = course.job(name, number), copy.deepcopy(model)
@@ -54,13 +54,16 @@ def plain_fedavg(bench: Harness, trial: Trial) -> np.ndarray:
 
 def plain_pooled(bench: Harness, trial: Trial) -> np.ndarray:
     """The trial's rows in one place, passed over as often, by SGD whose rate falls to zero."""
-    [course], learner = bench.trainer.strategy_for([trial]).courses, agreed_learner(bench.agreement)
+    [course], learner = (
+        bench.averaging.strategy_for([trial]).courses,
+        agreed_learner(bench.agreement),
+    )
     assert isinstance(learner, NetworkLearner)
     network, parts = learner.network, [own.tensors for own in _bought(bench, course).values()]
     x, y = (torch.cat(tensors).to(network.device) for tensors in zip(*parts, strict=True))
-    network.load(bench.trainer.start)
+    network.load(bench.averaging.start)
     network.module.train()
-    steps = round(trial.samples_per_round * bench.trainer.rounds / _POOLED_BATCH)
+    steps = round(trial.samples_per_round * bench.averaging.rounds / _POOLED_BATCH)
     rate = bench.agreement.sgd.lr if y.is_floating_point() else _POOLED_RATE
     optimiser = torch.optim.SGD(
         network.parameters, rate, weight_decay=bench.agreement.sgd.weight_decay

@@ -25,12 +25,12 @@ def _scores(overrides: list[str], most: int, **values: object) -> dict[str, floa
     with harness(overrides, **values) as bench:
         budget = bench.settings.budget or min(most, int(bench.market.stock.sum()))
         [trial] = bench.trials([bench.market.even], budget)
-        [federated] = bench.trainer.train("federated", "", [trial], scored=False)
+        [federated] = bench.weights([trial])
         [buyer] = [worker.data for worker in bench.workers if worker.role == "buyer"]
         layout, learner = bench.agreement.layout, agreed_learner(bench.agreement)
-        assert buyer.labels is not None and federated.weights is not None
+        assert buyer.labels is not None
         x, y = model_inputs(buyer, np.arange(buyer.rows), layout), buyer.labels.under(layout)
-        models = {"federated": federated.weights, "pooled": plain_pooled(bench, trial)}
+        models = {"federated": federated, "pooled": plain_pooled(bench, trial)}
         return {k: 100 * usual_score(y, learner.predict(w, x))[1] for k, w in models.items()}
 
 

@@ -18,7 +18,7 @@ _SHORTFALLS = (0.03, 0.05, 0.08, 0.04)  # of each seed's target below the best m
 
 def market(experiment: Experiment, case: str, seed: int, *more: str) -> list[str]:
     if case == "cifar10":
-        own = ["market=messy", *experiment.data(case), "market.rows=3000", "training.effort=0.22"]
+        own = ["market=messy", *experiment.data(case), "market.rows=3000", "training.epochs=0.264"]
     else:
         own = [f"market={case}", "market.dataset=fashion"]
     own += ["market.rows=3000"] if case == "crowd" else []

@@ -38,16 +38,15 @@ def compared(work: str, ours: float, baseline: float, agreement: str, agrees: bo
 def _wave(experiment: Experiment, model: str) -> Row:
     rounds, budget = (5, 3000) if model == "mlp" else (2, 1000)
     own = [f"model={model}", f"training.rounds={rounds}", "training.epochs=2", "strategy=fedavg"]
-    own += ["training.schedule=constant"]
+    own += ["training.schedule=constant", "training.batch_size=32", "training.lr=0.05"]
     with harness(experiment.overrides("market=skew", "market.dataset=fashion", *own)) as bench:
         trials = bench.trials(generator("wave").dirichlet(np.full(3, 3.0), 16), budget)
-        trainer = bench.trainer
-        trainer.train("warm", "", trials[:1])  # neither side pays for torch's first call
+        bench.train(trials[:1])  # neither side pays for torch's first call
         plain_fedavg(bench, trials[0])
-        finished, ours = timed(lambda: trainer.train("timed", "", trials, scored=False))
+        weights, ours = timed(lambda: bench.weights(trials))
         plain, baseline = timed(lambda: np.array([plain_fedavg(bench, t) for t in trials]))
-    moved = np.linalg.norm(plain - trainer.start, axis=1)
-    gap = (np.linalg.norm(plain - np.array([f.weights for f in finished]), axis=1) / moved).max()
+    moved = np.linalg.norm(plain - bench.averaging.start, axis=1)
+    gap = (np.linalg.norm(plain - weights, axis=1) / moved).max()
     return compared(
         f"16 {model.upper()} trials", ours, baseline, f"updates within {gap:.1%}", gap < 0.05
     )

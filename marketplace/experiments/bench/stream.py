@@ -22,7 +22,7 @@ from marketplace.events import Event, Watcher
 from marketplace.experiments.bench import distant_client
 from marketplace.experiments.bench.flower import exchanging
 from marketplace.experiments.bench.speed import timed
-from marketplace.experiments.experiment import SKEW_STUDY, Experiment, Findings, Row
+from marketplace.experiments.experiment import Experiment, Findings, Row
 from marketplace.federation.messages import Hello, Payload
 from marketplace.runtime.control import Apps
 from marketplace.runtime.launch import launch
@@ -30,13 +30,14 @@ from marketplace.runtime.processes import local_federation
 from marketplace.runtime.remote import drive
 from marketplace.runtime.workers import local_specs
 from marketplace.study.app import server_app
+from marketplace.study.federation import connect
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import load_result
-from marketplace.study.stage import connect
 
 _REPEATS = {"stream": 200, "messages": 3}
 _FASTER, _SLOWER, _START = 50, 1.5, 60  # the bars: times, times and seconds
 _ANSWER = {"rows", "predicted", "achieved", "history", "exchanges"}
+_STUDY = "market=skew", "market.dataset=fashion", "budget=5000"  # what whole runs are timed on
 
 
 def _greet(request: StudyRequest, grid: Grid, watch: Watcher) -> None:
@@ -148,7 +149,7 @@ def stream(experiment: Experiment) -> Findings:
 
         def settings(name: str, runtime: str = "processes") -> Settings:
             print(f"Measuring: {name}", file=sys.stderr)
-            overrides = experiment.overrides(*SKEW_STUDY, f"runtime={runtime}")
+            overrides = experiment.overrides(*_STUDY, f"runtime={runtime}")
             return configure(overrides, {"out": str(Path(scratch, name))})
 
         if "exchange" in cases:

@@ -5,7 +5,6 @@ scored on all of the buyer's rows. Times cover training alone, on one thread, wi
 """
 
 import importlib.util
-import itertools
 import sys
 import time
 from collections.abc import Callable
@@ -76,13 +75,11 @@ def _ours(bench: Harness, truth: np.ndarray) -> Row:
     spec, layout, stock = bench.agreement.model, bench.agreement.layout, bench.market.stock
     learner, buyer = get_learner(spec)(spec, layout), bench.workers[-1].data
     new = model_inputs(buyer, np.arange(buyer.rows), layout, learner.reads_missing)
-    everything, keys = bench.trials([stock / stock.sum()], int(stock.sum())), itertools.count()
+    everything = bench.trials([stock / stock.sum()], int(stock.sum()))
     sellers = [worker for worker in bench.workers if isinstance(worker, Seller)]
 
     def train() -> np.ndarray:
-        [trial] = bench.any_trainer.train(f"whole/{next(keys)}", "", everything, scored=False)
-        assert trial.weights is not None
-        return trial.weights
+        return bench.weights(everything)[0]
 
     exchanges, logged = bench.federation.store.exchanges(), len(sellers[0].ledger.sent())
     weights, wall, processor = _fastest(train)

@@ -16,9 +16,11 @@ _OUTSIDE = {"fedavg": 88.09, "fedprox": 88.15, "scaffold": 88.44, "fednova": 88.
 def _accuracies(overrides: list[str]) -> list[float]:
     logging.getLogger("flwr").setLevel(logging.WARNING)
     with harness(overrides) as bench:
-        stock, trainer = bench.market.stock, bench.trainer
-        strategy = trainer.strategy_for(bench.trials([stock / stock.sum()], int(stock.sum())))
-        result = strategy.start(trainer.dispatcher.grid, trainer.fresh(1), trainer.rounds)
+        stock, averaging = bench.market.stock, bench.averaging
+        strategy = averaging.strategy_for(bench.trials([stock / stock.sum()], int(stock.sum())))
+        result = strategy.start(
+            bench.federation.dispatcher.grid, averaging.fresh(1), averaging.rounds
+        )
         return [100 * np.ravel(m["score"])[0] for m in result.evaluate_metrics_clientapp.values()]
 
 

@@ -13,7 +13,7 @@ from marketplace.report.canvas import canvas, legend_below
 _VARIANTS = {
     "FedAvg": ["strategy=fedavg"],
     "FedProx 0.1": [],
-    "FedProx 0.3": ["strategy.mu=0.3"],
+    "FedProx 0.3": ["strategy=fedprox", "strategy.mu=0.3"],
     "SCAFFOLD": ["strategy=scaffold"],
     "FedNova": ["strategy=fednova"],
 }

@@ -14,7 +14,6 @@ from marketplace.privacy.guarantee import STATISTICS_SHARE, noise_for
 from marketplace.privacy.mechanisms import clip
 from marketplace.schema import Schema
 from marketplace.tasks import task_of
-from marketplace.tasks.regression import KNOTS as KNOTS
 
 _NARROW = 160  # features; the products of more would drown in the noise
 _VISIBLE = 2.5  # standard deviations of the noise; a smaller cell is taken to be empty

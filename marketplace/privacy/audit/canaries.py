@@ -15,7 +15,6 @@ from typing import Literal
 import numpy as np
 from scipy.stats import beta
 
-from marketplace.config.privacy import PRIVATE_MODEL, check_privacy
 from marketplace.config.settings import Guarantee, Settings
 from marketplace.data.folder import holdings
 from marketplace.data.simulated import market_folder
@@ -35,7 +34,7 @@ from marketplace.privacy.guarantee import STATISTICS_SHARE, round_share
 from marketplace.records import Frozen
 from marketplace.runtime.workers import WorkerSpec
 from marketplace.schema import Schema
-from marketplace.study import profiles, schema
+from marketplace.study.regime import regime_of
 from marketplace.tasks import task_of
 
 _RUNS, _FEWEST_RUNS = 400, 20  # on each stock, for each platform
@@ -58,8 +57,8 @@ class CanaryAudit(Frozen):
 
 def run_canaries(settings: Settings, data: Path | None, out: Path) -> dict[str, CanaryAudit]:
     """Audit one file, or every seller of the market."""
-    check_privacy(settings)
-    runs = settings.trials if "trials" in settings.typed else _RUNS
+    regime_of(settings.protection).check(settings)
+    runs = settings.trials or _RUNS
     if runs < _FEWEST_RUNS:
         raise InputError(f"this audit needs trials={_FEWEST_RUNS} or more")
     if data is not None:
@@ -76,7 +75,7 @@ def run_canaries(settings: Settings, data: Path | None, out: Path) -> dict[str, 
 
 
 def audit_file(settings: Settings, path: Path, runs: int) -> CanaryAudit:
-    guarantee, policy = settings.guarantee, local_policy(None, settings.data.reading())
+    guarantee, policy = settings.protection.guarantee, local_policy(None, settings.data.reading())
     assert guarantee is not None
     policy = policy.model_copy(update={"max_epsilon": 1e12, "max_delta": 1e12, "min_rows": 1})
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch:
@@ -121,11 +120,12 @@ def _schema(settings: Settings, worker: Worker) -> Schema:
     """The one that a buyer with this very file would bring about."""
     release, features = settings.release, settings.features
     hello = Hello(study="0", release=release, model=None, **features.model_dump())
-    outline = schema.outline(settings.with_model(PRIVATE_MODEL), [worker.header(hello)])
+    regime = regime_of(settings.protection)
+    outline = regime.outline(settings, [worker.header(hello)])
     terms = Terms(study="0", seed=0, pilot=len(worker.offered), release=release, labelled=True)
-    asked = profiles.question(settings.data, outline, terms, terms.pilot)
+    asked = regime.profiles.question(settings.data, outline, terms, terms.pilot)
     profile = worker.owner.profile(asked, terms.pilot)
-    return profiles.complete(settings.data, outline, asked, {"": profile})
+    return regime.profiles.complete(settings.data, outline, asked, {"": profile})
 
 
 class _Platform:
@@ -159,7 +159,7 @@ class _Platform:
 
     def score(self, worker: Worker) -> float:
         """Run one study. A refusal tells it nothing."""
-        release, guarantee = self._settings.release, self._settings.guarantee
+        release, guarantee = self._settings.release, self._settings.protection.guarantee
         terms = Terms(
             study=secrets.token_hex(8),
             seed=0,
@@ -169,9 +169,8 @@ class _Platform:
             guarantee=guarantee,
         )
         sgd = Sgd(lr=1, batch_size=2)
-        agreed = Agreement(
-            terms=terms, layout=self._layout, model=PRIVATE_MODEL, sgd=sgd, metric=""
-        )
+        model = regime_of(self._settings.protection).model(self._settings.model)
+        agreed = Agreement(terms=terms, layout=self._layout, model=model, sgd=sgd, metric="")
         first = worker.answer(Envelope([Payload.of(Summarise(agreement=agreed))]))
         if first.status != "ok":
             raise InputError(f"{worker.data.path} cannot be audited: {first.reason}")

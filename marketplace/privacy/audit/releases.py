@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from marketplace.config.settings import PILOT, Settings
+from marketplace.config.settings import Settings
 from marketplace.data.folder import holdings, with_public_facts
 from marketplace.data.reader import read
 from marketplace.data.simulated import market_folder
@@ -28,7 +28,7 @@ from marketplace.records import Frozen, Role
 from marketplace.report.canvas import canvas
 from marketplace.runtime.workers import WorkerSpec
 from marketplace.schema import Schema
-from marketplace.study import profiles, schema
+from marketplace.study.regime import regime_of
 
 _SHOWN = 8
 
@@ -74,21 +74,22 @@ class _Subject:
     def __init__(self, settings: Settings, worker: Worker) -> None:
         self.settings, self.worker, self.data = settings, worker, worker.data
         release, encoder = settings.release, settings.features.encoder
+        regime = regime_of(settings.protection)
         header = worker.header(Hello(study="0", release=release, model=None, encoder=encoder))
         self.terms = Terms(
             study="0",
             seed=settings.seed,
-            pilot=settings.pilot or PILOT,
+            pilot=settings.pilot or regime.usual_pilot,
             release=release,
             labelled=self.data.labels is not None,
         )
-        outline = schema.outline(settings, [header])
+        outline = regime.outline(settings, [header])
         own = self.data.labels.names if self.data.labels else []
         labels = settings.data.labels or [*own, "(another party's)", "(yet another)"]
         public = settings.data.model_copy(update={"labels": labels})
-        self.asked = profiles.question(public, outline, self.terms, len(worker.offered))
+        self.asked = regime.profiles.question(public, outline, self.terms, len(worker.offered))
         profile = worker.owner.profile(self.asked, worker.pilot(self.terms))
-        self.layout = profiles.complete(public, outline, self.asked, {"": profile})
+        self.layout = regime.profiles.complete(public, outline, self.asked, {"": profile})
 
     def inputs(self, rows: np.ndarray) -> np.ndarray:
         return self.worker.owner.features(rows, self.layout)

@@ -17,8 +17,8 @@ from marketplace.runtime.kits import Kit
 from marketplace.runtime.queue.client import Client, UnreachableError, new_ticket
 from marketplace.runtime.queue.jobs import View
 from marketplace.sales import record_sales
+from marketplace.study.request import Instruction, StudyRequest
 from marketplace.study.result import CATALOG_FILE
-from marketplace.study.request import StudyRequest, Instruction
 from marketplace.study.store import ORIGIN, PLACE, RESULT, STORE_FILE, Store
 from marketplace.wording import duration
 

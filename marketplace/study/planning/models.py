@@ -65,7 +65,7 @@ def with_models(
     """Complete an agreement that has the whole schema, and the first model alone."""
     first, layout, fitting = agreement.model, agreement.layout, []
     get_learner(first)(first, layout)
-    notes = get_learner(first).check(agreement, scaled=settings.data.scaling != "none")
+    notes = get_learner(first).check(agreement, scaling_chosen=settings.data.scaling != "auto")
     for model in others:
         try:
             get_learner(model)(model, layout)

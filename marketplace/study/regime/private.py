@@ -19,7 +19,7 @@ from marketplace.federation.messages import (
 from marketplace.federation.private import Summarise, Summarised
 from marketplace.federation.profile import Profile
 from marketplace.federation.replies import read_array, read_body, refuse
-from marketplace.learning.private.statistics import KNOTS, Statistics, shapes, visible
+from marketplace.learning.private.statistics import Statistics, shapes, visible
 from marketplace.notes import Note, note
 from marketplace.ot.distance import Landscape
 from marketplace.ot.measure import Measure
@@ -36,6 +36,7 @@ from marketplace.study.result import Privacy
 from marketplace.study.store import RELEASES
 from marketplace.study.training.descent import NoisyDescent
 from marketplace.study.training.loop import Algorithm, Models
+from marketplace.tasks import task_of
 
 _SURE = 3  # standard deviations of the noise
 
@@ -121,7 +122,7 @@ class Private(Regime):
             means = clip(totals[cells, :-1] / mass[:, None])
             if layout.labels:
                 return Measure(np.hstack([means, means]), mass, cells)
-            return Measure(np.column_stack([means, KNOTS[cells]]), mass)
+            return Measure(np.column_stack([means, task_of(layout).cells[cells]]), mass)
 
         buyer = measure(releases["buyer"], found.sigma * self.release.private)
         naming = spread(buyer) + release_class("dp").hidden_spread

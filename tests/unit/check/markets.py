@@ -5,6 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from marketplace.study.check import swap_notes
+from marketplace.study.notes import check_notes
+from marketplace.study.profiles import complete, question
 
 from marketplace.config.settings import DataSettings, ReleaseSettings
 from marketplace.data.dataset import Labels
@@ -15,9 +18,6 @@ from marketplace.federation.profile import Terms
 from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
 from marketplace.schema import Column, Schema
-from marketplace.study.check import swap_notes
-from marketplace.study.notes import check_notes
-from marketplace.study.profiles import complete, question
 
 RELEASE = ReleaseSettings(name="groups", t=0.5, k=1, sigma=1, power=2, by_name=True)
 TERMS = Terms(study="0", seed=0, pilot=1000, release=RELEASE, labelled=True)

@@ -11,6 +11,7 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
+from marketplace.study.schema import outline
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from scipy.stats import zscore
@@ -23,7 +24,6 @@ from marketplace.errors import InputError
 from marketplace.federation.messages import Hello
 from marketplace.party.policy import Policy
 from marketplace.schema import Schema
-from marketplace.study.schema import outline
 from seller_client.seller import Seller
 from tests.helpers import on, write_market
 

@@ -16,7 +16,6 @@ from marketplace.learning.private.descent import CLIP
 from marketplace.learning.private.features import fixed_features, fixed_width
 from marketplace.learning.private.gradients import Rows, design
 from marketplace.learning.private.statistics import (
-    KNOTS,
     exact_statistics,
     finite_targets,
     sensitivity,
@@ -27,6 +26,7 @@ from marketplace.privacy.guarantee import STATISTICS_SHARE, noise_for, quote_eps
 from marketplace.privacy.mechanisms import perturb
 from marketplace.schema import Schema
 from marketplace.tasks import task_of
+from marketplace.tasks.regression import KNOTS
 
 CLASSES = {"task": "classification", "labels": ["a", "b", "c"]}
 LAYOUTS = [

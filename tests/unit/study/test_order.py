@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import pytest
+from marketplace.study.order import order_to_run, order_to_train, order_to_value
 
 from marketplace.config.compose import configure
 from marketplace.errors import InputError
 from marketplace.federation.messages import Header
 from marketplace.records import Member
-from marketplace.study.order import order_to_run, order_to_train, order_to_value
 from marketplace.study.request import StudyRequest
 
 ROLES = {"North": "seller", "south": "seller", "west": "seller", "lab": "buyer"}

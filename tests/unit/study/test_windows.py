@@ -2,12 +2,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from marketplace.study.windows import common_windows, window_notes
 from pydantic import ValidationError
 
 from marketplace.config.settings import DataSettings
 from marketplace.errors import InputError
 from marketplace.federation.messages import Header
-from marketplace.study.windows import common_windows, window_notes
 
 
 def headers(*depths):

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
-from marketplace.config.settings import BATCH_SIZE, ModelSettings
+from marketplace.config.settings import ModelSettings
 from marketplace.errors import InputError, RefusalError, blamed
 from marketplace.learning.learners.network.buffers import Slot, as_bytes
 from marketplace.learning.learners.network.models import build
@@ -85,7 +85,7 @@ class Network:
         changed = (np.array(self.layout.centre) != 0) | (np.array(self.layout.scale) != 1)
         return torch.tensor(changed).expand(self.layout.input_shape)
 
-    def probe_rows(self, count: int = BATCH_SIZE) -> torch.Tensor:
+    def probe_rows(self, count: int = 32) -> torch.Tensor:
         """Made-up rows. An unscaled feature may be a code, and so gets one of the first two."""
         shape = count, *self.layout.input_shape
         draws = torch.rand(shape, generator=torch.Generator().manual_seed(0))

@@ -15,7 +15,9 @@ from marketplace.plugins import load_class
 def build(spec: ModelSettings, shape: tuple[int, ...], outputs: int) -> nn.Module:
     """A model from rows of `shape` (channels first, for images) to `outputs` numbers."""
     if spec.dense:
-        return _dense([math.prod(shape), *(spec.hidden if spec.name == "mlp" else []), outputs])
+        return _dense(
+            [math.prod(shape), *(spec.hidden or [] if spec.name == "mlp" else []), outputs]
+        )
     if spec.target is not None:
         return _custom(spec.target, spec, shape, outputs)
     if len(shape) != 3:

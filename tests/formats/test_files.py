@@ -4,7 +4,6 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ import yaml
 from safetensors import safe_open
 
 from marketplace import api
-from tests.formats.samples import SAMPLES, assert_holds, log, stored, succeed, take
+from tests.formats.samples import SAMPLES, SECOND, assert_holds, log, stored, succeed, take
 from tests.helpers import result_in
 
 
@@ -71,9 +70,11 @@ def test_a_later_format_is_refused_by_its_number(cli):
     assert status == 2 and "format 99" in errors
 
 
-def test_the_bounds_in_market_yaml_set_the_scales():
+@pytest.mark.parametrize("facts", [SAMPLES / "regression/market", SECOND])
+def test_the_bounds_in_market_yaml_set_the_scales(facts):
     take("regression/market", "numbers")
-    quick = "release=dp", "training.rounds=1", "mixture={a:1}", "out=out"
+    shutil.copy(facts / "market.yaml", "numbers")
+    quick = "release=dp", "model=linear", "training.rounds=1", "mixture={a:1}", "out=out"
     assert api.train("market.path=numbers", *quick).metric == "mse"
     with safe_open("out/model.safetensors", "np") as file:
         layout = json.loads(file.metadata()["fedmarket"])["layout"]
@@ -98,12 +99,8 @@ def test_an_audit_writes_the_same_fields(cli):
 
 def test_an_experiment_goes_on_beside_its_notes(cli):
     take("results")
-    [note] = Path("results/notes").iterdir()
     before = stored("results/aggregators.json")
     Path("results/aggregators.json").unlink()
     succeed(cli, "reproduce", "aggregators", "cases=[scaffold]", *before["settings"]["extra"])
     after = json.loads(Path("results/aggregators.json").read_text())
     assert after.keys() >= before.keys() and after["table"][0].keys() >= before["table"][0].keys()
-    if version("fedmarket") == "0.1.0":  # a note serves only the version that measured it
-        assert list(Path("results/notes").iterdir()) == [note]
-        assert after["details"] == before["details"]

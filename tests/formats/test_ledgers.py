@@ -1,12 +1,14 @@
-"""What a party released under format 1 is never released anew, nor paid for twice."""
+"""What a party released is never released anew, nor paid for twice."""
 
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.formats.samples import assert_holds, log, stored, succeed, take
+from tests.formats.samples import SECOND, assert_holds, log, stored, succeed, take
+from tests.formats.scans import write_scans
 from tests.helpers import result_in
 
 ANSWERS = stored("ledgers/answers.json")
@@ -67,3 +69,14 @@ def test_a_new_study_gets_the_groups_that_the_ledger_keeps(cli):
     assert_answered_as_before("groups", "out")
     succeed(cli, *command("groups"), "out=afresh")  # the sample's groups were made in two blocks
     assert result_in("afresh")["distance"] != pytest.approx(result_in("out")["distance"], rel=1e-3)
+
+
+@pytest.mark.parametrize("market", ["visits", "scans"])
+def test_a_private_answer_on_text_limits_or_windows_is_given_again_at_no_cost(cli, market):
+    shutil.copytree(SECOND / "ledgers/state", "state")
+    shutil.copytree(SECOND / "visits", "visits")
+    write_scans()
+    answer = stored(SECOND / "ledgers/answers.json")[market]
+    succeed(cli, *answer.pop("command").split(), "out=out")
+    assert_holds(result_in("out"), answer, 1e-5)
+    assert_spent(cli, f"state/{market}", 7, 1e-6)

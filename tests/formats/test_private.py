@@ -4,10 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
-from tests.formats.samples import SAMPLES, assert_holds, succeed
+from tests.formats.samples import SECOND, assert_holds, succeed
 from tests.helpers import result_in, set_policy
 
-SAMPLE = SAMPLES.with_name("2") / "private"
+SAMPLE = SECOND / "private"
 
 
 def test_an_open_quote_is_accepted_with_its_pinned_key_and_spends_epsilon_once(cli):

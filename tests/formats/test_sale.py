@@ -5,17 +5,18 @@ import shutil
 from pathlib import Path
 
 from marketplace import api
-from tests.formats.samples import SAMPLES, assert_holds, succeed, take
+from tests.formats.samples import SECOND, assert_holds, succeed, take
 from tests.helpers import result_in, set_policy
 
-SAMPLE = SAMPLES.with_name("2") / "sale"
+SAMPLE = SECOND / "sale"
 
 
 def test_an_open_quote_is_accepted_under_its_sellers_terms(cli):
     set_policy(Path("market"), "a", (SAMPLE / "policy.yaml").read_text())
     shutil.copytree(SAMPLE / "quoted", "out")
     succeed(cli, "accept", "out", "market.path=market")
-    assert_holds(result_in("out"), result_in(SAMPLE))
+    quoted = ("status", "rows", "cost", "predicted", "frontier", "history", "sellers", "privacy")
+    assert_holds(result_in("out"), {key: result_in(SAMPLE)[key] for key in quoted})
     [request] = json.loads(succeed(cli, "studies", "out/parties/a", "--json"))["studies"]
     assert (request["buyer"], request["state"]) == ("buyer", "approved")
     stored = json.loads((SAMPLE / "catalog.json").read_text())

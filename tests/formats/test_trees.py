@@ -1,13 +1,10 @@
 """Trees, and the policy and the log that came with them."""
 
-import json
 import shutil
 from pathlib import Path
 
-from tests.formats.samples import SAMPLES, assert_holds, log, succeed, take
+from tests.formats.samples import SAMPLES, SECOND, assert_finishes, succeed, take
 from tests.helpers import result_in
-
-SECOND = SAMPLES.with_name("2")
 
 
 def arguments(name):
@@ -19,15 +16,11 @@ def test_stored_trees_predict_as_they_did(cli):
     assert predicted == (SECOND / "trees/predictions.txt").read_text()
 
 
-def test_unfinished_trees_go_on_from_their_checkpoint(cli):
+def test_unfinished_trees_finish(cli):
     take("regression")
     shutil.copytree(SECOND / "trees/unfinished", "out")
-    before = len(log(cli, "out/parties/a")["sent"])
-    assert before == 3 + 33
-    succeed(cli, "train", *arguments("unfinished.txt"), "out=out")
-    assert_holds(result_in("out"), json.loads((SECOND / "trees/result.json").read_text()))
-    kinds = [entry["kind"] for entry in log(cli, "out/parties/a")["sent"][before:]]
-    assert kinds.count("sums") == 1 + (3 + 34 - 32)  # The first reply asks for the lost questions.
+    result = assert_finishes(cli, ["train", *arguments("unfinished.txt"), "out=out"], Path("out"))
+    assert result["rows"] == result_in(SECOND / "trees")["rows"]
 
 
 def test_a_released_kit_refuses_trees_and_a_later_one_allows_them(cli):

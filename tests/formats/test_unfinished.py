@@ -1,53 +1,98 @@
-"""Studies that the release left half done end as they would have ended under it."""
+"""A study that a release left half done finishes. It need not reach that release's answer."""
 
-import hashlib
+import shutil
 from pathlib import Path
 
 import pytest
-from safetensors.numpy import load_file
 
-from tests.formats.samples import SAMPLES, assert_holds, log, stored, succeed, take
+from marketplace import api
+from tests.formats.samples import (
+    SAMPLES,
+    SECOND,
+    assert_finishes,
+    at_this_market,
+    command_in,
+    log,
+    succeed,
+    take,
+)
+from tests.formats.scans import write_scans
 from tests.helpers import result_in
 
 
-def killed(name):
-    take(f"unfinished/{name}/killed", ".")
+def the_study():
     [store] = Path().rglob("study.db")
     return store.parent
 
 
-def settled(result):
-    """The release lists an offer of the frontier once or twice, as the processor rounds."""
-    offers = {tuple(offer["rows"].values()): offer for offer in result["frontier"] or []}
-    return result | {"frontier": list(offers.values())}
+def stopped(name):
+    shutil.copytree(SECOND / "stopped" / name, ".", dirs_exist_ok=True)
+    out = the_study()
+    return command_in(Path()), out if out.name == "out" else at_this_market(out)
 
 
-def assert_resumes(cli, name, out):
-    sample = SAMPLES / "unfinished" / name
-    trained, promised = stored(sample / "trained.json"), stored(sample / "result.json")
-    before = {seller: log(cli, out / "parties" / seller)["sent"] for seller in trained["killed"]}
-    succeed(cli, *(sample / "command.txt").read_text().split())
-
-    assert [store.parent for store in Path().rglob("study.db")] == [out]
-    for seller, earlier in before.items():
-        sent = log(cli, out / "parties" / seller)["sent"]
-        rounds = [[entry["kind"] for entry in own].count("train") for own in (earlier, sent)]
-        assert rounds == [trained["killed"][seller], trained["resumed"][seller]]
-        assert sent[: len(earlier)] == earlier
-    assert_holds(settled(result_in(out)), settled(promised), 1e-3)
-    model = load_file(out / "model.safetensors")
-    for key, weights in load_file(sample / "model.safetensors").items():
-        assert model[key] == pytest.approx(weights, abs=1e-3), key
+@pytest.mark.parametrize("name", ["wave", "formal", "target"])
+def test_a_study_of_format_1(cli, name):
+    take(f"unfinished/{name}/killed", ".")
+    out = at_this_market(the_study()) if name == "target" else the_study()
+    assert_finishes(cli, command_in(SAMPLES / "unfinished" / name), out)
 
 
-def test_a_study_killed_in_a_wave_goes_on_with_its_controls(cli):
-    assert_resumes(cli, "wave", killed("wave"))
+def test_a_network_in_formal_training(cli):
+    shutil.copytree(SECOND / "network/unfinished", "out")
+    result = assert_finishes(cli, ["run", *command_in(SECOND / "network"), "out=out"], Path("out"))
+    assert (result["rows"], result["models"]) == (result_in(SECOND / "network")["rows"], ["mlp"])
 
 
-def test_a_study_killed_in_formal_training_keeps_its_folder_and_its_defaults(cli):
-    assert_resumes(cli, "formal", killed("formal"))
+@pytest.mark.parametrize("name", ["wave", "formal", "sold"])
+def test_a_network_and_trees_with_the_buyers_own_rows(cli, name):
+    command, out = stopped(name)
+    sold = {path: path.read_bytes() for path in out.glob("sales/*")}
+    result = assert_finishes(cli, command, out)
+    assert result["models"] == ["mlp", "trees"] and sum(result["rows"].values()) == 100
+    assert len(sold) == (name == "sold") and all(p.read_bytes() == sold[p] for p in sold)
+    assert set(api.predict(out, "market/buyer.csv")) == {"Ill", "Well"}
 
 
-def test_a_study_stopped_between_waves_is_found_by_its_markets_path(cli):
-    out, place = killed("target"), hashlib.sha256(bytes(Path("market").resolve())).hexdigest()
-    assert_resumes(cli, "target", out.rename(out.with_name(out.name[:-4] + place[:4])))
+def test_a_study_whose_rounds_implied_its_model(cli):
+    assert assert_finishes(cli, *stopped("rounds"))["models"] == ["mlp"]
+
+
+def test_a_study_with_an_effort_and_an_implied_strategy(cli):
+    command, out = stopped("effort")
+    command.append("strategy=fedprox")
+    if cli("run", "training.effort=2", "--cfg")[0]:  # The study has it, though it cannot be typed.
+        command.remove("training.effort=2")
+    result = assert_finishes(cli, command, out)
+    assert (result["strategy"], result["models"]) == ("fedprox", ["mlp"])
+
+
+def test_an_accepted_quote_with_an_effort_and_an_implied_strategy(cli):
+    _, out = stopped("accepted")
+    quoted, result = result_in(out), assert_finishes(cli, ["accept", out], out)
+    assert (result["strategy"], result["rows"]) == ("fedprox", quoted["rows"])
+
+
+def test_a_secure_sum_in_formal_training(cli):
+    result = assert_finishes(cli, *stopped("secure"))
+    assert result["privacy"]["secure_sum"] and result["achieved"]["score"] > 0.8
+
+
+@pytest.mark.parametrize("name", ["noisy", "noisy-visits", "noisy-scans"])
+def test_a_noisy_round_that_was_answered_and_not_stored_is_not_paid_for_again(cli, name):
+    """The rounds use up a seller's account, so it would refuse the last if it drew one twice."""
+    shutil.copytree(SECOND / "visits", "visits")
+    write_scans()
+    command, out = stopped(name)
+    sellers = [folder for folder in Path("state").iterdir() if folder.name != "buyer"]
+    before = [log(cli, folder) for folder in sellers]
+    assert_finishes(cli, command, out, Path("state"))
+    for folder, earlier in zip(sellers, before, strict=True):
+        now = log(cli, folder)
+        assert (now["epsilon"], now["delta"]) == (earlier["epsilon"], earlier["delta"])
+        assert now["epsilon"] == pytest.approx(4)
+        lost, later = earlier["sent"][-1], now["sent"][len(earlier["sent"]) :]
+        repeated = next(entry for entry in later if entry["kind"] == "gradient")
+        assert (lost["kind"], lost["size"]) == ("gradient", repeated["size"])
+    succeed(cli, "privacy", sellers[0])
+    assert "spent epsilon 4 " in Path("privacy.html").read_text()

@@ -38,10 +38,23 @@ def by_study(sent: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
     return dict(reversed(found.items()))
 
 
+def _sync_folder(folder: Path) -> None:
+    """A new file survives a power cut only if its name does."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
+
+
 class Ledger:
+    """A write is on the disk when it returns, or else when the transaction around it ends."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._db = connect(folder / LEDGER_FILE, _TABLES, version=1)
+        # By default, a power cut soon after a commit can bring its journal back, and so undo it.
+        self._db.execute("PRAGMA synchronous = EXTRA")
         self.secret = self.once("secret", lambda: secrets.token_bytes(32))
         self._log_path = folder / LOG_FILE
         self._log: int | None = None  # opened by the first entry, so that a reader writes nothing
@@ -63,10 +76,13 @@ class Ledger:
         return {k.removeprefix(prefix): own for k, own in self._db.execute(query, (prefix,))}
 
     def keep(self, key: str, content: bytes) -> None:
-        self._db.execute("INSERT OR REPLACE INTO kept VALUES (?, ?)", (key, content))
+        with self.transaction():
+            self._db.execute("INSERT OR REPLACE INTO kept VALUES (?, ?)", (key, content))
 
     def once(self, key: str, make: Callable[[], bytes]) -> bytes:
         """What `make` returned the first time. If it fails, all that it recorded is undone."""
+        if (content := self.recall(key)) is not None:
+            return content
         with self.transaction():
             if (content := self.recall(key)) is None:
                 self.keep(key, content := make())
@@ -94,27 +110,33 @@ class Ledger:
         self, study: str, epsilon: float, delta: float, policy: Policy, unused: str | None = None
     ) -> None:
         """`unused` names a part of what is paid for that `redeem` can claim, once."""
-        self.check_limits(epsilon, delta, policy)
-        row = now(), study, epsilon, delta, unused
-        self._db.execute("INSERT INTO spent VALUES (?, ?, ?, ?, ?)", row)
+        with self.transaction():
+            self.check_limits(epsilon, delta, policy)
+            row = now(), study, epsilon, delta, unused
+            self._db.execute("INSERT INTO spent VALUES (?, ?, ?, ?, ?)", row)
 
     def redeem(self, unused: str) -> bool:
-        claim = self._db.execute("UPDATE spent SET unused = NULL WHERE unused = ?", (unused,))
+        with self.transaction():
+            claim = self._db.execute("UPDATE spent SET unused = NULL WHERE unused = ?", (unused,))
         return claim.rowcount > 0
 
     def log(self, study: str, kind: str, content: bytes) -> None:
         row = now(), study, kind, len(content), hashlib.sha256(content).hexdigest()
         line = json.dumps({"format": _LOG_FORMAT, **dict(zip(_FIELDS, row, strict=True))}) + "\n"
-        if self._log is None:
-            self._log = os.open(self._log_path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o644)
-            size = os.fstat(self._log).st_size
-            if size and os.pread(self._log, 1, size - 1) != b"\n":  # A crash cut the last line.
-                line = "\n" + line
-        if os.write(self._log, line.encode()) < len(line):
+        try:
+            if self._log is None:
+                self._log = os.open(self._log_path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o644)
+                _sync_folder(self._log_path.parent)
+                size = os.fstat(self._log).st_size
+                if size and os.pread(self._log, 1, size - 1) != b"\n":  # The last line was cut.
+                    line = "\n" + line
+            if os.write(self._log, line.encode()) < len(line):
+                raise OSError(f"{self._log_path} could not take a whole entry; is the disk full?")
+            if kind not in _ROUNDS:
+                os.fsync(self._log)
+        except OSError:
             self._end_log()
-            raise OSError(f"{self._log_path} could not take a whole entry; is the disk full?")
-        if kind not in _ROUNDS:
-            os.fsync(self._log)
+            raise
 
     def _end_log(self) -> None:
         if self._log is not None:

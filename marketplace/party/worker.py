@@ -47,6 +47,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("fedmarket")
 _REQUESTS: TypeAdapter[Request] = TypeAdapter(Request)
 _WAITING = "waiting"  # in the log, the kind of a reply that says only that
+_FINAL = ("ok", "refused")
 
 
 class Worker(ABC):
@@ -85,14 +86,23 @@ class Worker(ABC):
         self.ledger.close()
 
     def answer(self, asked: Envelope) -> Envelope:
-        """Never raises. The reply is logged before it leaves, and its errors quote no data."""
+        """Never raises. The reply is logged before it leaves, and its errors quote no data.
+
+        A repeated request gets the same reply, unless that said to wait or was a failure.
+        """
         last = self._last
-        if last is None or last[2].nonce != asked.nonce or last[1] == _WAITING:
-            self._last = self._reply(asked)
-        assert self._last is not None
-        study, kind, reply = self._last
-        if kind != _WAITING or self._last != last:  # The platform asks again every few seconds.
-            self.ledger.log(study, kind, reply.to_bytes())
+        if last is not None and last[2].nonce == asked.nonce and last[2].status in _FINAL:
+            answered = last
+        else:
+            answered = self._reply(asked)
+        study, kind, reply = answered
+        if kind != _WAITING or answered != last:  # The platform asks again every few seconds.
+            try:
+                self.ledger.log(study, kind, reply.to_bytes())
+            except OSError as error:
+                log.error("%s sends no answer, since it cannot log it: %s", self.name, error)
+                return asked.declined("failed", "it cannot write its log of what it sends")
+        self._last = answered
         return reply
 
     def _reply(self, asked: Envelope) -> tuple[str, str, Envelope]:

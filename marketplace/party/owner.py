@@ -65,6 +65,10 @@ class Owner:
             )
         return labels.names
 
+    def charge(self, study: str, epsilon: float, delta: float, unused: str | None = None) -> None:
+        """Spend privacy, within the policy's limits."""
+        self.ledger.charge(study, epsilon, delta, self.policy, unused)
+
     def key(self, kind: str, *parts: Any) -> str:
         """A key in the ledger for something that was made from this very data."""
         return key_of(kind, self.data.fingerprint, *parts)

@@ -7,7 +7,7 @@ Both sides load these files, so they import no reader: rows come in through `Own
 """
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +17,8 @@ from marketplace.federation.messages import ReleaseRequest
 from marketplace.federation.profile import Describe, Profile
 from marketplace.ot.measure import Measure
 from marketplace.plugins import load_plugin
+from marketplace.privacy.releases._owner import Owner, Policy
 from marketplace.schema import Schema
-
-if TYPE_CHECKING:
-    from marketplace.party.owner import Owner
-    from marketplace.party.policy import Policy
 
 
 class Release(ABC):
@@ -39,20 +36,20 @@ class Release(ABC):
 
     # These run at the party.
 
-    def check_policy(self, policy: "Policy") -> None:  # noqa: B027
+    def check_policy(self, policy: Policy) -> None:  # noqa: B027
         """Raise `broken(rule, detail)` if the owner's policy forbids these settings."""
 
-    def covered(self, owner: "Owner", pilot: int) -> np.ndarray:
+    def covered(self, owner: Owner, pilot: int) -> np.ndarray:
         """The rows that the release describes."""
         return owner.offered[:pilot]
 
     @abstractmethod
     def summary(
-        self, owner: "Owner", request: ReleaseRequest, rows: np.ndarray
+        self, owner: Owner, request: ReleaseRequest, rows: np.ndarray
     ) -> tuple[Measure, np.ndarray]:
         """The points to send, and for each of `rows` the point that stands for it, or -1."""
 
-    def profile(self, owner: "Owner", asked: Describe, rows: np.ndarray) -> Profile:
+    def profile(self, owner: Owner, asked: Describe, rows: np.ndarray) -> Profile:
         """Exact figures of the columns, and the categories that enough rows share."""
         least = max(owner.policy.min_group, min(self.settings.group_size, len(rows)))
         categories = {}

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from itertools import pairwise
 from random import SystemRandom
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load, save
@@ -18,11 +18,9 @@ from marketplace.federation.profile import Describe, Profile
 from marketplace.ot.measure import Measure
 from marketplace.privacy.mechanisms import Budget, cell_totals, clip, common_names, rough_moments
 from marketplace.privacy.releases import Release
+from marketplace.privacy.releases._owner import Owner
 from marketplace.schema import Schema
 from marketplace.seeds import generator, key_of
-
-if TYPE_CHECKING:
-    from marketplace.party.owner import Owner
 
 _ROWS = 20_000  # The release reads all the rows on offer, up to this many.
 _WIDTH = 36  # Noise grows with the number of features, so rows are mapped to at most this many.
@@ -56,32 +54,32 @@ class DifferentiallyPrivate(Release):
     def most_points(self, layout: Schema, stock: int) -> int:
         return max(len(layout.labels), _CELLS)
 
-    def covered(self, owner: "Owner", pilot: int) -> np.ndarray:
+    def covered(self, owner: Owner, pilot: int) -> np.ndarray:
         if calls := owner.data.close_calls:
             raise RefusalError(
                 f"under release=dp no single row may decide how a file is read, but {calls[0]}"
             )
         return owner.offered[:_ROWS]
 
-    def profile(self, owner: "Owner", asked: Describe, rows: np.ndarray) -> Profile:
+    def profile(self, owner: Owner, asked: Describe, rows: np.ndarray) -> Profile:
         key = self._key(owner, asked, rows)
 
         def make() -> bytes:
-            owner.ledger.charge(asked.terms.study, *self._cost, owner.policy, unused=key)
+            owner.charge(asked.terms.study, *self._cost, unused=key)
             profile = _noisy_profile(owner, rows, asked, self._budget(_PROFILE_SHARE))
             return profile.model_dump_json().encode()
 
         return Profile.model_validate_json(owner.ledger.once(key, make))
 
     def summary(
-        self, owner: "Owner", request: ReleaseRequest, rows: np.ndarray
+        self, owner: Owner, request: ReleaseRequest, rows: np.ndarray
     ) -> tuple[Measure, np.ndarray]:
         # The key has this request's own epsilon, so it redeems only what was paid at its price.
         paid, layout = self._key(owner, request.described, rows), request.layout
 
         def make() -> bytes:
             if not owner.ledger.redeem(paid):
-                owner.ledger.charge(request.terms.study, *self._cost, owner.policy)
+                owner.charge(request.terms.study, *self._cost)
             budget = self._budget(1 - _PROFILE_SHARE if request.described.parts else 1)
             chunks = np.array_split(rows, -(-len(rows) // 1000))
             z = np.vstack([_feature_map(owner.features(c, layout), layout) for c in chunks])
@@ -126,12 +124,12 @@ class DifferentiallyPrivate(Release):
     def _budget(self, share: float) -> Budget:
         return Budget(self.settings.epsilon, self.settings.delta, share)
 
-    def _key(self, owner: "Owner", asked: Describe, rows: np.ndarray) -> str:
+    def _key(self, owner: Owner, asked: Describe, rows: np.ndarray) -> str:
         question = asked.model_dump_json(exclude={"terms"})
         return owner.key("dp", len(rows), self.settings.epsilon, self.settings.delta, question)
 
 
-def _noisy_profile(owner: "Owner", rows: np.ndarray, asked: Describe, budget: Budget) -> Profile:
+def _noisy_profile(owner: Owner, rows: np.ndarray, asked: Describe, budget: Budget) -> Profile:
     data, each = owner.data, budget.part(1 / asked.parts)
     found: dict[str, object] = {}
     if asked.labels and data.labels is not None:

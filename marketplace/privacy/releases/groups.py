@@ -1,5 +1,5 @@
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load, save
@@ -8,12 +8,9 @@ from marketplace.errors import broken
 from marketplace.federation.messages import ReleaseRequest
 from marketplace.ot.measure import Measure
 from marketplace.privacy.releases import Release
+from marketplace.privacy.releases._owner import Owner, Policy
 from marketplace.privacy.summaries import Grouping, group, in_own_units, summarise
 from marketplace.schema import Schema, held
-
-if TYPE_CHECKING:
-    from marketplace.party.owner import Owner
-    from marketplace.party.policy import Policy
 
 
 class Groups(Release):
@@ -32,21 +29,21 @@ class Groups(Release):
     def parameters(self) -> dict[str, Any]:
         return {"group_size": self.settings.group_size}
 
-    def check_policy(self, policy: "Policy") -> None:
+    def check_policy(self, policy: Policy) -> None:
         if self.settings.group_size < policy.min_group:
             raise broken("min_group", f"set release.group_size to {policy.min_group} or more")
 
-    def covered(self, owner: "Owner", pilot: int) -> np.ndarray:
+    def covered(self, owner: Owner, pilot: int) -> np.ndarray:
         return owner.offered[: self._cuts(owner, pilot)[-1]]
 
     def summary(
-        self, owner: "Owner", request: ReleaseRequest, rows: np.ndarray
+        self, owner: Owner, request: ReleaseRequest, rows: np.ndarray
     ) -> tuple[Measure, np.ndarray]:
         x = owner.features(rows, request.layout)
         grouping = self._grouping(owner, request.layout, x)
         return summarise(x, owner.labels(rows, request), grouping), grouping.groups
 
-    def _cuts(self, owner: "Owner", pilot: int) -> list[int]:
+    def _cuts(self, owner: Owner, pilot: int) -> list[int]:
         """The ends of the blocks that serve this pilot, after a leading 0."""
         size = self.settings.group_size
         if pilot < size:
@@ -61,7 +58,7 @@ class Groups(Release):
             raise broken("max_rows", "an earlier release covered more rows than are now on offer")
         return cuts[: np.searchsorted(cuts, pilot) + 1]
 
-    def _grouping(self, owner: "Owner", layout: Schema, x: np.ndarray) -> Grouping:
+    def _grouping(self, owner: Owner, layout: Schema, x: np.ndarray) -> Grouping:
         cuts = [cut for cut in _kept_cuts(owner) if cut <= len(x)]
         labels, size = owner.data.labels, self.settings.group_size
         y = None if labels is None else held(labels.under(layout), layout.target_limit)
@@ -80,5 +77,5 @@ class Groups(Release):
         return Grouping(groups, np.concatenate([b["classes"] for b in blocks])).at_least(size)
 
 
-def _kept_cuts(owner: "Owner") -> list[int]:
+def _kept_cuts(owner: Owner) -> list[int]:
     return json.loads(owner.ledger.recall(owner.key("cuts")) or b"[0]")

@@ -1,14 +1,10 @@
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from marketplace.federation.messages import ReleaseRequest
 from marketplace.ot.measure import Measure
 from marketplace.privacy.releases import Release
+from marketplace.privacy.releases._owner import Owner
 from marketplace.privacy.summaries import summarise
-
-if TYPE_CHECKING:
-    from marketplace.party.owner import Owner
 
 
 class Rows(Release):
@@ -18,7 +14,7 @@ class Rows(Release):
     warning = "release=rows was used: the platform can rebuild every released row."
 
     def summary(
-        self, owner: "Owner", request: ReleaseRequest, rows: np.ndarray
+        self, owner: Owner, request: ReleaseRequest, rows: np.ndarray
     ) -> tuple[Measure, np.ndarray]:
         x, y = owner.features(rows, request.layout), owner.labels(rows, request)
         return summarise(x, y), np.arange(len(rows))

@@ -13,9 +13,9 @@ from marketplace.federation.profile import Terms
 from marketplace.files import read_record, write_whole
 from marketplace.party import study_folder
 from marketplace.party.policy import Policy
+from marketplace.privacy.keys import request_id
 from marketplace.privacy.releases import get_release
-from marketplace.records import Frozen, added, now
-from marketplace.seeds import key_of
+from marketplace.records import Frozen, now
 from marketplace.wording import counted, listed, money
 
 Answer = Literal["waiting", "approved", "declined"]
@@ -33,8 +33,8 @@ class Consent(Frozen):
     models: list[str]
     checks: bool
     answer: Answer
-    guarantee: Guarantee | None = added()
-    secure_sum: bool = added(False)
+    guarantee: Guarantee | None = None
+    secure_sum: bool = False
 
     def wish(self) -> str:
         if not self.models:
@@ -92,11 +92,11 @@ def ask_consent(state: Path, policy: Policy, hello: Hello, stock: int) -> Consen
     purpose = purpose.model_copy(update=own)
     candidates = hello.model.candidates if hello.model else []
     models = [model.target or model.name for model in candidates if policy.allows(model)]
-    terms = hello.model_copy(update={"purpose": purpose}).model_dump_json()
+    terms = hello.model_copy(update={"purpose": purpose})
     # Stored approvals are named by the budget as it was asked, so the id must not see this limit.
     most = purpose.budget and min(purpose.budget, stock)
     asked = Consent(
-        id=key_of(terms, models, policy.checks, policy.approval)[:8],
+        id=request_id(terms, models, policy.checks, policy.approval),
         time=now(),
         study=hello.study,
         purpose=purpose.model_copy(update={"budget": most}),

@@ -3,7 +3,6 @@
 The private key follows from the ledger's secret, which neither the node nor the operator holds.
 """
 
-import hashlib
 import hmac
 from collections.abc import Mapping
 
@@ -17,6 +16,7 @@ from marketplace.errors import RefusalError, broken
 from marketplace.federation.messages import Masking
 from marketplace.party.ledger import Ledger
 from marketplace.party.policy import Policy
+from marketplace.privacy.keys import masked_message
 from marketplace.schema import fold
 
 PEER = "peer/"  # in the ledger, before a name
@@ -66,7 +66,6 @@ class Masks:
 
     def _use_once(self, masking: Masking, words: np.ndarray) -> None:
         """Two messages under one mask would give away their difference. A retry is the same one."""
-        content = hashlib.sha256(masking.model_dump_json().encode())
-        content.update(words.data)
-        if self._ledger.once(f"mask/{masking.nonce}", content.digest) != content.digest():
+        content = masked_message(masking, words)
+        if self._ledger.once(f"mask/{masking.nonce}", lambda: content) != content:
             raise RefusalError("it has used this mask before; the same command resumes the study")

@@ -3,8 +3,6 @@
 A row's features depend on no other row, and clipping comes after all that a request can choose.
 """
 
-import hashlib
-
 import numpy as np
 
 from marketplace.data.encoder import model_inputs
@@ -18,6 +16,7 @@ from marketplace.learning.private.gradients import Rows, design
 from marketplace.learning.private.statistics import exact_statistics, finite_targets, sensitivity
 from marketplace.party.account import Account
 from marketplace.party.owner import Owner
+from marketplace.privacy import keys
 from marketplace.privacy.guarantee import STATISTICS_SHARE, round_share
 from marketplace.schema import Schema, held
 
@@ -41,7 +40,7 @@ class PrivateAnswers:
     def statistics(self, request: Summarise, count: int) -> Arrays:
         layout, account = request.agreement.layout, self._account(request.agreement.terms)
         return account.answer(
-            self._owner.key("statistics", count, layout.model_dump_json()),
+            keys.statistics(self._owner.data.fingerprint, count, layout),
             "statistics",
             STATISTICS_SHARE,
             sensitivity(layout),
@@ -52,7 +51,8 @@ class PrivateAnswers:
         layout, width = request.agreement.layout, fixed_width(request.agreement.layout)
         centre = _bounded(arrays, "centre", (width,))
         weights = _bounded(arrays, "weights", (width + 1, layout.outputs))
-        source = self._owner.key("rows", request.rows, layout.model_dump_json(), _digest(centre))
+        data = self._owner.data.fingerprint
+        source = keys.training_rows(data, request.rows, layout, centre)
 
         def exact() -> Arrays:
             if self._rows is None or self._rows[0] != source:
@@ -60,7 +60,7 @@ class PrivateAnswers:
                 self._rows = source, Rows(design(x, centre), finite_targets(y, layout), layout.task)
             return {"gradient": self._rows[1].clipped_sum(weights)}
 
-        key = self._owner.key(source, request.round, request.rounds, _digest(weights))
+        key = keys.gradient(data, source, request.round, request.rounds, weights)
         account, share = self._account(request.agreement.terms), round_share(request.rounds)
         return account.answer(key, "training", share, 2 * CLIP, exact)["gradient"]
 
@@ -76,7 +76,3 @@ def _bounded(arrays: Arrays, name: str, shape: tuple[int, ...]) -> np.ndarray:
     if array is None or array.shape != shape or not (np.abs(array.astype(float)) < 1e9).all():
         raise RefusalError(f"the request's '{name}' do not fit the model")
     return array.astype(np.float32)
-
-
-def _digest(array: np.ndarray) -> str:
-    return hashlib.sha256(array.tobytes()).hexdigest()

@@ -16,6 +16,7 @@ from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import ReleaseRequest
 from marketplace.federation.profile import Describe, Profile
 from marketplace.ot.measure import Measure
+from marketplace.privacy import keys
 from marketplace.privacy.mechanisms import Budget, cell_totals, clip, common_names, rough_moments
 from marketplace.privacy.releases import Release
 from marketplace.privacy.releases._owner import Owner
@@ -90,9 +91,7 @@ class DifferentiallyPrivate(Release):
             found = {"points": measure.points, "mass": measure.mass, "cells": kept}
             return save({**found, "point_of_row": point_of_row})
 
-        # A row is shortened to length 1 anyway, so the limits are no reason to pay again.
-        scaling = layout.without_limits().model_dump_json(exclude={"head"})
-        key = key_of(paid, scaling, request.terms.labelled)
+        key = keys.noisy_summary(paid, layout, request.terms.labelled)
         stored = load(owner.ledger.once(key, make))
         measure, point_of_row = Measure(stored["points"], stored["mass"]), stored["point_of_row"]
         if not self.names_classes(layout, request.terms.labelled):
@@ -125,8 +124,7 @@ class DifferentiallyPrivate(Release):
         return Budget(self.settings.epsilon, self.settings.delta, share)
 
     def _key(self, owner: Owner, asked: Describe, rows: np.ndarray) -> str:
-        question = asked.model_dump_json(exclude={"terms"})
-        return owner.key("dp", len(rows), self.settings.epsilon, self.settings.delta, question)
+        return keys.noisy_profile(owner.data.fingerprint, len(rows), *self._cost, asked)
 
 
 def _noisy_profile(owner: Owner, rows: np.ndarray, asked: Describe, budget: Budget) -> Profile:

@@ -29,6 +29,15 @@ def write_whole(path: Path, content: str | bytes, mode: int = 0o644, sync: bool 
     os.replace(draft, path)
 
 
+def sync_folder(folder: Path) -> None:
+    """A new file survives a power cut only if its name does."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
+
+
 def read_yaml(path: Path, loader: Any = yaml.SafeLoader) -> dict[Any, Any]:
     """A key that appears twice is refused, where PyYAML would let the last one win."""
 

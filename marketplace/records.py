@@ -40,17 +40,3 @@ def added(default: Any = None) -> Any:
     A record that does not use it thus keeps its bytes, from which the ledger makes its keys.
     """
     return Field(default, exclude_if=lambda value: value == default)
-
-
-def uses_added(value: object) -> bool:
-    """Whether a record, or any within it, has set a field that format 1 lacks."""
-    if isinstance(value, list):
-        return any(map(uses_added, value))
-    if not isinstance(value, BaseModel):
-        return False
-    return any(
-        not field.exclude_if(getattr(value, name))
-        if field.exclude_if
-        else uses_added(getattr(value, name))
-        for name, field in type(value).model_fields.items()
-    )

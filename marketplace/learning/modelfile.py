@@ -1,29 +1,30 @@
 """model.safetensors: a model's weights, with the preprocessing and the labels in its metadata."""
 
+import json
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 from marketplace.config.settings import ModelSettings, ReadOptions
 from marketplace.errors import InputError
 from marketplace.files import write_whole
+from marketplace.formats import upgraded
+from marketplace.formats.records import MODEL
 from marketplace.learning.learners import Learner, get_learner
-from marketplace.records import Frozen, added, uses_added
+from marketplace.records import Frozen
 from marketplace.schema import Schema
 
 MODEL_FILE = "model.safetensors"
 
 
 class Card(Frozen):
-    # Format 2 adds `blended`, the `added` fields within and fixed features. Only those need it.
-    format: Literal[1, 2] = 1
+    format: Literal[2] = 2
     model: ModelSettings
     layout: Schema
     reading: ReadOptions
-    blended: bool = added(False)  # is it part of a blend?
+    blended: bool = False  # is it part of a blend?
 
 
 def save_model(
@@ -32,18 +33,16 @@ def save_model(
     fixed = learner.spec.on_fixed_features  # Those are held within the limit, in use too.
     layout = learner.layout if fixed else learner.layout.without_limits()
     card = Card(model=learner.spec, layout=layout, reading=reading, blended=blended)
-    if uses_added(card) or fixed:
-        card = card.model_copy(update={"format": 2})
     write_whole(path, learner.save(weights, {"fedmarket": card.model_dump_json()}))
 
 
 def load_model(path: Path) -> tuple[Learner, np.ndarray, Card]:
     try:
         with safe_open(path, "np") as file:
-            card = Card.model_validate_json(file.metadata()["fedmarket"])
+            card = Card.model_validate(upgraded(json.loads(file.metadata()["fedmarket"]), MODEL))
     except OSError:
         raise InputError(f"{path} cannot be read; did this study train a model?") from None
-    except (SafetensorError, KeyError, TypeError, ValidationError):
+    except (SafetensorError, KeyError, TypeError, ValueError):
         raise InputError(f"{path} is not a fedmarket model of format 1 or 2") from None
     learner = get_learner(card.model)(card.model, card.layout)
     return learner, learner.load(path), card

@@ -11,12 +11,13 @@ from typing import Any
 
 from marketplace.database import connect, transaction
 from marketplace.errors import InputError, broken
+from marketplace.files import sync_folder
+from marketplace.formats.ledger import UPGRADES
 from marketplace.party.policy import Policy
 from marketplace.records import now
 
 LEDGER_FILE = "ledger.db"
 # One line of JSON for each message. A commit in SQLite would take longer than a round of training.
-# Format 1 kept these entries in the table `sent`, which is still read.
 LOG_FILE = "sent.jsonl"
 _LOG_FORMAT = 2
 _FIELDS = ("time", "study", "kind", "size", "sha256")
@@ -24,7 +25,6 @@ _FIELDS = ("time", "study", "kind", "size", "sha256")
 # them, or the next entry of another kind has. Every other entry is on the disk before it is sent.
 _ROUNDS = ("train", "sums")
 _TABLES = (
-    "CREATE TABLE sent (time TEXT, study TEXT, kind TEXT, size INTEGER, sha256 TEXT)",
     "CREATE TABLE kept (key TEXT PRIMARY KEY, content BLOB)",
     "CREATE TABLE spent (time TEXT, study TEXT, epsilon REAL, delta REAL, unused TEXT)",
 )
@@ -38,21 +38,12 @@ def by_study(sent: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
     return dict(reversed(found.items()))
 
 
-def _sync_folder(folder: Path) -> None:
-    """A new file survives a power cut only if its name does."""
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(handle)
-    finally:
-        os.close(handle)
-
-
 class Ledger:
     """A write is on the disk when it returns, or else when the transaction around it ends."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        self._db = connect(folder / LEDGER_FILE, _TABLES, version=1)
+        self._db = connect(folder / LEDGER_FILE, _TABLES, version=2, upgrades=UPGRADES)
         # By default, a power cut soon after a commit can bring its journal back, and so undo it.
         self._db.execute("PRAGMA synchronous = EXTRA")
         self.secret = self.once("secret", lambda: secrets.token_bytes(32))
@@ -126,7 +117,7 @@ class Ledger:
         try:
             if self._log is None:
                 self._log = os.open(self._log_path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o644)
-                _sync_folder(self._log_path.parent)
+                sync_folder(self._log_path.parent)
                 size = os.fstat(self._log).st_size
                 if size and os.pread(self._log, 1, size - 1) != b"\n":  # The last line was cut.
                     line = "\n" + line
@@ -145,8 +136,7 @@ class Ledger:
 
     def sent(self) -> list[dict[str, Any]]:
         """Every entry, oldest first. A line that was cut short stands for no message that left."""
-        rows = self._db.execute("SELECT * FROM sent ORDER BY rowid")
-        entries = [dict(zip(_FIELDS, row, strict=True)) for row in rows]
+        entries = []
         lines = self._log_path.read_bytes().splitlines() if self._log_path.exists() else []
         for line in lines:
             try:

@@ -56,7 +56,7 @@ def privacy_page(state: Path, name: str, policy: Policy | None) -> str:
 def _summary(
     ledger: Ledger, study: str, asked: Consent | None, entries: list[dict[str, Any]], spent: float
 ) -> dict[str, Any]:
-    """Version 0.1.0 kept no requests, so `asked` may be None."""
+    """`asked` is None where no request of the study is on file."""
     kinds, balance = Counter(entry["kind"] for entry in entries), balance_of(ledger, study)
     exact = [k for k in kinds if k in COVERAGE and COVERAGE[k].treatment == "off"]
     exact = [kind for kind in exact if kind not in _EMPTY]

@@ -1,7 +1,7 @@
 """The owner's rules. The worker enforces them, and no request can change them."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
 
@@ -9,6 +9,8 @@ from marketplace.config.settings import ModelSettings, ReadOptions, ReleaseSetti
 from marketplace.errors import broken
 from marketplace.federation.messages import PublicKey
 from marketplace.files import read_model
+from marketplace.formats import upgraded
+from marketplace.formats.records import POLICY
 from marketplace.plugins import plugin_names
 from marketplace.privacy.releases import Release, get_release
 from marketplace.records import Frozen
@@ -18,7 +20,7 @@ ANY = "*"
 
 
 class Policy(Frozen):
-    format: Literal[1, 2] = 1  # Format 2 adds `min_bin`, and the rules from `price` on.
+    format: Literal[2] = 2
     releases: list[str] = ["groups", "dp"]
     min_group: int = Field(10, ge=2)
     max_epsilon: NonNegativeFloat = 8.0
@@ -39,6 +41,11 @@ class Policy(Frozen):
     peers: dict[str, PublicKey] | None = None
     # The owner's, not the study's: whoever picks the label column learns its values.
     reading: ReadOptions | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, rules: Any) -> Any:
+        return upgraded(rules, POLICY)
 
     @field_validator("releases")
     @classmethod
@@ -90,7 +97,7 @@ class Policy(Frozen):
 
 def kit_policy() -> Policy:
     """What a new kit starts with. A file that lists no models allows only the networks."""
-    return Policy(format=2, models=[*Policy().models, "trees"])
+    return Policy(models=[*Policy().models, "trees"])
 
 
 def local_policy(path: Path | None, reading: ReadOptions) -> Policy:

@@ -12,7 +12,7 @@ from safetensors import safe_open
 
 from marketplace import api
 from tests.formats.samples import SAMPLES, SECOND, assert_holds, log, stored, succeed, take
-from tests.helpers import result_in
+from tests.helpers import result_in, set_policy
 
 
 def words(name):
@@ -104,3 +104,9 @@ def test_an_experiment_goes_on_beside_its_notes(cli):
     succeed(cli, "reproduce", "aggregators", "cases=[scaffold]", *before["settings"]["extra"])
     after = json.loads(Path("results/aggregators.json").read_text())
     assert after.keys() >= before.keys() and after["table"][0].keys() >= before["table"][0].keys()
+
+
+def test_a_policy_of_a_later_format_is_refused(cli):
+    set_policy(Path("market"), "a", "format: 99")
+    status, _, errors = cli("value", "market.path=market")
+    assert status == 2 and "a.yaml" in errors and "'format'" in errors

@@ -1,13 +1,16 @@
 """What a party released is never released anew, nor paid for twice."""
 
 import hashlib
+import json
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from tests.formats.samples import SECOND, assert_holds, log, stored, succeed, take
+from tests.formats.samples import SAMPLES, SECOND, assert_holds, log, stored, succeed, take
 from tests.formats.scans import write_scans
 from tests.helpers import result_in
 
@@ -80,3 +83,26 @@ def test_a_private_answer_on_text_limits_or_windows_is_given_again_at_no_cost(cl
     succeed(cli, *answer.pop("command").split(), "out=out")
     assert_holds(result_in("out"), answer, 1e-5)
     assert_spent(cli, f"state/{market}", 7, 1e-6)
+
+
+def test_a_ledger_without_a_table_for_its_log_answers_again_at_no_cost(cli):
+    sample = SAMPLES.with_name("3") / "ledgers"
+    shutil.copytree(sample / "state", "state")
+    answer = stored(sample / "answer.json")
+    succeed(cli, *answer.pop("command").split(), "out=out")
+    assert_holds(result_in("out"), answer, 1e-5)
+    assert_spent(cli, "state", 7, 1e-6)
+
+
+def test_the_log_in_a_ledger_moves_before_later_entries_and_only_once(cli):
+    take("ledgers")
+    with closing(sqlite3.connect("ledgers/a/ledger.db")) as db:
+        db.row_factory = sqlite3.Row
+        older = [dict(row) for row in db.execute("SELECT * FROM sent")]
+    shutil.copy(SECOND / "value/out/parties/a/sent.jsonl", "ledgers/a")
+    newer = [json.loads(line) for line in Path("ledgers/a/sent.jsonl").read_text().splitlines()]
+    assert older and newer
+    for _ in range(2):
+        assert_holds(log(cli, "ledgers/a")["sent"], older + newer)
+        # As if the process had died after it wrote the file, and before its commit.
+        shutil.copy(SAMPLES / "ledgers/a/ledger.db", "ledgers/a")

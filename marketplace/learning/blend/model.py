@@ -1,5 +1,6 @@
 """A finished blend: its predictions, and its file."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,8 +13,10 @@ from safetensors import SafetensorError, safe_open
 from scipy.special import softmax
 
 from marketplace.errors import InputError
+from marketplace.formats import upgraded
+from marketplace.formats.records import BLEND
 from marketplace.learning.blend.features import KINDS, Features, Scaling
-from marketplace.records import Frozen, added
+from marketplace.records import Frozen
 from marketplace.schema import Column, Schema
 
 BLEND_FILE = "blend.safetensors"
@@ -38,12 +41,12 @@ class Member(Frozen):
 
 
 class _Card(Frozen):
-    format: Literal[1, 2] = 1  # Format 2 adds `texts`, and only a blend with those needs it.
+    format: Literal[2] = 2
     members: list[Member]
     kinds: dict[str, str]  # of each smoother's features
     offsets: list[float]
     categories: list[Column]
-    texts: list[Column] = added([])
+    texts: list[Column]
 
 
 def estimates_of(outputs: np.ndarray) -> np.ndarray:
@@ -103,7 +106,6 @@ class Blend:
         kinds = {smoother: names[type(features)] for smoother, features in self.features.items()}
         texts = [column for column in self.columns if column.text]
         card = _Card(
-            format=2 if texts else 1,
             members=self.members,
             kinds=kinds,
             offsets=self.offsets.tolist(),
@@ -123,7 +125,8 @@ class Blend:
     def load(cls, path: Path) -> "Blend":
         try:
             with safe_open(path, "np") as file:
-                card = _Card.model_validate_json(file.metadata()["fedmarket"])
+                stored = json.loads(file.metadata()["fedmarket"])
+            card = _Card.model_validate(upgraded(stored, BLEND))
             groups: dict[str, dict[str, np.ndarray]] = {}
             for key, array in safetensors.numpy.load_file(path).items():
                 group, name = key.split("/")

@@ -2,8 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import pairwise
-from random import SystemRandom
 from typing import Any
 
 import numpy as np
@@ -15,13 +13,14 @@ from marketplace.config.settings import DataSettings
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import ReleaseRequest
 from marketplace.federation.profile import Describe, Profile
+from marketplace.formats.ledger import cells_of
 from marketplace.ot.measure import Measure
 from marketplace.privacy import keys
 from marketplace.privacy.mechanisms import Budget, cell_totals, clip, common_names, rough_moments
 from marketplace.privacy.releases import Release
 from marketplace.privacy.releases._owner import Owner
 from marketplace.schema import Schema
-from marketplace.seeds import generator, key_of
+from marketplace.seeds import generator
 
 _ROWS = 20_000  # The release reads all the rows on offer, up to this many.
 _WIDTH = 36  # Noise grows with the number of features, so rows are mapped to at most this many.
@@ -96,17 +95,10 @@ class DifferentiallyPrivate(Release):
         measure, point_of_row = Measure(stored["points"], stored["mass"]), stored["point_of_row"]
         if not self.names_classes(layout, request.terms.labelled):
             return measure, point_of_row
-
-        def find_cells() -> bytes:
-            y = owner.labels(rows, request)
-            assert y is not None
-            return save(
-                {"cells": kept_cells(y, len(layout.labels), point_of_row, len(measure.mass))}
-            )
-
-        if "cells" not in stored:  # Earlier versions did not keep them.
-            stored = load(owner.ledger.once(key_of(key, "cells"), find_cells))
-        return replace(measure, classes=stored["cells"]), point_of_row
+        y = owner.labels(rows, request)
+        assert y is not None
+        cells = cells_of(stored, key, owner.ledger.once, y, len(layout.labels))
+        return replace(measure, classes=cells), point_of_row
 
     def as_rows(self, points: np.ndarray, layout: Schema) -> np.ndarray:
         """The shortest rows that the feature map would send to these points."""
@@ -179,20 +171,3 @@ def noisy_summary(
         label = _MIDDLES[kept, None] if layout.task == "regression" else points
         points = np.hstack([points, label])
     return Measure(points, counts[kept]), kept
-
-
-def kept_cells(cells: np.ndarray, count: int, point_of_row: np.ndarray, points: int) -> np.ndarray:
-    """Which of `count` cells a summary's points stand for, found again from the rows' `cells`.
-
-    A point without rows is an empty cell that noise lifted over the bar. Points are in the order
-    of their cells, and every empty cell between its neighbours was as likely to be that one. A
-    draw among those thus has exactly the distribution of the answer, and so has its guarantee.
-    """
-    kept, used = np.empty(points, dtype=np.int64), point_of_row >= 0
-    kept[point_of_row[used]] = cells[used]
-    empty = np.setdiff1d(np.arange(count), cells)
-    known = [(-1, -1), *((n, kept[n]) for n in np.unique(point_of_row[used])), (points, count)]
-    for (start, low), (end, high) in pairwise(known):
-        between = empty[(low < empty) & (empty < high)].tolist()
-        kept[start + 1 : end] = sorted(SystemRandom().sample(between, end - start - 1))
-    return kept

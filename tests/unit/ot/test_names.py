@@ -16,11 +16,11 @@ from sklearn.datasets import load_digits
 from marketplace import api
 from marketplace.errors import MarketError
 from marketplace.experiments.harness import harness
+from marketplace.formats.ledger import kept_cells
 from marketplace.ot.groups import coarsen
 from marketplace.ot.measure import UNNAMED, Measure
 from marketplace.party.ledger import Ledger
 from marketplace.party.owner import Owner
-from marketplace.privacy.releases.dp import kept_cells
 from marketplace.privacy.summaries import group, summarise
 from marketplace.seeds import generator
 from tests.helpers import blobs, on, write_market

@@ -1,0 +1,15 @@
+"""The formats of policy.yaml, and of the metadata in a model's and a blend's file."""
+
+from marketplace.formats import only_adds_fields
+
+POLICY = {
+    1: only_adds_fields,  # `min_bin`, the seller's terms, `checks`, `require_epsilon` and `peers`
+}
+MODEL = {
+    # `blended`, and fixed features. In the schema: free text, squashed and clipped columns, limits,
+    # windows and an encoder's digest. For reading: `missing`, `encoding` and `text`.
+    1: only_adds_fields,
+}
+BLEND = {
+    1: lambda card: card | {"texts": []},
+}

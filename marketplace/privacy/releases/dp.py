@@ -2,9 +2,7 @@
 
 import math
 from dataclasses import replace
-from itertools import pairwise
-from random import SystemRandom
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load, save
@@ -15,14 +13,14 @@ from marketplace.config.settings import DataSettings
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import ReleaseRequest
 from marketplace.federation.profile import Describe, Profile
+from marketplace.formats.ledger import cells_of
 from marketplace.ot.measure import Measure
+from marketplace.privacy import keys
 from marketplace.privacy.mechanisms import Budget, cell_totals, clip, common_names, rough_moments
 from marketplace.privacy.releases import Release
+from marketplace.privacy.releases._owner import Owner
 from marketplace.schema import Schema
-from marketplace.seeds import generator, key_of
-
-if TYPE_CHECKING:
-    from marketplace.party.owner import Owner
+from marketplace.seeds import generator
 
 _ROWS = 20_000  # The release reads all the rows on offer, up to this many.
 _WIDTH = 36  # Noise grows with the number of features, so rows are mapped to at most this many.
@@ -56,32 +54,32 @@ class DifferentiallyPrivate(Release):
     def most_points(self, layout: Schema, stock: int) -> int:
         return max(len(layout.labels), _CELLS)
 
-    def covered(self, owner: "Owner", pilot: int) -> np.ndarray:
+    def covered(self, owner: Owner, pilot: int) -> np.ndarray:
         if calls := owner.data.close_calls:
             raise RefusalError(
                 f"under release=dp no single row may decide how a file is read, but {calls[0]}"
             )
         return owner.offered[:_ROWS]
 
-    def profile(self, owner: "Owner", asked: Describe, rows: np.ndarray) -> Profile:
+    def profile(self, owner: Owner, asked: Describe, rows: np.ndarray) -> Profile:
         key = self._key(owner, asked, rows)
 
         def make() -> bytes:
-            owner.ledger.charge(asked.terms.study, *self._cost, owner.policy, unused=key)
+            owner.charge(asked.terms.study, *self._cost, unused=key)
             profile = _noisy_profile(owner, rows, asked, self._budget(_PROFILE_SHARE))
             return profile.model_dump_json().encode()
 
         return Profile.model_validate_json(owner.ledger.once(key, make))
 
     def summary(
-        self, owner: "Owner", request: ReleaseRequest, rows: np.ndarray
+        self, owner: Owner, request: ReleaseRequest, rows: np.ndarray
     ) -> tuple[Measure, np.ndarray]:
         # The key has this request's own epsilon, so it redeems only what was paid at its price.
         paid, layout = self._key(owner, request.described, rows), request.layout
 
         def make() -> bytes:
             if not owner.ledger.redeem(paid):
-                owner.ledger.charge(request.terms.study, *self._cost, owner.policy)
+                owner.charge(request.terms.study, *self._cost)
             budget = self._budget(1 - _PROFILE_SHARE if request.described.parts else 1)
             chunks = np.array_split(rows, -(-len(rows) // 1000))
             z = np.vstack([_feature_map(owner.features(c, layout), layout) for c in chunks])
@@ -92,24 +90,15 @@ class DifferentiallyPrivate(Release):
             found = {"points": measure.points, "mass": measure.mass, "cells": kept}
             return save({**found, "point_of_row": point_of_row})
 
-        # A row is shortened to length 1 anyway, so the limits are no reason to pay again.
-        scaling = layout.without_limits().model_dump_json(exclude={"head"})
-        key = key_of(paid, scaling, request.terms.labelled)
+        key = keys.noisy_summary(paid, layout, request.terms.labelled)
         stored = load(owner.ledger.once(key, make))
         measure, point_of_row = Measure(stored["points"], stored["mass"]), stored["point_of_row"]
         if not self.names_classes(layout, request.terms.labelled):
             return measure, point_of_row
-
-        def find_cells() -> bytes:
-            y = owner.labels(rows, request)
-            assert y is not None
-            return save(
-                {"cells": kept_cells(y, len(layout.labels), point_of_row, len(measure.mass))}
-            )
-
-        if "cells" not in stored:  # Earlier versions did not keep them.
-            stored = load(owner.ledger.once(key_of(key, "cells"), find_cells))
-        return replace(measure, classes=stored["cells"]), point_of_row
+        y = owner.labels(rows, request)
+        assert y is not None
+        cells = cells_of(stored, key, owner.ledger.once, y, len(layout.labels))
+        return replace(measure, classes=cells), point_of_row
 
     def as_rows(self, points: np.ndarray, layout: Schema) -> np.ndarray:
         """The shortest rows that the feature map would send to these points."""
@@ -126,12 +115,11 @@ class DifferentiallyPrivate(Release):
     def _budget(self, share: float) -> Budget:
         return Budget(self.settings.epsilon, self.settings.delta, share)
 
-    def _key(self, owner: "Owner", asked: Describe, rows: np.ndarray) -> str:
-        question = asked.model_dump_json(exclude={"terms"})
-        return owner.key("dp", len(rows), self.settings.epsilon, self.settings.delta, question)
+    def _key(self, owner: Owner, asked: Describe, rows: np.ndarray) -> str:
+        return keys.noisy_profile(owner.data.fingerprint, len(rows), *self._cost, asked)
 
 
-def _noisy_profile(owner: "Owner", rows: np.ndarray, asked: Describe, budget: Budget) -> Profile:
+def _noisy_profile(owner: Owner, rows: np.ndarray, asked: Describe, budget: Budget) -> Profile:
     data, each = owner.data, budget.part(1 / asked.parts)
     found: dict[str, object] = {}
     if asked.labels and data.labels is not None:
@@ -183,20 +171,3 @@ def noisy_summary(
         label = _MIDDLES[kept, None] if layout.task == "regression" else points
         points = np.hstack([points, label])
     return Measure(points, counts[kept]), kept
-
-
-def kept_cells(cells: np.ndarray, count: int, point_of_row: np.ndarray, points: int) -> np.ndarray:
-    """Which of `count` cells a summary's points stand for, found again from the rows' `cells`.
-
-    A point without rows is an empty cell that noise lifted over the bar. Points are in the order
-    of their cells, and every empty cell between its neighbours was as likely to be that one. A
-    draw among those thus has exactly the distribution of the answer, and so has its guarantee.
-    """
-    kept, used = np.empty(points, dtype=np.int64), point_of_row >= 0
-    kept[point_of_row[used]] = cells[used]
-    empty = np.setdiff1d(np.arange(count), cells)
-    known = [(-1, -1), *((n, kept[n]) for n in np.unique(point_of_row[used])), (points, count)]
-    for (start, low), (end, high) in pairwise(known):
-        between = empty[(low < empty) & (empty < high)].tolist()
-        kept[start + 1 : end] = sorted(SystemRandom().sample(between, end - start - 1))
-    return kept

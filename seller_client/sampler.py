@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from marketplace.data.dataset import Dataset
-from marketplace.data.taming import training_inputs, training_targets
 from marketplace.errors import RefusalError
 from marketplace.federation.messages import Agreement, Sample
 from marketplace.federation.profile import Terms
@@ -13,6 +12,7 @@ from marketplace.learning.learners import get_learner
 from marketplace.party.ledger import Ledger
 from marketplace.schema import Schema
 from marketplace.seeds import key_of
+from seller_client.taming import training_inputs, training_targets
 
 _USABLE = 0.9  # of the rows asked for; with fewer, the buyer would not get what it pays for
 

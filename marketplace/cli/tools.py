@@ -44,7 +44,8 @@ def predict(options: Namespace) -> None:
 
 
 def inspect(options: Namespace) -> None:
-    from marketplace.data.reader import describe, read
+    from marketplace.check.summary import describe
+    from marketplace.data.reader import read
 
     [path] = leading_paths(options, 1)
     reading = configure(options.overrides).data.reading()

@@ -10,9 +10,9 @@ import pandas as pd
 from marketplace.config.settings import MarketSettings, ReadOptions
 from marketplace.data.dataset import TABLE_SUFFIXES, check_size, table_suffix
 from marketplace.data.folder import BUYER
-from marketplace.data.rawtable import RawTable, read_raw_table
+from marketplace.data.rawtable import RawTable
 from marketplace.data.reader import opening
-from marketplace.data.tables import table_of
+from marketplace.data.tables import read_raw_table, table_of
 from marketplace.errors import InputError, some
 from marketplace.files import file_name
 from marketplace.schema import fold, label_key

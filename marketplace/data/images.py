@@ -219,8 +219,7 @@ def _with_labels(
 
 def _with_table(root: Path, files: list[str], table: Path, options: ReadOptions) -> ImageData:
     """The column that names the images is found by trying each: by path, name or stem."""
-    from marketplace.data.rawtable import read_raw_table
-    from marketplace.data.tables import read_labels
+    from marketplace.data.tables import read_labels, read_raw_table  # It loads pandas.
 
     raw, wanted = read_raw_table(table, options), options.label or "label"
     label = next((name for name in raw.cells if fold(name) == fold(wanted)), None)

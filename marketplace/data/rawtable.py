@@ -1,12 +1,9 @@
-"""From a file as people save it to a grid of cells under a header."""
+"""A grid of cells under a header, before any column has a kind."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-
-from marketplace.config.settings import ReadOptions
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
@@ -31,23 +28,3 @@ class RawTable:
     def note_title(self, head: dict[int, list[str]], header: int) -> None:
         if any(any(row) for line, row in head.items() if line < header):
             self.notes.append(f"line {header} is taken as the header, and what is above as a title")
-
-
-def read_raw_table(
-    path: Path, options: ReadOptions, keep_empty: bool = False, convert: bool = False
-) -> RawTable:
-    """`keep_empty` keeps the rows whose cells are all empty.
-
-    `convert` lets a text file's plain numbers arrive as floats, and not as they were written.
-    """
-    if path.suffix.lower() == ".parquet":
-        from marketplace.data.parquet import read_parquet
-
-        return read_parquet(path, keep_empty)
-    if path.suffix.lower() == ".xlsx":
-        from marketplace.data.workbook import read_workbook
-
-        return read_workbook(path, options, keep_empty)
-    from marketplace.data.delimited import read_delimited
-
-    return read_delimited(path, options, keep_empty, convert)

@@ -3,11 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from marketplace.check.own import own_check
 from marketplace.config.settings import ReadOptions
 from marketplace.data.arrays import read_npz
 from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size, table_suffix
@@ -45,20 +41,3 @@ def read(path: Path, options: ReadOptions, expected: Schema | None = None) -> Da
         if suffix in IMAGE_SUFFIXES:
             return ImageData(path.parent, [path.name], None)
     raise InputError(f"{path} is not in a form that can be read; use {FORMS}")
-
-
-def describe(data: Dataset) -> dict[str, Any]:
-    """What the reader understood, for `fedmarket inspect`."""
-    found: dict[str, Any] = {"rows": data.rows, "shape": list(data.shape), "kind": data.kind}
-    found["labels"] = None
-    if (labels := data.labels) is not None:
-        quantities = labels.kind in ("numbers", "scattered")
-        task = "regression" if quantities else "classification"
-        found["task"] = None if labels.kind == "unclear" else task
-        if quantities and labels.numbers is not None:
-            values = labels.numbers
-            found["target"] = {"min": values.min(), "mean": values.mean(), "max": values.max()}
-        else:
-            counts = np.bincount(labels.codes).tolist()
-            found["labels"] = dict(zip(labels.names, counts, strict=True))
-    return {**found, **data.summary(), "notes": data.notes, "check": own_check(data)}

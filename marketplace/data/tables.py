@@ -11,8 +11,10 @@ import pandas as pd
 from marketplace.config.settings import ReadOptions
 from marketplace.data import dates, numbers
 from marketplace.data.dataset import LARGEST, Labels
+from marketplace.data.delimited import read_delimited
 from marketplace.data.labels import are_numbers, labels_in
-from marketplace.data.rawtable import TEXT, RawTable, read_raw_table
+from marketplace.data.parquet import read_parquet
+from marketplace.data.rawtable import TEXT, RawTable
 from marketplace.data.sentences import sentence_surplus
 from marketplace.data.table import TableData
 from marketplace.errors import InputError, some
@@ -33,6 +35,23 @@ def for_model(options: ReadOptions, layout: Schema | None) -> ReadOptions:
         "text": [column.name for column in layout.columns if column.text is not None],
     }
     return options.model_copy(update=kinds)
+
+
+def read_raw_table(
+    path: Path, options: ReadOptions, keep_empty: bool = False, convert: bool = False
+) -> RawTable:
+    """`keep_empty` keeps the rows whose cells are all empty.
+
+    `convert` lets a text file's plain numbers arrive as floats, and not as they were written.
+    """
+    match path.suffix.lower():
+        case ".parquet":
+            return read_parquet(path, keep_empty)
+        case ".xlsx":
+            from marketplace.data.workbook import read_workbook  # openpyxl is slow to load.
+
+            return read_workbook(path, options, keep_empty)
+    return read_delimited(path, options, keep_empty, convert)
 
 
 def read_table(path: Path, options: ReadOptions, expected: Schema | None = None) -> TableData:

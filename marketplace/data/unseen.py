@@ -11,9 +11,9 @@ from marketplace.config.settings import ReadOptions
 from marketplace.data.arrays import ArrayData, from_arrays
 from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size, table_suffix
 from marketplace.data.images import ImageData
-from marketplace.data.rawtable import TEXT, RawTable, read_raw_table
+from marketplace.data.rawtable import TEXT, RawTable
 from marketplace.data.reader import opening, read
-from marketplace.data.tables import for_model, table_of
+from marketplace.data.tables import for_model, read_raw_table, table_of
 from marketplace.errors import InputError, quoted
 from marketplace.schema import Schema, fold
 

@@ -9,7 +9,6 @@ import pandas as pd
 from marketplace.config.settings import DataSettings, ReleaseSettings
 from marketplace.data.dataset import Labels
 from marketplace.data.table import TableData
-from marketplace.data.taming import training_inputs, training_targets
 from marketplace.federation.messages import ReleaseRequest
 from marketplace.federation.profile import Terms
 from marketplace.party.owner import Owner
@@ -18,6 +17,7 @@ from marketplace.schema import Column, Schema
 from marketplace.study.check import swap_notes
 from marketplace.study.notes import check_notes
 from marketplace.study.profiles import complete, question
+from seller_client.taming import training_inputs, training_targets
 
 RELEASE = ReleaseSettings(name="groups", t=0.5, k=1, sigma=1, power=2, by_name=True)
 TERMS = Terms(study="0", seed=0, pilot=1000, release=RELEASE, labelled=True)

@@ -15,9 +15,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from marketplace.check.summary import describe
 from marketplace.config.settings import ReadOptions
 from marketplace.data import dataset, images
-from marketplace.data.reader import describe, read
+from marketplace.data.reader import read
 from marketplace.errors import InputError
 from tests.helpers import shell
 

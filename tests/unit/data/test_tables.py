@@ -9,11 +9,12 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from marketplace.check.summary import describe
 from marketplace.config.compose import configure
 from marketplace.config.settings import ReadOptions
 from marketplace.data import delimited
 from marketplace.data.folder import holdings, read_prices
-from marketplace.data.reader import describe, read
+from marketplace.data.reader import read
 from marketplace.errors import InputError
 from marketplace.files import read_yaml
 from marketplace.schema import Column, Schema, Text

@@ -38,6 +38,7 @@ from marketplace.party.worker import Worker, opening_of, stacked
 from marketplace.privacy.coverage import is_covered
 from marketplace.privacy.secure_sum import encode
 from marketplace.sales import record_sales
+from marketplace.wording.notes import worded
 from seller_client.controls import Controls
 from seller_client.sampler import RowSampler
 from seller_client.scores import appraise
@@ -110,7 +111,7 @@ class Seller(Worker):
             raise RefusalError(f"under privacy.epsilon a seller does not answer '{kind}'")
         if "dp" not in self.policy.releases:
             raise broken("releases", f"privacy.epsilon needs dp among {self.policy.releases}")
-        if calls := self.data.close_calls:
+        if calls := worded(self.data.close_calls):
             raise InputError(
                 f"under privacy.epsilon no single row may decide how a file is read, but {calls[0]}"
             )

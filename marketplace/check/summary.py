@@ -6,6 +6,7 @@ import numpy as np
 
 from marketplace.check.own import own_check
 from marketplace.data.dataset import Dataset
+from marketplace.wording.notes import worded
 
 
 def describe(data: Dataset) -> dict[str, Any]:
@@ -22,4 +23,4 @@ def describe(data: Dataset) -> dict[str, Any]:
         else:
             counts = np.bincount(labels.codes).tolist()
             found["labels"] = dict(zip(labels.names, counts, strict=True))
-    return {**found, **data.summary(), "notes": data.notes, "check": own_check(data)}
+    return {**found, **data.summary(), "notes": worded(data.notes), "check": own_check(data)}

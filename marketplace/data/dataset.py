@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from marketplace.errors import InputError
+from marketplace.notes import Note, note
 from marketplace.schema import Kind, Schema, Windows, held, label_key, label_order
 from marketplace.seeds import generator
 
@@ -88,14 +89,14 @@ class Dataset(ABC):
         self.positions = np.arange(rows)  # in the file: an array's index, or a table's line
         self.left_out: list[str] = []
         self.free_text: list[str] = []  # of `columns`
-        self.notes: list[str] = []  # shared with the platform, so they quote no values
-        self.close_calls: list[str] = []  # guesses of the reader that one row could tip
+        self.notes: list[Note] = []  # shared with the platform, so they quote no cell
+        self.close_calls: list[Note] = []  # guesses of the reader that one row could tip
         if (
             labels
             and labels.numbers is None
             and len(set(labels.texts.tolist())) > len(labels.names)
         ):
-            self.notes.append("labels that differ only in letter case or spaces are taken as one")
+            self.notes.append(note("label_spellings_merged"))
 
     @abstractmethod
     def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:

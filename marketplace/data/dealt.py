@@ -17,6 +17,7 @@ from marketplace.errors import InputError, some
 from marketplace.files import file_name
 from marketplace.schema import fold, label_key
 from marketplace.seeds import generator
+from marketplace.wording.notes import sentence
 
 _log = logging.getLogger("fedmarket")
 _FEWEST = 10  # rows of a seller; the default policy trains on no fewer, and a group holds as many
@@ -90,7 +91,7 @@ def read_sourced(path: Path, by: str | None, options: ReadOptions) -> SourcedTab
     if column == label:
         raise InputError(f"market.by names the label '{label}'; name the column of the sources")
     for note in raw.notes:  # The parties' own files are written anew, and do not repeat these.
-        _log.warning("%s: %s", path, note)
+        _log.warning("%s: %s", path, sentence(note))
     cells = raw.cells.drop(columns=column)
     table_of(path, replace(raw, cells=cells), options)  # A fault is told by this file's line.
     names = raw.cells[column].dropna().astype(str)

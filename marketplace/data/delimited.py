@@ -22,6 +22,7 @@ from marketplace.data.header import HEAD, Row, extent, header_line, misfit, rows
 from marketplace.data.numbers import IN_ANY_CASE, MISSING
 from marketplace.data.rawtable import TEXT, RawTable
 from marketplace.errors import InputError
+from marketplace.notes import note
 from marketplace.schema import fold
 
 _BLOCK = 1 << 20  # bytes that are parsed at once, which is quickest while they fit the cache
@@ -118,9 +119,9 @@ def _as_utf8(path: Path, content: bytes, stated: str | None, raw: RawTable) -> b
         except UnicodeError:
             raise InputError(_UNDECODABLE.format(path)) from None
         if encoding and encoding != "utf-8-sig" and recoded != content:
-            raw.notes.append(f"the text is not UTF-8, and is read as {encoding}; see data.encoding")
+            raw.notes.append(note("not_utf8", encoding=encoding))
         if not stated and found not in _UNICODE and not content.decode(errors="ignore").isascii():
-            raw.close_call("whether the text is UTF-8", "data.encoding")
+            raw.close_calls.append(note("close_call_encoding"))
         content = recoded
     return content.replace(b"\0", b"").replace(b"\x1a", b"")  # the padding of old exports
 

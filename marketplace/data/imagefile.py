@@ -14,6 +14,7 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION, SAMPLEFORMA
 
 from marketplace.data.dataset import LARGEST
 from marketplace.errors import InputError
+from marketplace.notes import Note, note
 from marketplace.schema import Depth, Windows
 
 # Pillow knows these, but it has no decoder for them, runs Ghostscript, or misreads their values.
@@ -37,7 +38,7 @@ class Storage:
     """What a file's header tells, without its pixels being decoded."""
 
     depth: Depth
-    losses: tuple[str, ...] = ()  # notes on the parts of it that are not read
+    losses: tuple[Note, ...] = ()  # the parts of it that are not read
 
 
 @dataclass(frozen=True)
@@ -146,10 +147,10 @@ def _storage(file: Any) -> Storage:
         depth = "integers"
     losses = []
     if depth == "bytes" and ";16" in raw:
-        losses.append("only the upper 8 bits are read of some 16-bit images with several channels")
+        losses.append(note("upper_bits_only"))
     # The further frames of a camera's JPEG are previews, and those of a PSD are its layers.
     if file.format not in ("MPO", "PSD") and getattr(file, "is_animated", False):
-        losses.append("only the first frame is read of an image that has several frames or pages")
+        losses.append(note("first_frame_only"))
     return Storage(depth, tuple(losses))
 
 

@@ -19,8 +19,11 @@ from marketplace.config.settings import ReadOptions
 from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, Labels, table_suffix
 from marketplace.data.imagefile import IMAGE_SUFFIXES, NOMINAL, Picture, open_image, peek, through
 from marketplace.errors import InputError
+from marketplace.notes import Note, note
 from marketplace.schema import Depth, Schema, Windows, fold, label_key
 from marketplace.seeds import derive
+from marketplace.wording.files import endings
+from marketplace.wording.notes import sentence
 
 _log = logging.getLogger("fedmarket")
 _SAMPLE = 64  # images opened to learn the typical size, or the range of values
@@ -42,9 +45,10 @@ class ImageData(Dataset):
         self.files = files
         super().__init__(root, len(files), (), labels)
         self._windows: Windows | None = None  # for `numbers`
-        self._warned: set[str] = set()
+        self._warned: set[str] = set()  # the codes of notes
         self._stored = {row: peek(root / files[row]) for row in self.order("")[:_HASHED].tolist()}
-        self.notes += sorted({note for storage in self._stored.values() for note in storage.losses})
+        losses = {loss.code: loss for storage in self._stored.values() for loss in storage.losses}
+        self.notes += [losses[code] for code in sorted(losses)]
         sample = (open_image(root / files[row]).nominal for row in list(self._stored)[:_SAMPLE])
         modes, heights, widths = zip(*((i.mode, i.height, i.width) for i in sample), strict=True)
         sides = map(statistics.median_low, (heights, widths))
@@ -83,14 +87,11 @@ class ImageData(Dataset):
             black, white = window = (windows or NOMINAL)[picture.storage.depth]
             low, high = through(np.array(extremes), window)
             if (high != 0 and high < _DARK) or (low + high) / 2 > 256:
-                faults.append(
-                    f"it is very dark or too bright where {black:.7g} counts as black and "
-                    f"{white:.7g} as white; check its units and its bit depth"
-                )
+                faults.append(note("outside_window", black=black, white=white))
         for fault in faults:
-            if fault not in self._warned:
-                self._warned.add(fault)
-                _log.warning("%s, and perhaps others: %s", path, fault)
+            if fault.code not in self._warned:
+                self._warned.add(fault.code)
+                _log.warning("%s, and perhaps others: %s", path, sentence(fault))
         return picture
 
     def _pixels(
@@ -146,7 +147,7 @@ def _rough_range(extremes: list[tuple[float, float]]) -> tuple[float, float]:
     return first * step, max(math.ceil(high / step), first + 1) * step
 
 
-def _walk(root: Path, notes: list[str]) -> Iterator[str]:
+def _walk(root: Path, notes: list[Note]) -> Iterator[str]:
     def fail(error: OSError) -> None:
         raise InputError(f"cannot read {error.filename}: {error.strerror}")
 
@@ -160,19 +161,19 @@ def _walk(root: Path, notes: list[str]) -> Iterator[str]:
             prefix = Path(folder).relative_to(root).as_posix()
             yield from (n if prefix == "." else f"{prefix}/{n}" for n in files if not is_hidden(n))
     if repeats:
-        notes.append("a folder that links make appear twice is read only once")
+        notes.append(note("folder_linked_twice"))
 
 
-def _endings(names: list[str]) -> str:
+def _endings(names: list[str]) -> dict[str, int]:
     """Anything unlike an ending may be part of a person's name, and is not quoted."""
     suffixes = (Path(name).suffix.lower() for name in names)
     counts = Counter(s if re.fullmatch(r"\.[a-z][a-z0-9]{0,3}", s) else "other" for s in suffixes)
-    return ", ".join(f"{count} {ending}" for ending, count in counts.most_common(8))
+    return dict(counts.most_common(8))
 
 
 def read_images(root: Path, options: ReadOptions, labelled: bool = True) -> ImageData:
     """CLASS/**/*.jpg; or images beside a table of their labels; or images alone, unlabelled."""
-    files, tables, others, notes = [], [], [], list[str]()
+    files, tables, others, notes = [], [], [], list[Note]()
     for name in sorted(_walk(root, notes)):
         suffix = "" if "/" in name else table_suffix(Path(name))
         if name.lower().endswith(IMAGE_SUFFIXES):
@@ -182,18 +183,16 @@ def read_images(root: Path, options: ReadOptions, labelled: bool = True) -> Imag
         elif suffix not in (".txt", ".md"):  # such as a README
             others.append(name)
     if not files:
-        found = f", only other files ({_endings(others)})" if others else ""
+        found = f", only other files ({endings(_endings(others))})" if others else ""
         raise InputError(f"{root} holds no images in a form such as JPEG, PNG or TIFF{found}")
     if others:
-        notes.append(
-            f"files whose endings are of no readable image are left out ({_endings(others)})"
-        )
+        notes.append(note("other_files_left_out", endings=_endings(others)))
     if labelled:
         data = _with_labels(root, files, tables, options)
     else:
         data = ImageData(root, files, None)
-        for note in notes:  # No study is there to show them.
-            _log.warning("%s: %s", root, note)
+        for said in notes:  # No study is there to show them.
+            _log.warning("%s: %s", root, sentence(said))
     data.notes += notes
     return data
 
@@ -248,5 +247,5 @@ def _with_table(root: Path, files: list[str], table: Path, options: ReadOptions)
         )
     data = ImageData(root, [name for name in matches[column] if name], labels)
     if data.rows < len(files):
-        data.notes.append("images that the table does not label are left out")
+        data.notes.append(note("unlabelled_images_left_out"))
     return data

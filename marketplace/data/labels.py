@@ -10,6 +10,7 @@ from marketplace.data import numbers
 from marketplace.data.dataset import Labels
 from marketplace.data.rawtable import RawTable
 from marketplace.errors import InputError
+from marketplace.notes import note
 
 _NO_LABEL = ["n/a", "nan", "null", "#n/a", "?", "<na>"]  # A label may well be "-".
 _LONGEST = 1000  # characters
@@ -27,7 +28,7 @@ def are_numbers(raw: RawTable, name: str, options: ReadOptions) -> bool:
     if len(counts) and (words == 0 or (words < 0.1 * counts.sum() and len(counts) > 20)):
         return True
     if words == 1:
-        raw.close_call("whether the labels are numbers", "data.missing to the label that is a word")
+        raw.close_calls.append(note("close_call_labels"))
     return False
 
 
@@ -44,7 +45,7 @@ def labels_in(
         raise InputError(f"{path}, line {long.idxmax()}: the label has over {_LONGEST} characters")
     codes, names = pd.factorize(cells)
     if names.str.lower().isin(names.str.lower() + ".").any():
-        raw.notes.append("labels that differ only in a full stop are taken as different classes")
+        raw.notes.append(note("labels_with_full_stop"))
     return Labels(np.array(names.tolist(), str)[codes]), cells.index
 
 
@@ -57,11 +58,9 @@ def _filled(raw: RawTable, cells: pd.Series, options: ReadOptions) -> pd.Series:
     if (named := cells == "NA").any():
         others = pd.Series(cells[~named].unique())
         if len(others) > 2 and others.str.fullmatch("[A-Z]{2}").all():
-            raw.notes.append("the label NA is taken as a class; data.missing=[NA] leaves it out")
-            raw.close_call(
-                "whether the label NA is a class", "data.missing=[] or data.missing=[NA]"
-            )
+            raw.notes.append(note("label_na_is_class"))
+            raw.close_calls.append(note("close_call_na"))
         else:
-            raw.notes.append("the label NA is taken as missing; data.missing=[] makes it a class")
+            raw.notes.append(note("label_na_is_missing"))
             return cells[~named]
     return cells

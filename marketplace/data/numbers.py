@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from marketplace.config.settings import ReadOptions
 from marketplace.data.rawtable import RawTable
 from marketplace.errors import InputError
+from marketplace.notes import note
 
 MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "?", "-", "--", ".", "\u2013", "\u2014", "<na>")
 IN_ANY_CASE = pa.array(
@@ -148,9 +149,9 @@ def numbers_in(path: Path, raw: RawTable, name: str, options: ReadOptions) -> Nu
     lettered = counts[odd & written.str.match(r"\pL.*\d").to_numpy()].sum()  # as in V57 or PC 175
     if counts[valid].sum() <= len(cells) / 2 or lettered >= max(3, len(cells) / 50):
         if 1 in (others, counts[odd].sum()):
-            raw.close_call(f"the type of column '{name}'", f"data.categorical=[{name}]")
+            raw.close_calls.append(note("close_call_type", columns=[name]))
         if counts[valid].sum() > len(cells) / 2:
-            raw.notes.append(f"column '{name}' mixes numbers and codes, and is taken as text")
+            raw.notes.append(note("numbers_and_codes", columns=[name]))
         return None
     line = cells.index[odd[codes]][0]
     raise InputError(
@@ -186,9 +187,7 @@ def decimal_mark(path: Path, raw: RawTable, columns: dict[str, Numbers], stated:
     if len(fitting) == 1 and not known:
         _check_support(path, raw, columns, fitting[0])
     if unclear:
-        raw.notes.append(
-            f"column '{unclear[0]}' is read with a decimal {fitting[0]}, as other columns are"
-        )
+        raw.notes.append(note("decimal_of_other_columns", columns=unclear[:1], mark=fitting[0]))
     return fitting[0]
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from marketplace.notes import Note, note
+
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
@@ -18,13 +20,10 @@ class RawTable:
     from_file: bool = True  # A data frame in memory has no row of totals.
     faults: dict[str, str] = field(default_factory=dict)  # of columns, which matter once used
     stored_categories: set[str] = field(default_factory=set)  # columns of that type in the file
-    notes: list[str] = field(default_factory=list)
-    close_calls: list[str] = field(default_factory=list)
-
-    def close_call(self, question: str, settings: str) -> None:
-        """Record a guess that one row could tip. A private release refuses to rest on one."""
-        self.close_calls.append(f"one row decides {question}; set {settings}")
+    notes: list[Note] = field(default_factory=list)
+    # Guesses that one row could tip. A private release refuses to rest on one.
+    close_calls: list[Note] = field(default_factory=list)
 
     def note_title(self, head: dict[int, list[str]], header: int) -> None:
         if any(any(row) for line, row in head.items() if line < header):
-            self.notes.append(f"line {header} is taken as the header, and what is above as a title")
+            self.notes.append(note("title_above_header", line=header))

@@ -18,6 +18,7 @@ from marketplace.data.rawtable import TEXT, RawTable
 from marketplace.data.sentences import sentence_surplus
 from marketplace.data.table import TableData
 from marketplace.errors import InputError, some
+from marketplace.notes import Note, note
 from marketplace.schema import Schema, fold, label_key
 
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+)|.*[a-z](Id|ID)")
@@ -136,11 +137,11 @@ def table_of(
     data.left_out, data.positions = ids, lines.to_numpy()
     data.hashed, data.former, data.close_calls = hashed, former, raw.close_calls
     data.notes += [*raw.notes, *_strays(options, list(cells.columns), names)]
-    data.notes += [f"column '{name}' {doubt}" for name, doubt in doubts.items() if doubt]
+    data.notes += [note(code, columns=[name]) for name, code in doubts.items() if code]
     if options.label is not None and label is None and expected is None:
-        data.notes.append(f"it has no column '{options.label}'")
+        data.notes.append(note("no_label_column", columns=[options.label]))
     if len(lines) < len(cells):
-        data.notes.append("rows without a label are left out")
+        data.notes.append(note("unlabelled_rows_left_out"))
     return data
 
 
@@ -167,7 +168,7 @@ def typed_columns(
             column = column.mask(numbers.is_missing(column, options))
         typed[name] = column = column.astype(np.float64)
         if column.count() == 1:
-            raw.close_call(f"whether column '{name}' is empty", f"data.ignore=[{name}]")
+            raw.close_calls.append(note("close_call_empty", columns=[name]))
         if (vast := np.abs(column.to_numpy()) >= LARGEST).any():
             line = cells.index[vast.argmax()]
             raise InputError(
@@ -197,8 +198,7 @@ def _refuse_totals(path: Path, cells: pd.DataFrame) -> None:
 def _holds_sentences(raw: RawTable, name: str, column: pd.Series) -> bool:
     surplus = 0 if column.dtype.kind == "f" else sentence_surplus(column)
     if 0 < surplus <= 2:
-        cure = f"data.text=[{name}] or data.categorical=[{name}]"
-        raw.close_call(f"whether column '{name}' is free text", cure)
+        raw.close_calls.append(note("close_call_text", columns=[name]))
     return surplus > 0
 
 
@@ -214,8 +214,7 @@ def _is_id(raw: RawTable, name: str, column: pd.Series) -> bool:
     else:
         return False
     if nearly and not found:
-        cure = f"data.keep=[{name}] or data.ignore=[{name}]"
-        raw.close_call(f"whether column '{name}' is an id", cure)
+        raw.close_calls.append(note("close_call_id", columns=[name]))
     return bool(found)
 
 
@@ -230,35 +229,33 @@ def _all_different(column: pd.Series, but: int = 0) -> bool:
     return len(column) >= 20 and all(count <= but for count in faults)
 
 
-def _strays(options: ReadOptions, columns: list[str], used: list[str]) -> Iterator[str]:
+def _strays(options: ReadOptions, columns: list[str], used: list[str]) -> Iterator[Note]:
     """Not an error, since one list may serve several files."""
     known = set(map(fold, columns))
     for setting in ("ignore", "keep", "categorical", "dates", "text"):
         for name in getattr(options, setting) or ():
             if fold(name) not in known:
-                close = difflib.get_close_matches(name, used, 1)
-                hint = f"; the nearest is '{close[0]}'" if close else ""
-                yield f"data.{setting} names '{name}', which is no column{hint}"
+                nearest = difflib.get_close_matches(name, used, 1)
+                yield note("no_such_column", columns=[name], setting=setting, nearest=nearest)
 
 
 def _doubt(
     raw: RawTable, name: str, typed: pd.Series | None, left_out: bool, kept: bool
 ) -> str | None:
-    """How a column was taken, where it might have been meant otherwise."""
+    """The code of a note on how a column was taken, if it might have been meant otherwise."""
     if typed is not None and dates.looks_like_dates(typed):
-        fate = "left out" if left_out else "taken as text"
-        return f"holds dates and is {fate}; data.dates makes it a number of days"
+        return "dates_left_out" if left_out else "dates_as_text"
     if typed is None or left_out:
-        return "looks like an id and is left out; data.keep or data.text overrides that"
+        return "id_left_out"
     if kept or typed.dtype.kind != "f":
         return None
     if _all_different(typed):
-        return "is used as a feature, though it may be an id; data.ignore drops it"
+        return "possible_id"
     cells = raw.cells[name].iloc[:1000]
     if name in raw.stored_categories:
-        return "is taken as a quantity, though stored as categories; data.categorical makes it text"
+        return "stored_as_categories"
     if cells.dtype.kind not in "iuf" and cells.str.fullmatch(r"0\d\d+").any():
-        return "is taken as a quantity, despite leading zeros; data.categorical makes it text"
+        return "leading_zeros"
     return None
 
 

@@ -40,6 +40,7 @@ from marketplace.party.policy import Policy
 from marketplace.privacy.releases import release_class
 from marketplace.records import Role
 from marketplace.schema import Depth, Schema, Text
+from marketplace.wording.notes import worded
 
 if TYPE_CHECKING:
     from marketplace.party.private import PrivateAnswers
@@ -197,7 +198,7 @@ class Worker(ABC):
             match_key=public_key(self.owner, hello.study) if matches else None,
             encoder_width=encoder.width if encoder else None,
             encoder_digest=encoder.digest if encoder else None,
-            notes=data.notes if exact else [],
+            notes=worded(data.notes) if exact else [],
             forbids=forbids,
         )
 

@@ -17,6 +17,7 @@ from marketplace.party import study_folder
 from marketplace.party.policy import Policy, local_policy
 from marketplace.privacy.releases import get_release
 from marketplace.records import Frozen, Role
+from marketplace.wording.notes import sentence
 
 if TYPE_CHECKING:
     from marketplace.party.worker import Worker
@@ -84,7 +85,7 @@ def _serve(spec: str, socket: str) -> None:
     try:
         worker = WorkerSpec.model_validate_json(spec).open()
         for note in worker.data.notes:  # the owner sees no study's report
-            logging.getLogger("fedmarket").warning("%s: %s", worker.name, note)
+            logging.getLogger("fedmarket").warning("%s: %s", worker.name, sentence(note))
         # torch takes seconds to load, and during a study every party would wait for it.
         importlib.import_module("marketplace.learning.learners.network")
         listen(Path(socket), worker.answer)

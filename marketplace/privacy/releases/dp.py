@@ -20,6 +20,7 @@ from marketplace.privacy.mechanisms import Budget, cell_totals, clip, common_nam
 from marketplace.privacy.releases import Release
 from marketplace.schema import Schema
 from marketplace.seeds import generator, key_of
+from marketplace.wording.notes import worded
 
 if TYPE_CHECKING:
     from marketplace.party.owner import Owner
@@ -57,7 +58,7 @@ class DifferentiallyPrivate(Release):
         return max(len(layout.labels), _CELLS)
 
     def covered(self, owner: "Owner", pilot: int) -> np.ndarray:
-        if calls := owner.data.close_calls:
+        if calls := worded(owner.data.close_calls):
             raise RefusalError(
                 f"under release=dp no single row may decide how a file is read, but {calls[0]}"
             )

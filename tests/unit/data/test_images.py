@@ -15,8 +15,10 @@ from marketplace.data.imagefile import open_image
 from marketplace.data.reader import read
 from marketplace.errors import InputError
 from marketplace.federation.messages import Hello
+from marketplace.notes import note
 from marketplace.party.policy import local_policy
 from marketplace.schema import Schema
+from marketplace.wording.notes import worded
 from seller_client.seller import Seller
 
 TWELVE_BITS = {"bytes": (0, 255), "integers": (0, 4095), "floats": (0, 1)}
@@ -151,11 +153,12 @@ def test_whatever_is_left_out_gets_a_note_that_quotes_no_name(caplog):
         Path("im/b", name).touch()
     Path("im/b/again").symlink_to("..")
     data = read(Path("im"), ReadOptions())
-    said = " ".join(data.notes)
-    assert data.rows == 4 and "smith" not in said.lower()
-    assert all(w in said for w in ("first frame", "upper 8 bits", "2 .heic, 1 other", "twice"))
+    assert data.rows == 4 and data.notes == [
+        *map(note, ("first_frame_only", "upper_bits_only", "folder_linked_twice")),
+        note("other_files_left_out", endings={".heic": 2, "other": 1}),
+    ]
     read(Path("im"), ReadOptions(), layout((1, 4, 4))).features(np.arange(4), layout((1, 4, 4)))
-    assert "2 .heic" in caplog.text and "3.tif" in caplog.text
+    assert all(said in caplog.text for said in worded(data.notes)) and "3.tif" in caplog.text
 
 
 @pytest.mark.parametrize("ending", ["png", "jpg", "tif", "gif", "webp", "bmp", "qoi"])

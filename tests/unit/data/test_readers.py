@@ -20,6 +20,7 @@ from marketplace.config.settings import ReadOptions
 from marketplace.data import dataset, images
 from marketplace.data.reader import read
 from marketplace.errors import InputError
+from marketplace.notes import note
 from tests.helpers import shell
 
 NAMES = ["Größe", "weight kg", "ward", "label"]
@@ -179,20 +180,22 @@ def test_ids_are_left_out_and_that_is_said():
     rows = "".join(f"{n},{n * 7 % 31},{n + 100},person {n},{n % 4},{n % 2}\n" for n in range(30))
     text = ",PatientID,counter,who,acid,label\n" + rows
     data = csv_data(text)
-    assert list(data.columns) == ["acid"] and len(data.notes) == 4
+    assert list(data.columns) == ["acid"]
+    ids = ["Unnamed: 0", "PatientID", "counter", "who"]
+    assert data.notes == [note("id_left_out", columns=[name]) for name in ids]
     assert list(csv_data(text, keep=["Counter"]).columns) == ["counter", "acid"]
 
 
 def test_a_shuffled_counter_is_an_id_and_sparse_numbers_are_pointed_out():
     data = csv_data("no,mrn,label\n" + "".join(f"{n * 7 % 41},{n**4},x\n" for n in range(40)))
-    assert list(data.columns) == ["mrn"] and "'mrn'" in data.notes[1]
+    assert list(data.columns) == ["mrn"] and data.notes[1] == note("possible_id", columns=["mrn"])
 
 
 def test_labels_keep_their_spelling_and_unlabelled_rows_are_set_aside():
     data = csv_data("a,Label\n1,None\n2,none \n3,None\n4,\n5,NA\n")
     assert describe(data)["labels"] == {"None": 3}
-    assert "letter case" in data.notes[0] and "NA is taken as missing" in data.notes[1]
-    assert "without a label" in data.notes[2]
+    expected = ["label_spellings_merged", "label_na_is_missing", "unlabelled_rows_left_out"]
+    assert [own.code for own in data.notes] == expected
     assert describe(csv_data("a,label\n1,1.0\n2,1\n3,-2\n"))["labels"] == {"-2": 1, "1": 2}
 
 

@@ -17,6 +17,7 @@ from marketplace.data.folder import holdings, read_prices
 from marketplace.data.reader import read
 from marketplace.errors import InputError
 from marketplace.files import read_yaml
+from marketplace.notes import note
 from marketplace.schema import Column, Schema, Text
 from marketplace.wording import harmless
 
@@ -42,6 +43,10 @@ def from_sheet(rows, merge=None, **options):
     return read(Path("t.xlsx"), ReadOptions(**options))
 
 
+def codes(notes):
+    return [own.code for own in notes]
+
+
 def model_of(*columns):
     width = sum(column.width for column in columns)
     return Schema(kind="table", shape=(width,), task="classification", columns=list(columns))
@@ -52,7 +57,7 @@ def model_of(*columns):
 def test_western_windows_text_is_read_as_written(word, repeats):
     data = from_text("a,label\n" + "1.5,x\n" * 200 + f"2.5,{word}\n" * repeats, "cp1252")
     assert set(data.labels.names) == {"x", word}
-    assert "cp1252" in data.notes[0] and "data.encoding" in data.notes[0]
+    assert data.notes == [note("not_utf8", encoding="cp1252")]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +66,7 @@ def test_western_windows_text_is_read_as_written(word, repeats):
 )
 def test_other_scripts_are_recognised(encoding, word):
     data = from_text("a,label\n" + f"1,{word}\n" * 30, encoding)
-    assert data.labels.names == [word] and encoding in data.notes[0]
+    assert data.labels.names == [word] and data.notes == [note("not_utf8", encoding=encoding)]
 
 
 def test_a_stated_encoding_applies_to_files_that_are_not_in_unicode():
@@ -69,7 +74,7 @@ def test_a_stated_encoding_applies_to_files_that_are_not_in_unicode():
     for written_in in ("cp1250", "utf-8", "utf-16"):
         data = from_text(text, written_in, encoding="cp1250")
         assert data.labels.names == ["Łódź"]
-        assert (written_in in "".join(data.notes)) == (written_in != "utf-8")
+        assert data.notes == [note("not_utf8", encoding=written_in)] * (written_in != "utf-8")
     for wrong in ("klingon", "base64", "ascii"):
         with pytest.raises(InputError, match=r"data\.encoding"):
             from_text(text, "cp1250", encoding=wrong)
@@ -115,7 +120,7 @@ def test_a_key_that_appears_twice_in_yaml_is_refused():
 def test_the_header_and_the_rows_are_found(text, columns, lines):
     data = from_text(text)
     assert (list(data.columns), data.positions.tolist()) == (columns, lines)
-    assert any("title" in note for note in data.notes) == text.startswith("Report")
+    assert ("title_above_header" in codes(data.notes)) == text.startswith("Report")
 
 
 @pytest.mark.parametrize(
@@ -179,9 +184,10 @@ def test_na_can_be_a_category_or_a_class():
 
 
 def test_codes_are_text_and_keep_their_zeros():
-    codes = ["250.01", "428", "V57", "414", "E909", "038", "38", "V45"]
-    data = from_cells(codes)
-    assert data.texts("x").tolist() == [code.lower() for code in codes] and "codes" in data.notes[0]
+    cells = ["250.01", "428", "V57", "414", "E909", "038", "38", "V45"]
+    data = from_cells(cells)
+    assert data.texts("x").tolist() == [cell.lower() for cell in cells]
+    assert data.notes == [note("numbers_and_codes", columns=["x"])]
 
 
 def test_true_and_false_are_one_and_zero():
@@ -226,7 +232,7 @@ def test_lists_and_categories_in_parquet():
     with pytest.raises(InputError, match="'tags' holds lists"):
         read(Path("t.parquet"), ReadOptions())
     data = read(Path("t.parquet"), ReadOptions(ignore=["tags"]))
-    assert list(data.columns) == ["ward"] and "stored as categories" in data.notes[0]
+    assert list(data.columns) == ["ward"] and codes(data.notes) == ["stored_as_categories"]
 
 
 @pytest.mark.parametrize(
@@ -313,5 +319,6 @@ def test_a_table_of_ids_alone_names_the_cure():
 
 
 def test_a_label_that_was_named_and_is_not_there_gets_a_note():
-    assert from_text("x,y\n0.5,yes\n1.5,no\n", label="z").notes == ["it has no column 'z'"]
+    data = from_text("x,y\n0.5,yes\n1.5,no\n", label="z")
+    assert data.notes == [note("no_label_column", columns=["z"])]
     assert from_text("x,y\n0.5,yes\n1.5,no\n").notes == []

@@ -70,11 +70,12 @@ def read_npz(path: Path) -> ArrayData:
             if "x" not in names:
                 raise InputError(f"{path} holds {file.files}; save it as np.savez(file, x=x, y=y)")
             x, y = (file[names[name]] if name in names else None for name in "xy")
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError) as error:
-        if "pickle" in str(error):
-            raise InputError(
-                f"{path} holds Python objects; save x as numbers and y as numbers or y.astype(str)"
-            ) from None
+    except ValueError:
+        raise InputError(
+            f"{path} holds Python objects or a damaged array; save x as numbers, and y as numbers "
+            "or y.astype(str)"
+        ) from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError) as error:
         raise InputError(f"{path} is not a readable npz file: {error}") from None
     assert x is not None
     return from_arrays(path, x, y)

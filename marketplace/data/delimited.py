@@ -28,18 +28,10 @@ from marketplace.schema import fold
 _BLOCK = 1 << 20  # bytes that are parsed at once, which is quickest while they fit the cache
 _LONGEST_ROW = 16 << 20  # bytes
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# The encodings that the detector may choose, each with the confidence that it needs. The only
-# Latin code page is the Western one, since nothing in the bytes tells niño from nińo.
-_CONFIDENCE = {
-    **dict.fromkeys(("ascii", *_UNICODE, "cp1252"), 0.0),
-    **dict.fromkeys(("cp1251", "cp1253", "cp1255", "cp1256", "cp874"), 0.03),
-    **dict.fromkeys(("cp932", "cp949", "gb18030"), 0.02),
-    "big5hkscs": 0.1,
-}
-_UNDECODABLE = (
-    "{} is not text in the expected encoding; save it as UTF-8, or name its encoding, as in "
-    "data.encoding=cp1250"
-)
+# The only Latin one is the Western, since nothing in the bytes tells niño from nińo.
+_CODE_PAGES = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp874")
+_EAST_ASIAN = ("cp932", "cp949", "gb18030")
+_CHANCE = 0.02  # Up to this confidence, chardet sees any script in a few Western accents.
 _NO_DELIMITER = "\x1f"
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})")
 _PLAIN = {
@@ -70,9 +62,7 @@ def read_delimited(path: Path, options: ReadOptions, keep_empty: bool, convert: 
         except pa.ArrowInvalid:  # A later cell is no plain number, or a row outgrows the block.
             raw.decimal = None
             body = _body(path, content, head, start, raw, {}, _LONGEST_ROW)
-    except (csv.Error, pa.ArrowInvalid, UnicodeError) as error:
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise InputError(_UNDECODABLE.format(path)) from None
+    except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(
             f"{path} is not a readable table ({error}); check its quotes, and that no row is "
             f"longer than {_LONGEST_ROW >> 20} MiB"
@@ -100,30 +90,28 @@ def _as_utf8(path: Path, content: bytes, stated: str | None, raw: RawTable) -> b
     """A file in Unicode is read as such whatever is stated, so one setting suits a market."""
     if content.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path} is not a text file; give it the ending of its real format")
-    guesses = chardet.detect_all(
+    guess = chardet.detect(
         content,
-        ignore_threshold=True,
         max_bytes=len(content) + 1,
-        include_encodings=_CONFIDENCE,
+        include_encodings=("ascii", *_UNICODE, *_CODE_PAGES, *_EAST_ASIAN),
         compat_names=False,
-        no_match_encoding=None,
     )
-    scores = {guess["encoding"] or "": guess["confidence"] for guess in guesses}
-    found = next((name for name in scores if scores[name] >= _CONFIDENCE.get(name, 2)), None)
-    encoding = found if found in _UNICODE else stated or found
-    if encoding not in ("ascii", "utf-8"):
-        try:
-            recoded = content.decode(encoding or "utf-8").encode()
-        except LookupError:
-            raise InputError(f"data.encoding={stated} is no text encoding; try cp1252") from None
-        except UnicodeError:
-            raise InputError(_UNDECODABLE.format(path)) from None
-        if encoding and encoding != "utf-8-sig" and recoded != content:
-            raw.notes.append(note("not_utf8", encoding=encoding))
-        if not stated and found not in _UNICODE and not content.decode(errors="ignore").isascii():
-            raw.close_calls.append(note("close_call_encoding"))
-        content = recoded
-    return content.replace(b"\0", b"").replace(b"\x1a", b"")  # the padding of old exports
+    found = guess["encoding"] if guess["confidence"] >= _CHANCE else "cp1252"
+    encoding = found if found in _UNICODE else stated or found or "utf-8"
+    try:
+        recoded = content.decode(encoding).encode()
+    except LookupError:
+        raise InputError(f"data.encoding={stated} is no text encoding; try cp1252") from None
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not text in the expected encoding; save it as UTF-8, or name its "
+            "encoding, as in data.encoding=cp1250"
+        ) from None
+    if recoded != content and encoding != "utf-8-sig":
+        raw.notes.append(note("not_utf8", encoding=encoding))
+    if not stated and found not in _UNICODE and not content.decode(errors="ignore").isascii():
+        raw.close_calls.append(note("close_call_encoding"))
+    return recoded.replace(b"\0", b"").replace(b"\x1a", b"")  # the padding of old exports
 
 
 def _rows(lines: list[str], delimiter: str) -> dict[int, Row]:

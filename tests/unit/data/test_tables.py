@@ -69,6 +69,12 @@ def test_other_scripts_are_recognised(encoding, word):
     assert data.labels.names == [word] and data.notes == [note("not_utf8", encoding=encoding)]
 
 
+def test_a_file_that_ends_within_a_character_is_refused():
+    Path("t.csv").write_bytes("a,label\n1,süd\n2,sü".encode()[:-1])
+    with pytest.raises(InputError, match=r"data\.encoding"):
+        read(Path("t.csv"), ReadOptions())
+
+
 def test_a_stated_encoding_applies_to_files_that_are_not_in_unicode():
     text = "a,label\n1,Łódź\n2,Łódź\n"
     for written_in in ("cp1250", "utf-8", "utf-16"):

@@ -128,16 +128,9 @@ class Dataset(ABC):
 
     @cached_property
     def fingerprint(self) -> str:
-        return self._digest(self.content())
-
-    @property
-    def former_fingerprint(self) -> str | None:
-        """The one by which version 0.1.0 knew this file, if it read the file otherwise."""
-        return None
-
-    def _digest(self, content: list[bytes | memoryview]) -> str:
+        """It keys the privacy ledger, so the same file must always keep the same one."""
         digest = hashlib.sha256()
-        for part in content:
+        for part in self.content():
             digest.update(part)
         if self.labels is not None:
             digest.update(repr(self.labels.names).encode() + self.labels.codes.tobytes())

@@ -1,7 +1,6 @@
 """A table that has been read, and the features that a schema makes of it."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +26,7 @@ class TableData(Dataset):
     ) -> None:
         super().__init__(path, rows, (len(columns),), labels)
         self.values = {fold(name): values for name, values in columns.items()}
-        # Stand-ins for `values` in the fingerprint, which must not change between versions.
-        self.hashed: dict[str, np.ndarray] = {}
-        # What version 0.1.0 made of free text: categories, or nothing if it seemed to be an id.
-        self.former: dict[str, np.ndarray | None] = {}
+        self.hashed: dict[str, np.ndarray] = {}  # stand-ins for `values` in the fingerprint
         for name, values in columns.items():
             numeric = values.dtype.kind == "f"
             self.columns[name] = None if numeric and np.isnan(values).all() else numeric
@@ -73,12 +69,11 @@ class TableData(Dataset):
         return np.column_stack([self.column(name)[rows] for name in columns]).astype(np.float64)
 
     def content(self) -> list[bytes | memoryview]:
-        return _content(self.values | self.hashed)
-
-    @property
-    def former_fingerprint(self) -> str | None:
-        then = {**self.values, **self.hashed, **self.former}
-        return self._digest(_content(then)) if self.former else None
+        return [
+            name.encode()
+            + (json.dumps(own.tolist()).encode() if own.dtype == object else own.tobytes())
+            for name, own in sorted((self.values | self.hashed).items())
+        ]
 
     def summary(self) -> dict[str, Any]:
         described: dict[str, Any] = {}
@@ -96,15 +91,6 @@ class TableData(Dataset):
                 detail = {"type": "category", "categories": len(set(known))}
             described[name] = {**detail, "missing": len(values) - len(known)}
         return {"mean": total / count if count else None, "columns": described}
-
-
-def _content(columns: Mapping[str, np.ndarray | None]) -> list[bytes | memoryview]:
-    return [
-        name.encode()
-        + (json.dumps(own.tolist()).encode() if own.dtype == object else own.tobytes())
-        for name, own in sorted(columns.items())
-        if own is not None
-    ]
 
 
 def _one_hot(cells: np.ndarray, categories: list[str]) -> np.ndarray:

@@ -9,19 +9,17 @@ import numpy as np
 import pandas as pd
 
 from marketplace.config.settings import ReadOptions
-from marketplace.data import dates, numbers
+from marketplace.data import dates, kinds, numbers
 from marketplace.data.dataset import LARGEST, Labels
 from marketplace.data.delimited import read_delimited
 from marketplace.data.labels import are_numbers, labels_in
 from marketplace.data.parquet import read_parquet
 from marketplace.data.rawtable import TEXT, RawTable
-from marketplace.data.sentences import sentence_surplus
 from marketplace.data.table import TableData
 from marketplace.errors import InputError, some
 from marketplace.notes import Note, note
 from marketplace.schema import Schema, fold, label_key
 
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+)|.*[a-z](Id|ID)")
 _TOTALS = ("total", "totals", "sum", "grand total", "subtotal", "average")
 _LONGEST = 1000  # characters by which categories are told apart
 
@@ -30,12 +28,12 @@ def for_model(options: ReadOptions, layout: Schema | None) -> ReadOptions:
     """The options under which each of a trained model's columns is read as it was in training."""
     if layout is None or not layout.columns:
         return options
-    kinds = {
+    lists = {
         "keep": [column.name for column in layout.columns],
         "categorical": [column.name for column in layout.columns if column.categories is not None],
         "text": [column.name for column in layout.columns if column.text is not None],
     }
-    return options.model_copy(update=kinds)
+    return options.model_copy(update=lists)
 
 
 def read_raw_table(
@@ -93,7 +91,7 @@ def table_of(
     names = [name for name in cells if name in used and name != label]
     if raw.from_file:
         _refuse_totals(path, cells)
-    ids = [name for name in names if name not in settled | kept and _ID_NAME.fullmatch(name)]
+    ids = [name for name in names if name not in settled | kept and kinds.ID_NAME.fullmatch(name)]
     label = None if expected is not None else label
     for name, fault in raw.faults.items():
         if name == label or (name in names and name not in ids):
@@ -103,31 +101,27 @@ def table_of(
     target = [label] if label is not None and are_numbers(raw, label, options) else []
     typed = typed_columns(path, raw, plain + target, settled - set(target), options)
     typed |= {name: dates.days(path, name, cells[name], options) for name in names if name in dated}
-    like_ids = {}
     for name in (name for name in plain if name not in settled):
-        if expected is None and _holds_sentences(raw, name, typed[name]):
+        if expected is None and kinds.holds_sentences(raw, name, typed[name]):
             free.add(name)
-            like_ids[name] = name not in kept and _distinct_surplus(typed[name]) > 0
-        elif name not in kept and _is_id(raw, name, typed[name]):
+        elif name not in kept and kinds.is_id(raw, name, typed[name]):
             ids.append(name)
     labels, lines = None, cells.index
     if label is not None:
         labels, lines = labels_in(path, raw, label, typed.get(label, cells[label]), options)
     doubts = {
-        name: _doubt(raw, name, typed.get(name), name in ids, name in kept)
+        name: kinds.doubt(raw, name, typed.get(name), name in ids, name in kept)
         for name in names
         if name not in settled and name not in free
     }
 
-    columns, hashed, former = {}, {}, {}
+    columns, hashed = {}, {}
     rows = cells.index.get_indexer(lines) if len(lines) < len(cells) else slice(None)
     for name in (name for name in names if name not in ids):
         column = typed.pop(name).iloc[rows]
-        columns[name] = _values(column, name in free)
-        if name in like_ids:
-            former[fold(name)] = None if like_ids[name] else _values(column, free_text=False)
-        elif name not in free and (then := _former(cells[name].iloc[rows], column)) is not None:
-            hashed[fold(name)] = then
+        columns[name] = column.to_numpy(dtype=object) if name in free else values_of(column)
+        if name not in free and (spelled := _hashed(cells[name].iloc[rows], column)) is not None:
+            hashed[fold(name)] = spelled
     if not columns:
         why = f"its columns are {list(cells.columns)}"
         if ids:
@@ -135,7 +129,7 @@ def table_of(
         raise InputError(f"{path} has no feature columns; {why}")
     data = TableData(path, columns, labels, len(lines))
     data.left_out, data.positions = ids, lines.to_numpy()
-    data.hashed, data.former, data.close_calls = hashed, former, raw.close_calls
+    data.hashed, data.close_calls = hashed, raw.close_calls
     data.notes += [*raw.notes, *_strays(options, list(cells.columns), names)]
     data.notes += [note(code, columns=[name]) for name, code in doubts.items() if code]
     if options.label is not None and label is None and expected is None:
@@ -195,40 +189,6 @@ def _refuse_totals(path: Path, cells: pd.DataFrame) -> None:
         raise InputError(f"{path}, line {cells.index[-1]} is a row of totals; remove it")
 
 
-def _holds_sentences(raw: RawTable, name: str, column: pd.Series) -> bool:
-    surplus = 0 if column.dtype.kind == "f" else sentence_surplus(column)
-    if 0 < surplus <= 2:
-        raw.close_calls.append(note("close_call_text", columns=[name]))
-    return surplus > 0
-
-
-def _is_id(raw: RawTable, name: str, column: pd.Series) -> bool:
-    """Whole numbers too dense to be all different by chance; or text that differs in most rows."""
-    if column.dtype.kind != "f":
-        surplus = _distinct_surplus(column)
-        found, nearly = surplus > 0, surplus > -1
-    elif _all_different(column, but=1):
-        values, span = np.sort(column.dropna()), len(column) ** 2 / 18 - 1
-        found = _all_different(column) and np.ptp(values) < span
-        nearly = min(np.ptp(values[1:]), np.ptp(values[:-1])) < span
-    else:
-        return False
-    if nearly and not found:
-        raw.close_calls.append(note("close_call_id", columns=[name]))
-    return bool(found)
-
-
-def _distinct_surplus(texts: pd.Series) -> float:
-    return texts.nunique() - max(20, 0.5 * (texts != "").sum())
-
-
-def _all_different(column: pd.Series, but: int = 0) -> bool:
-    """Whether the cells, `but` for so many, are whole numbers that all differ."""
-    parts = column.to_numpy()[:5000], column.to_numpy()  # The first rows mostly settle it.
-    faults = (len(part) - len(pd.unique(part[part == part.round()])) for part in parts)
-    return len(column) >= 20 and all(count <= but for count in faults)
-
-
 def _strays(options: ReadOptions, columns: list[str], used: list[str]) -> Iterator[Note]:
     """Not an error, since one list may serve several files."""
     known = set(map(fold, columns))
@@ -239,29 +199,8 @@ def _strays(options: ReadOptions, columns: list[str], used: list[str]) -> Iterat
                 yield note("no_such_column", columns=[name], setting=setting, nearest=nearest)
 
 
-def _doubt(
-    raw: RawTable, name: str, typed: pd.Series | None, left_out: bool, kept: bool
-) -> str | None:
-    """The code of a note on how a column was taken, if it might have been meant otherwise."""
-    if typed is not None and dates.looks_like_dates(typed):
-        return "dates_left_out" if left_out else "dates_as_text"
-    if typed is None or left_out:
-        return "id_left_out"
-    if kept or typed.dtype.kind != "f":
-        return None
-    if _all_different(typed):
-        return "possible_id"
-    cells = raw.cells[name].iloc[:1000]
-    if name in raw.stored_categories:
-        return "stored_as_categories"
-    if cells.dtype.kind not in "iuf" and cells.str.fullmatch(r"0\d\d+").any():
-        return "leading_zeros"
-    return None
-
-
-def _values(column: pd.Series, free_text: bool) -> np.ndarray:
-    if free_text:
-        return column.to_numpy(dtype=object)
+def values_of(column: pd.Series) -> np.ndarray:
+    """A typed column as numbers or categories, in the form of `TableData.values`."""
     if column.dtype.kind == "f":
         return column.to_numpy() + 0.0  # -0.0 becomes 0.0
     codes, names = pd.factorize(column)
@@ -274,18 +213,18 @@ def _category(cell: str) -> str:
     return text if text.isalpha() or re.fullmatch(r"0\d+", text) else label_key(text)
 
 
-def _former(cells: pd.Series, typed: pd.Series) -> np.ndarray | None:
-    """A column of True and False, or of codes such as 025, as version 0.1.0 spelled it.
+def _hashed(cells: pd.Series, typed: pd.Series) -> np.ndarray | None:
+    """What the fingerprint takes for a column, if not its values. Ledgers depend on every detail.
 
-    Unfinished studies and ledgers know a file by the fingerprint of that spelling.
+    True and False enter it as words, and codes such as 025 without their zeros if none then merge.
     """
     if cells.dtype.kind in "iuf":
         return None
     if typed.dtype.kind == "f":
         known = typed.notna()
         truths = known.any() and cells[known.idxmax()].lower() in ("true", "false")
-        return _values(cells.where(known, ""), False) if truths else None
+        return values_of(cells.where(known, "")) if truths else None
     codes, names = pd.factorize(typed)
-    now = [_category(name) for name in names.tolist()]
-    then = [label_key(name) if name.isdecimal() else name for name in now]
-    return np.array(then, str)[codes] if then != now and len(set(then)) == len(set(now)) else None
+    own = [_category(name) for name in names.tolist()]
+    bare = [label_key(name) if name.isdecimal() else name for name in own]
+    return np.array(bare, str)[codes] if bare != own and len(set(bare)) == len(set(own)) else None

@@ -31,6 +31,7 @@ from marketplace.federation.messages import (
 )
 from marketplace.federation.profile import Describe, Terms
 from marketplace.federation.requests import Request
+from marketplace.formats.fingerprints import former_fingerprint
 from marketplace.learning.learners import FrozenMismatchError, Learner, agreed_learner
 from marketplace.party import study_folder
 from marketplace.party.ledger import Ledger
@@ -177,7 +178,7 @@ class Worker(ABC):
             self.policy.check_model(candidates[0])
         data = self.data
         encoder = load_encoder(hello.encoder) if hello.encoder else None
-        former = data.former_fingerprint if exact else None
+        former = former_fingerprint(data, self.reading) if exact else None
         matches = hello.guarantee is None and self._takes_checks(hello.release.name)
         return Header(
             name=self.name,

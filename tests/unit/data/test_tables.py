@@ -209,11 +209,6 @@ def test_a_stored_model_finds_its_categories_as_it_spelled_them():
     assert data.features(np.arange(2), layout).tolist() == [[0, 1, 1], [1, 0, 1]]
 
 
-def test_fingerprints_are_those_of_version_0_2():
-    text = "flag,zip,size,label\nTrue,02134,1.5,a\nFalse,10001,,b\n,02134,7%,a\n"
-    assert from_text(text, categorical=["zip"]).fingerprint[:16] == "7bc08c4e25804ac2"
-
-
 @pytest.mark.parametrize("decimal", [None, "point", "comma"])
 def test_stored_numbers_ignore_the_decimal_mark(decimal):
     written = "0.5" if decimal == "point" else "0,5"

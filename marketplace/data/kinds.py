@@ -1,0 +1,99 @@
+"""Whether a column is free text or an id, and the doubts about how it was taken."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from marketplace.data import dates
+from marketplace.data.rawtable import RawTable
+from marketplace.notes import note
+from marketplace.seeds import generator
+
+ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+)|.*[a-z](Id|ID)")
+_SAMPLE = 1000  # cells
+_ADDRESS = re.compile(r"\S+://\S*|\S+@\S+")
+# In scripts without spaces, a word is about two characters of Chinese or Japanese, or about five
+# of Thai, Lao, Tibetan, Burmese or Khmer.
+_UNSPACED_WORD = re.compile(
+    "[\u3040-\u30ff\u3400-\u9fff]{2}|[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]{5}"
+)
+
+
+def _is_sentence(cell: str) -> bool:
+    """Three words or more. Names are written in capitalised words, so those need six."""
+    cell = _ADDRESS.sub(" ", cell[:300])
+    if sum(map(str.isdigit, cell)) > 0.5 * sum(map(str.isalpha, cell)):
+        return False
+    rest, unspaced = _UNSPACED_WORD.subn("", cell)
+    words = [word for word in rest.split() if any(map(str.isalpha, word))]
+    name = not unspaced and all(word.istitle() for word in words)
+    return unspaced + len(words) >= (6 if name else 3)
+
+
+def _sentence_surplus(cells: pd.Series) -> float:
+    """By how many cells a column is free text, which it is if this is above 0.
+
+    Two cells in five must be sentences. They must also differ, since a few sentences that recur,
+    such as the answers in a survey, are categories. `cells` has '' where a cell is missing.
+    """
+    order = generator("sentences").permutation(len(cells))
+    filled = cells.iloc[order[(cells != "").to_numpy()[order]][:_SAMPLE]].tolist()
+    counts = [count for cell, count in Counter(filled).items() if _is_sentence(cell)]
+    varied = len(counts) - min(max(0.5 * sum(counts), 7), 100)
+    return min(sum(counts) - 0.4 * len(filled), varied)
+
+
+def holds_sentences(raw: RawTable, name: str, column: pd.Series) -> bool:
+    surplus = 0 if column.dtype.kind == "f" else _sentence_surplus(column)
+    if 0 < surplus <= 2:
+        raw.close_calls.append(note("close_call_text", columns=[name]))
+    return surplus > 0
+
+
+def is_id(raw: RawTable, name: str, column: pd.Series) -> bool:
+    """Whole numbers too dense to be all different by chance; or text that differs in most rows."""
+    if column.dtype.kind != "f":
+        surplus = distinct_surplus(column)
+        found, nearly = surplus > 0, surplus > -1
+    elif _all_different(column, but=1):
+        values, span = np.sort(column.dropna()), len(column) ** 2 / 18 - 1
+        found = _all_different(column) and np.ptp(values) < span
+        nearly = min(np.ptp(values[1:]), np.ptp(values[:-1])) < span
+    else:
+        return False
+    if nearly and not found:
+        raw.close_calls.append(note("close_call_id", columns=[name]))
+    return bool(found)
+
+
+def distinct_surplus(texts: pd.Series) -> float:
+    return texts.nunique() - max(20, 0.5 * (texts != "").sum())
+
+
+def _all_different(column: pd.Series, but: int = 0) -> bool:
+    """Whether the cells, `but` for so many, are whole numbers that all differ."""
+    parts = column.to_numpy()[:5000], column.to_numpy()  # The first rows mostly settle it.
+    faults = (len(part) - len(pd.unique(part[part == part.round()])) for part in parts)
+    return len(column) >= 20 and all(count <= but for count in faults)
+
+
+def doubt(
+    raw: RawTable, name: str, typed: pd.Series | None, left_out: bool, kept: bool
+) -> str | None:
+    """The code of a note on how a column was taken, if it might have been meant otherwise."""
+    if typed is not None and dates.looks_like_dates(typed):
+        return "dates_left_out" if left_out else "dates_as_text"
+    if typed is None or left_out:
+        return "id_left_out"
+    if kept or typed.dtype.kind != "f":
+        return None
+    if _all_different(typed):
+        return "possible_id"
+    cells = raw.cells[name].iloc[:1000]
+    if name in raw.stored_categories:
+        return "stored_as_categories"
+    if cells.dtype.kind not in "iuf" and cells.str.fullmatch(r"0\d\d+").any():
+        return "leading_zeros"
+    return None

@@ -41,9 +41,7 @@ class Encoder(Pretrained[Image.Image]):
         import torch
 
         self._library = "timm"
-        stored, source = self._weights(folder), f"local-dir:{folder}"
-        if not (folder / "model.safetensors").exists():  # timm would fall back on pickled weights
-            raise OSError("it has no model.safetensors, and timm reads no shards")
+        stored, source = self._weights(folder, sharded=False), f"local-dir:{folder}"
         model = timm.create_model(source, pretrained=True, num_classes=0).eval().to(self._device)
         if set(model.state_dict()) - stored:
             # They are absent, or timm renames them. It objects to the first only if the head stays.
@@ -101,8 +99,8 @@ def distance_inputs(data: Dataset, rows: np.ndarray, layout: Schema) -> np.ndarr
     encoder = load_encoder(layout.encoder, layout.encoder_digest)
     if encoder.untrained_pooler and layout.encoder_digest is None:
         raise RefusalError(
-            f"an earlier version made this study with a pooler of '{layout.encoder}' that was "
-            "drawn at random, so its features cannot be made again; run a new study"
+            f"this study has no digest of '{layout.encoder}', and used a pooler that was drawn at "
+            "random, so its features cannot be made again; run a new study"
         )
     return encoder.encode(data, rows, layout.windows)
 

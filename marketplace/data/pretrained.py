@@ -20,6 +20,7 @@ from marketplace.files import user_folder
 Item = TypeVar("Item")
 
 BATCH = 32
+_EXTRA = ("huggingface_hub", "sentence_transformers", "timm", "transformers")
 _WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
 _DOWNLOADED = ["*.json", "*.txt", "*.model", _WEIGHTS, f"*/{_WEIGHTS}", "model-*.safetensors"]
 # Entries of a settings file that say who wrote it, and do not change any feature.
@@ -52,7 +53,7 @@ class Pretrained(ABC, Generic[Item]):
             if not np.allclose(features, self._features([probe]), atol=1e-3):
                 raise ValueError("it gives different features each time, as by random masking")
         except ImportError as error:
-            needed = error.name in ("huggingface_hub", "timm", "transformers")
+            needed = error.name in _EXTRA
             reason = "pip install 'fedmarket[encoders]'" if needed else _reason(error)
             raise InputError(f"the encoder '{name}' needs a package: {reason}") from None
         except Exception as error:  # the hub's clients raise many kinds
@@ -94,13 +95,16 @@ class Pretrained(ABC, Generic[Item]):
         self._digest.update(json.dumps(_without_provenance(content), sort_keys=True).encode())
         return content
 
-    def _weights(self, folder: Path) -> set[str]:
-        """The names of a checkpoint's tensors. Their values enter the digest."""
+    def _weights(self, folder: Path, sharded: bool = True) -> set[str]:
+        """The names of a checkpoint's tensors. Their values enter the digest.
+
+        A library that reads no `sharded` checkpoint would fall back on pickled weights beside one.
+        """
         import torch
 
         if (folder / _WEIGHTS).exists():
             shards = {_WEIGHTS}
-        elif (folder / _SHARDS).exists():
+        elif sharded and (folder / _SHARDS).exists():
             shards = set(json.loads((folder / _SHARDS).read_bytes())["weight_map"].values())
         else:
             raise OSError(f"it has no {_WEIGHTS}, and pickled weights are not read")

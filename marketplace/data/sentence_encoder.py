@@ -1,6 +1,6 @@
 """Features of free text from a pretrained sentence encoder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +11,14 @@ from marketplace.data.pretrained import BATCH, Pretrained
 _LONGEST = 512  # tokens, for a model that states no limit of its own
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "merges.txt", "*.model")
 _TOKENIZER_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
-# The older names of sentence-transformers for its poolings, in the order that it joins them.
-_POOLINGS = {
-    "cls_token": "cls",
-    "max_tokens": "max",
-    "mean_tokens": "mean",
-    "mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
-    "weightedmean_tokens": "weightedmean",
-    "lasttoken": "lasttoken",
-}
 
 
 class SentenceEncoder(Pretrained[str]):
-    """A model of sentence-transformers as its modules.json lays it out, or any of transformers."""
+    """A model of sentence-transformers as its modules.json lays it out, or any of transformers.
+
+    That library's modules pool the tokens. Its loader of whole models is not used, since it would
+    accept pickles and missing weights, and follow settings that the digest does not cover.
+    """
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Float32 (n, width): a row of length 1 for each text, or of zeros for an empty one."""
@@ -35,22 +30,27 @@ class SentenceEncoder(Pretrained[str]):
         return np.pad(found, ((0, 1), (0, 0)))[[row[text] for text in texts]]
 
     def _load(self, folder: Path) -> str:
+        import torch
+        from sentence_transformers.sentence_transformer.modules import Normalize, Pooling
+
         modules = self._settings(folder / "modules.json") or [{"type": "Transformer", "path": ""}]
-        self._poolings = ["mean"]
-        self._layers: list[Callable[[Any], Any]] = []  # that follow the pooling
+        layers = []  # that follow the pooling
         for module in modules:
             path = folder / module["path"]
             match kind := module["type"].rpartition(".")[2]:
                 case "Transformer":
                     self._load_transformer(path)
+                    pooling = Pooling(self._model.config.hidden_size, "mean")
                 case "Pooling":
-                    self._poolings = _poolings(self._settings(path / "config.json"))
+                    if self._settings(path / "config.json"):
+                        pooling = Pooling.load(str(path), local_files_only=True)
                 case "Dense":
-                    self._layers.append(self._dense(path))
+                    layers.append(self._dense(path))
                 case "Normalize":
-                    self._layers.append(_unit_length)
+                    layers.append(Normalize())
                 case _:
                     raise ValueError(f"its module {kind} is not supported")
+        self._head = torch.nn.Sequential(pooling, *layers, Normalize()).to(self._device)
         return "A sentence to try."
 
     def _load_transformer(self, folder: Path) -> None:
@@ -76,17 +76,14 @@ class SentenceEncoder(Pretrained[str]):
         self._length = own.get("max_seq_length") or min(tokenizer.model_max_length, positions)
         self._tokenizer, self._lower = tokenizer, own.get("do_lower_case", False)
 
-    def _dense(self, folder: Path) -> Callable[[Any], Any]:
-        import torch
-        from safetensors.torch import load_file
+    def _dense(self, folder: Path) -> Any:
+        from sentence_transformers.sentence_transformer.modules import Dense
 
-        activation = self._settings(folder / "config.json")["activation_function"].split(".")[-1]
-        if activation not in ("Identity", "Tanh", "ReLU", "GELU"):
+        activation = self._settings(folder / "config.json")["activation_function"]
+        if not activation.startswith("torch.nn."):  # The library would take tanh in its place.
             raise ValueError(f"its activation {activation} is not supported")
-        self._weights(folder)
-        state = {n: w.float() for n, w in load_file(folder / "model.safetensors").items()}
-        activate = getattr(torch.nn, activation)()
-        return lambda x: activate(x @ state["linear.weight"].T + state.get("linear.bias", 0))
+        self._weights(folder, sharded=False)
+        return Dense.load(str(folder), local_files_only=True)
 
     def _features(self, items: list[str]) -> np.ndarray:
         import torch
@@ -95,15 +92,11 @@ class SentenceEncoder(Pretrained[str]):
         tokens = self._tokenizer(
             texts, padding=True, truncation=True, max_length=self._length, return_tensors="pt"
         )
-        mask = tokens["attention_mask"]
+        ids, mask = (tokens[name].to(self._device) for name in ("input_ids", "attention_mask"))
         with torch.inference_mode():
-            states = self._model(
-                input_ids=tokens["input_ids"].to(self._device), attention_mask=mask.to(self._device)
-            ).last_hidden_state.cpu()
-            x = torch.cat([_pooled(states, mask, pooling) for pooling in self._poolings], dim=1)
-            for layer in self._layers:
-                x = layer(x)
-            return _unit_length(x).numpy()
+            states = self._model(input_ids=ids, attention_mask=mask).last_hidden_state
+            pooled = self._head({"token_embeddings": states, "attention_mask": mask})
+            return pooled["sentence_embedding"].cpu().numpy()
 
     def _content(self, item: str) -> bytes:
         return item.encode()
@@ -112,33 +105,3 @@ class SentenceEncoder(Pretrained[str]):
 def load_sentence_encoder(name: str, digest: str | None = None) -> SentenceEncoder:
     """With the `digest` that a study agreed on, any other model of that name is refused."""
     return SentenceEncoder.load(name, digest)
-
-
-def _poolings(settings: dict[str, Any]) -> list[str]:
-    flagged = [new for old, new in _POOLINGS.items() if settings.get(f"pooling_mode_{old}")]
-    chosen = settings.get("pooling_mode") or flagged or "mean"
-    return [chosen] if isinstance(chosen, str) else chosen
-
-
-def _pooled(states: Any, mask: Any, pooling: str) -> Any:
-    """One vector (n, d) from the tokens' `states` (n, tokens, d). `mask` is 0 on the padding."""
-    counts, mask = mask.sum(dim=1), mask[:, :, None]
-    match pooling:
-        case "cls":
-            return states[:, 0]
-        case "lasttoken":
-            return states[range(len(states)), counts - 1]
-        case "max":
-            return states.masked_fill(mask == 0, -np.inf).amax(dim=1)
-        case "mean":
-            return (states * mask).sum(dim=1) / counts[:, None]
-        case "mean_sqrt_len_tokens":
-            return (states * mask).sum(dim=1) / counts[:, None].sqrt()
-        case "weightedmean":
-            weights = mask * mask.cumsum(dim=1)
-            return (states * weights).sum(dim=1) / weights.sum(dim=1)
-    raise ValueError(f"its pooling {pooling} is not supported")
-
-
-def _unit_length(x: Any) -> Any:
-    return x / x.norm(dim=1, keepdim=True).clamp(min=1e-12)

@@ -136,7 +136,7 @@ def test_a_vit_gives_its_pooler_if_that_was_trained_and_else_what_its_classifier
     model.classifier.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
     model(pixels)
     assert features("classifier") == pytest.approx(zscore(seen[0].detach(), axis=1), abs=1e-4)
-    with pytest.raises(InputError, match=r"earlier version .* at random"):
+    with pytest.raises(InputError, match=r"no digest .* at random"):
         features("classifier", encoder_digest=None)
 
 

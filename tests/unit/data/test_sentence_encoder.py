@@ -18,6 +18,9 @@ from marketplace.party.policy import Policy
 from seller_client.seller import Seller
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "red", "green", "cat", "dog", "runs"]
+SIZES = {"hidden_size": 8, "intermediate_size": 8, "max_position_embeddings": 12}
+SIZES |= {"vocab_size": 10, "num_hidden_layers": 1, "num_attention_heads": 2}
+DENSE = {"in_features": 8, "out_features": 3, "activation_function": "torch.nn.Tanh"}
 TEXTS = ["red cat", "green dog runs red cat runs", "dog", "red cat"]
 
 
@@ -25,9 +28,7 @@ TEXTS = ["red cat", "green dog runs red cat runs", "dog", "red cat"]
 def bert(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     torch.manual_seed(0)
-    sizes = {"hidden_size": 8, "intermediate_size": 8, "max_position_embeddings": 12}
-    config = BertConfig(vocab_size=10, num_hidden_layers=1, num_attention_heads=2, **sizes)
-    model = BertModel(config, add_pooling_layer=False).eval()
+    model = BertModel(BertConfig(**SIZES), add_pooling_layer=False).eval()
     model.save_pretrained("bert")
     Path("bert/vocab.txt").write_text("\n".join(WORDS))
     return model
@@ -75,7 +76,7 @@ def test_a_plain_model_gives_the_mean_over_tokens_and_zeros_for_no_text(bert):
 )
 def test_a_repositorys_own_pooling_and_length_are_followed(bert, settings, pool):
     add_modules("Pooling", "Normalize")
-    write("bert/Pooling/config.json", settings)
+    write("bert/Pooling/config.json", {"word_embedding_dimension": 8} | settings)
     write("bert/sentence_bert_config.json", {"max_seq_length": 5})
     expected = unit(pool(states(bert, text, words=3)) for text in TEXTS)
     assert load_sentence_encoder("bert").encode(TEXTS) == pytest.approx(expected, abs=1e-5)
@@ -83,7 +84,7 @@ def test_a_repositorys_own_pooling_and_length_are_followed(bert, settings, pool)
 
 def test_a_dense_layer_is_applied_and_an_unknown_module_is_refused(bert):
     add_modules("Pooling", "Dense")
-    write("bert/Dense/config.json", {"activation_function": "torch.nn.modules.activation.Tanh"})
+    write("bert/Dense/config.json", DENSE)
     weight, bias = torch.randn(3, 8), torch.randn(3)
     save_file({"linear.weight": weight, "linear.bias": bias}, "bert/Dense/model.safetensors")
     expected = unit(np.tanh(weight.numpy() @ states(bert, t).mean(0) + bias.numpy()) for t in TEXTS)
@@ -91,6 +92,40 @@ def test_a_dense_layer_is_applied_and_an_unknown_module_is_refused(bert):
     add_modules("LSTM")
     with pytest.raises(InputError, match="module LSTM"):
         load_sentence_encoder("bert")
+
+
+def test_a_dense_layer_brings_no_pickle_and_no_code(bert):
+    add_modules("Dense")
+    write("bert/Dense/config.json", DENSE)
+    weights = {"linear.weight": torch.randn(3, 8), "linear.bias": torch.randn(3)}
+    save_file(weights, "bert/Dense/part.safetensors")
+    shards = dict.fromkeys(weights, "part.safetensors")
+    write("bert/Dense/model.safetensors.index.json", {"weight_map": shards})
+    Path("bert/Dense/pytorch_model.bin").touch()
+    with pytest.raises(InputError, match="pickled weights are not read"):
+        load_sentence_encoder("bert")
+    save_file(weights, "bert/Dense/model.safetensors")
+    write("bert/Dense/config.json", DENSE | {"activation_function": "theirs.Tanh"})
+    with pytest.raises(InputError, match=r"activation theirs\.Tanh"):
+        load_sentence_encoder("bert")
+
+
+def test_the_digest_and_the_features_that_stored_models_hold_do_not_change(bert):
+    rng = np.random.RandomState(0)
+    shapes = sorted((name, weight.shape) for name, weight in bert.named_parameters())
+    add_modules("Pooling", "Dense", "Normalize")
+    write("bert/config.json", {"model_type": "bert", **SIZES})
+    write("bert/Dense/config.json", DENSE)
+    modes = {f"pooling_mode_{mode}": mode == "max_tokens" for mode in ("max_tokens", "mean_tokens")}
+    write("bert/Pooling/config.json", {"word_embedding_dimension": 8} | modes)
+    dense = [("linear.weight", (3, 8)), ("linear.bias", (3,))]
+    for folder, own in (("bert", shapes), ("bert/Dense", dense)):
+        weights = {name: torch.tensor(rng.uniform(-1, 1, shape)).float() for name, shape in own}
+        save_file(weights, f"{folder}/model.safetensors", {"format": "pt"})
+    encoder = load_sentence_encoder("bert")
+    assert encoder.digest[:16] == "90c40293cefd114a"
+    expected = np.array([[-0.73036, 0.6796, 0.06864], [-0.72544, 0.68821, -0.0099]])
+    assert encoder.encode(TEXTS[:2]) == pytest.approx(expected, abs=2e-5)
 
 
 def test_another_vocabulary_has_another_digest_and_is_not_served_from_the_cache(bert):

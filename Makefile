@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+LOWEST := .venv-lowest
 
-.PHONY: install demo test test-compose lint lock
+.PHONY: install demo test test-lowest test-compose lint lock
 
 install: $(INSTALLED)
 
@@ -21,6 +22,17 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q marketplace seller_client buyer_client strategies
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 3 --dist worksteal
+
+# The quick tests, with each direct dependency at the lowest version that pyproject.toml allows.
+test-lowest: $(LOWEST)/.installed
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest tests/unit tests/formats
+
+# It is made anew, since uv would keep any version that is installed and still allowed.
+$(LOWEST)/.installed: pyproject.toml | $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct \
+		-e '.[bench,encoders]' 'pytest>=8'
+	touch $@
 
 # The containers use every core, and the embedded run must too if the last digits are to agree.
 test-compose: $(INSTALLED)

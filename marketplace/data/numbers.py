@@ -29,7 +29,8 @@ _NOTATIONS = {
 }
 _THOUSANDS = {"point": ",", "comma": "."}
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
-ANY = "|".join([*_NOTATIONS.values(), "(?i:[-+]?inf(?:inity)?)"])
+# In one group, since the fullmatch of pandas 2 anchors only the outer alternatives.
+ANY = f"(?:{_NOTATIONS['point']}|{_NOTATIONS['comma']}|(?i:[-+]?inf(?:inity)?))"
 _SET_DECIMAL = "set data.decimal=point or data.decimal=comma"
 
 

@@ -99,5 +99,5 @@ def _column(cells: pd.Series, as_text: bool, options: ReadOptions) -> pd.Series:
     stored, text = cells.map(type) == float, cells.astype(TEXT)  # noqa: E721
     others = text[~stored & ~numbers.is_missing(text, options)]
     if stored.any() and not as_text and numbers.tidy(others).map(numbers.looks_numeric).all():
-        text[stored] = [numbers.without_marks(cell) for cell in cells[stored]]
+        text = cells.mask(stored, cells[stored].map(numbers.without_marks)).astype(TEXT)
     return text

@@ -1,12 +1,11 @@
-"""From a file as people save it to a grid of cells under a header."""
+"""A grid of cells under a header, before any column has a kind."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from marketplace.config.settings import ReadOptions
+from marketplace.notes import Note, note
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
@@ -21,33 +20,10 @@ class RawTable:
     from_file: bool = True  # A data frame in memory has no row of totals.
     faults: dict[str, str] = field(default_factory=dict)  # of columns, which matter once used
     stored_categories: set[str] = field(default_factory=set)  # columns of that type in the file
-    notes: list[str] = field(default_factory=list)
-    close_calls: list[str] = field(default_factory=list)
-
-    def close_call(self, question: str, settings: str) -> None:
-        """Record a guess that one row could tip. A private release refuses to rest on one."""
-        self.close_calls.append(f"one row decides {question}; set {settings}")
+    notes: list[Note] = field(default_factory=list)
+    # Guesses that one row could tip. A private release refuses to rest on one.
+    close_calls: list[Note] = field(default_factory=list)
 
     def note_title(self, head: dict[int, list[str]], header: int) -> None:
         if any(any(row) for line, row in head.items() if line < header):
-            self.notes.append(f"line {header} is taken as the header, and what is above as a title")
-
-
-def read_raw_table(
-    path: Path, options: ReadOptions, keep_empty: bool = False, convert: bool = False
-) -> RawTable:
-    """`keep_empty` keeps the rows whose cells are all empty.
-
-    `convert` lets a text file's plain numbers arrive as floats, and not as they were written.
-    """
-    if path.suffix.lower() == ".parquet":
-        from marketplace.data.parquet import read_parquet
-
-        return read_parquet(path, keep_empty)
-    if path.suffix.lower() == ".xlsx":
-        from marketplace.data.workbook import read_workbook
-
-        return read_workbook(path, options, keep_empty)
-    from marketplace.data.delimited import read_delimited
-
-    return read_delimited(path, options, keep_empty, convert)
+            self.notes.append(note("title_above_header", line=header))

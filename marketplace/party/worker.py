@@ -29,6 +29,7 @@ from marketplace.federation.messages import (
 )
 from marketplace.federation.profile import Describe, Terms
 from marketplace.federation.requests import Request
+from marketplace.formats.fingerprints import former_fingerprint
 from marketplace.learning.learners import FrozenMismatchError, Learner, agreed_learner
 from marketplace.party import study_folder
 from marketplace.party.ledger import Ledger
@@ -178,7 +179,7 @@ class Worker(ABC):
             self.policy.check_model(candidates[0])
         data = self.data
         encoder = load_encoder(hello.encoder) if hello.encoder else None
-        former = data.former_fingerprint if regime.tells_reading else None
+        former = former_fingerprint(data, self.reading) if regime.tells_reading else None
         return Header(
             name=self.name,
             role=self.role,

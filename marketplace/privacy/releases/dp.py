@@ -21,6 +21,7 @@ from marketplace.privacy.releases import Release
 from marketplace.privacy.releases._owner import Owner
 from marketplace.schema import Schema
 from marketplace.seeds import generator
+from marketplace.wording.notes import worded
 
 _ROWS = 20_000  # The release reads all the rows on offer, up to this many.
 _WIDTH = 36  # Noise grows with the number of features, so rows are mapped to at most this many.
@@ -55,7 +56,7 @@ class DifferentiallyPrivate(Release):
         return max(len(layout.labels), _CELLS)
 
     def covered(self, owner: Owner, pilot: int) -> np.ndarray:
-        if calls := owner.data.close_calls:
+        if calls := worded(owner.data.close_calls):
             raise RefusalError(
                 f"under release=dp no single row may decide how a file is read, but {calls[0]}"
             )

@@ -4,16 +4,15 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from functools import cache, partial
 from statistics import median_low
+from typing import Any, Literal, NamedTuple
 
 from marketplace.check import units
-from marketplace.check.findings import Finding, named
 from marketplace.federation.profile import Profile, Question, Sketch
+from marketplace.notes import Note, note
 from marketplace.schema import label_key
-from marketplace.wording import counted
 
 Sketches = dict[str, Sketch]  # of one column, by party
 
-_LABEL = "the label"
 _NEARLY_EMPTY, _OFTEN_MISSING, _MORE_MISSING = 0.9, 1 / 3, 0.25  # shares of the rows
 # A column is constant by mistake if this share of its cells, and so many, should have differed.
 _VARIED_SHARE, _VARIED_CELLS = 0.1, 15
@@ -22,30 +21,49 @@ _GIVEN_AWAY, _ORDINARY = 0.9, 0.5  # shares of the label's variance that one col
 _ALIKE = 0.3  # the greatest `excuse` between parties whose labels count as the same
 
 
-def subjects(asked: Question, profile: Profile) -> dict[str, Sketch]:
-    """A party's sketches, under the words by which a note calls them."""
-    names = list(map(named, asked.columns)) or [
-        f"feature {n}" for n in range(len(profile.sketches))
-    ]
-    found = dict(
-        zip(["the features"] if asked.sketches == "rows" else names, profile.sketches, strict=False)
-    )
+class Subject(NamedTuple):
+    """What a sketch is of: a column by its name, a feature by its number, or a whole part."""
+
+    column: str | None = None
+    feature: int | None = None
+    part: Literal["label", "features"] | None = None
+
+    def finding(self, code: str, party: str | None, **values: Any) -> Note:
+        parties = [] if party is None else [party]
+        if self.column is not None:
+            return note(code, parties, [self.column], **values)
+        if self.feature is not None:
+            return note(code, parties, feature=self.feature, **values)
+        return note(code, parties, part=self.part, **values)
+
+
+_LABEL, _FEATURES = Subject(part="label"), Subject(part="features")
+
+
+def subjects(asked: Question, profile: Profile) -> dict[Subject, Sketch]:
+    """A party's sketches."""
+    numeric = [_FEATURES] if asked.sketches == "rows" else _numeric(asked, len(profile.sketches))
+    found = dict(zip(numeric, profile.sketches, strict=False))
     found |= {
-        named(name): profile.category_sketches.get(name, Sketch()) for name in asked.categories
+        Subject(name): profile.category_sketches.get(name, Sketch()) for name in asked.categories
     }
     return found | ({_LABEL: profile.target_sketch} if profile.target_sketch else {})
 
 
-def own_findings(asked: Question, profile: Profile) -> Iterator[Finding]:
+def _numeric(asked: Question, count: int) -> list[Subject]:
+    return list(map(Subject, asked.columns)) or [Subject(feature=n) for n in range(count)]
+
+
+def own_findings(asked: Question, profile: Profile) -> Iterator[Note]:
     """All that can be seen without another party to compare with."""
     for subject, own in subjects(asked, profile).items():
-        yield from _strays("", subject, own, odd_zeros=own.code == 0)
+        yield from _strays(None, subject, own, odd_zeros=own.code == 0)
         if own.copies_label:
-            yield Finding("leak", "", subject)
+            yield subject.finding("check.leak", None)
         if _constant(own):
-            yield Finding("constant", "", subject, _always(own))
+            yield subject.finding("check.constant", None, value=own.usual)
         if own.rows and _missing(own) >= _OFTEN_MISSING:
-            yield Finding("empty", "", subject, _empty(own))
+            yield _empty(None, subject, own)
 
 
 class Comparison:
@@ -56,8 +74,8 @@ class Comparison:
         self._shares = {party: _class_shares(profile) for party, profile in profiles.items()}
         self._excuse = cache(self._label_distance)
 
-    def findings(self) -> Iterator[Finding]:
-        columns: dict[str, Sketches] = {}
+    def findings(self) -> Iterator[Note]:
+        columns: dict[Subject, Sketches] = {}
         for party, profile in self._profiles.items():
             for subject, own in subjects(self._asked, profile).items():
                 columns.setdefault(subject, {})[party] = own
@@ -68,18 +86,18 @@ class Comparison:
             for party in present:
                 yield from self._faults(party, subject, present)
 
-    def rough_findings(self) -> Iterator[Finding]:
+    def rough_findings(self) -> Iterator[Note]:
         """All that moments can show which were found under noise."""
-        names = list(map(named, self._asked.columns))
-        for number in range(len(self._profiles[self._buyer].moments)):
+        count = len(self._profiles[self._buyer].moments)
+        numeric = _numeric(self._asked, count)
+        for number in range(count):
             sizes = {p: units.rough_size(own.moments[number]) for p, own in self._profiles.items()}
             known = {party: size for party, size in sizes.items() if size}
-            subject = names[number] if names else f"feature {number}"
+            subject = _FEATURES if self._asked.moments == "shared" else numeric[number]
             for party, _ in _odd(known, partial(_roughly_differ, known)):
-                shared = self._asked.moments == "shared"
-                yield Finding("units", party, "the features" if shared else subject)
+                yield subject.finding("check.units", party)
 
-    def _units(self, subject: str, sketches: Sketches) -> Iterator[Finding]:
+    def _units(self, subject: Subject, sketches: Sketches) -> Iterator[Note]:
         values = {p: found for p, own in sketches.items() if (found := units.Values.of(own))}
 
         def differ(a: str, b: str) -> bool:
@@ -88,23 +106,24 @@ class Comparison:
             )
 
         for party, other in _odd(values, differ):
-            yield Finding("units", party, subject, units.difference(values[party], values[other]))
+            difference = units.difference(values[party], values[other])
+            yield subject.finding("check.units", party, **difference)
 
-    def _faults(self, party: str, subject: str, sketches: Sketches) -> Iterator[Finding]:
+    def _faults(self, party: str, subject: Subject, sketches: Sketches) -> Iterator[Note]:
         own = sketches[party]
         others = {name: other for name, other in sketches.items() if name != party and other.tame}
         yield from _strays(party, subject, own, self._odd_zeros(party, own, others))
         if (own.copies_label or own.telling >= _GIVEN_AWAY) and self._leaks(party, own, others):
-            yield Finding("leak", party, subject)
+            yield subject.finding("check.leak", party)
         if _constant(own) and self._should_vary(party, own, others):
-            yield Finding("constant", party, subject, _always(own))
+            yield subject.finding("check.constant", party, value=own.usual)
         if (missing := _missing(own)) >= _OFTEN_MISSING:
             fullest = min(sketches.values(), key=_missing)
             chance = 2 * math.sqrt(1 / own.rows + 1 / fullest.rows)
             if missing >= _NEARLY_EMPTY or missing - _missing(fullest) >= max(
                 _MORE_MISSING, chance
             ):
-                yield Finding("empty", party, subject, _empty(own))
+                yield _empty(party, subject, own)
 
     def _odd_zeros(self, party: str, own: Sketch, others: Sketches) -> bool:
         """Whether it has many zeros, and a party with the same classes has next to none.
@@ -203,12 +222,12 @@ def _class_shares(profile: Profile) -> dict[str, float]:
     }
 
 
-def _strays(party: str, subject: str, own: Sketch, odd_zeros: bool) -> Iterator[Finding]:
+def _strays(party: str | None, subject: Subject, own: Sketch, odd_zeros: bool) -> Iterator[Note]:
     code, rows = (own.code, own.code_count) if own.code else (0, own.zeros * odd_zeros)
     if rows:
-        yield Finding("code", party, subject, f"{code:.12g} in {counted(rows, 'row')}")
+        yield subject.finding("check.code", party, value=code, rows=rows)
     if own.wild:
-        yield Finding("wild", party, subject, counted(own.wild, "row"))
+        yield subject.finding("check.wild", party, rows=own.wild)
 
 
 def _varied_share(sketch: Sketch, value: float | None) -> float:
@@ -234,13 +253,9 @@ def _constant(sketch: Sketch) -> bool:
     return 0 < sketch.tame == sketch.usual_count and _missing(sketch) < _NEARLY_EMPTY
 
 
-def _always(sketch: Sketch) -> str:
-    return "" if sketch.usual is None else f"always {sketch.usual:.12g}"
-
-
 def _missing(sketch: Sketch) -> float:
     return 1 - sketch.known / sketch.rows
 
 
-def _empty(sketch: Sketch) -> str:
-    return f"{100 * (sketch.rows - sketch.known) // sketch.rows}% missing"
+def _empty(party: str | None, subject: Subject, own: Sketch) -> Note:
+    return subject.finding("check.empty", party, missing=own.rows - own.known, rows=own.rows)

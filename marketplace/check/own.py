@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from marketplace.check.columns import own_findings
-from marketplace.check.findings import lines
 from marketplace.check.survey import Survey
 from marketplace.federation.profile import Question, alike
+from marketplace.notes import Note
 
 if TYPE_CHECKING:
     from marketplace.data.dataset import Dataset
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _LEAST = 5  # rows that must share a value for it to count as a code or a constant
 
 
-def own_check(data: "Dataset") -> list[str]:
+def own_check(data: "Dataset") -> list[Note]:
     if data.kind == "images":
         return []
     labelled = data.labels is not None
@@ -31,4 +31,4 @@ def own_check(data: "Dataset") -> list[str]:
         sketches=sketched if numeric or not data.columns else None,
     )
     rows = data.order("")
-    return list(lines(own_findings(asked, Survey(data, rows, asked, _LEAST, 0).profile(rows))))
+    return list(own_findings(asked, Survey(data, rows, asked, _LEAST, 0).profile(rows)))

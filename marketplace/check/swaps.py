@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from marketplace.check.findings import Finding
+from marketplace.notes import Note, note
 from marketplace.ot.solver import ground_cost
 
 _CLASSES = 20  # The commonest are compared.
@@ -65,9 +65,9 @@ class Labelled:
         return found
 
 
-def swaps(parties: dict[str, Labelled], buyer: str, names: list[str]) -> Iterator[Finding]:
-    """The buyer comes first, if it has labels. `names` are the words for the classes."""
-    rows = sum(np.bincount(p.classes, p.mass, len(names)) for p in parties.values())
+def swaps(parties: dict[str, Labelled], buyer: str, labels: list[str]) -> Iterator[Note]:
+    """The buyer comes first, if it has labels. A regression has two classes and no `labels`."""
+    rows = sum(np.bincount(p.classes, p.mass, len(labels) or 2) for p in parties.values())
     common = np.sort(np.argsort(-np.asarray(rows), kind="stable")[:_CLASSES])
     pairs = np.array(list(combinations(common, 2)))
     contrasts = {party: own.contrasts(pairs) for party, own in parties.items()}
@@ -88,8 +88,8 @@ def swaps(parties: dict[str, Labelled], buyer: str, names: list[str]) -> Iterato
         support[a] += vote
         support[b] += vote * (_BUYER_VOTES if a == buyer else 1)
     for party, blamed in _blame(conflicts, support, buyer).items():
-        for a, b in pairs[blamed]:
-            yield Finding("swap", party, f"{names[a]} against {names[b]}")
+        for pair in pairs[blamed]:
+            yield note("check.swap", [party], classes=[labels[c] for c in pair] if labels else [])
 
 
 def _blame(

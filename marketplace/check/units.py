@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from marketplace.check.findings import figure
 from marketplace.federation.profile import ROUGH_ZERO, Moments, Sketch
 
 _POINTS = 64
@@ -79,23 +78,16 @@ def differ(a: Values, b: Values, excuse: float) -> bool:
     return needed <= 1 and separation(a.magnitudes, b.magnitudes) >= needed
 
 
-def difference(own: Values, other: Values) -> str:
-    """In words. A factor is given if it explains both the size of the values and their spread."""
+def difference(own: Values, other: Values) -> dict[str, float | list[float]]:
+    """A factor if it explains both the size of the values and their spread, or else quartiles."""
     factor = own.spread / other.spread if other.spread else 0.0
     if not 2 / 3 < factor < 3 / 2 and 2 / 3 < factor * other.size / own.size < 3 / 2:
-        return _times(factor)
-    own_middle, middle = (np.quantile(v.quantiles, [0.25, 0.75]) for v in (own, other))
-    return (
-        f"mostly {' to '.join(map(figure, own_middle))}, against {' to '.join(map(figure, middle))}"
-    )
+        return {"factor": factor}
+    mine, theirs = (np.quantile(v.quantiles, [0.25, 0.75]).tolist() for v in (own, other))
+    return {"quartiles": mine, "other_quartiles": theirs}
 
 
 def rough_size(moments: Moments) -> float | None:
     """The root mean square of a column, from moments that were found under noise."""
     size = math.sqrt(moments.mean**2 + moments.variance)
     return size if moments.count and size > ROUGH_ZERO else None
-
-
-def _times(factor: float) -> str:
-    times = figure(float(f"{max(factor, 1 / factor):.2g}"))
-    return f"about {times} times {'larger' if factor > 1 else 'smaller'}"

@@ -14,6 +14,7 @@ from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size, table_
 from marketplace.data.images import IMAGE_SUFFIXES, ImageData, read_images
 from marketplace.errors import InputError
 from marketplace.schema import Schema
+from marketplace.wording.notes import worded
 
 FORMS = "npz, csv, tsv, xlsx, parquet, or a folder of images"
 
@@ -61,4 +62,4 @@ def describe(data: Dataset) -> dict[str, Any]:
         else:
             counts = np.bincount(labels.codes).tolist()
             found["labels"] = dict(zip(labels.names, counts, strict=True))
-    return {**found, **data.summary(), "notes": data.notes, "check": own_check(data)}
+    return {**found, **data.summary(), "notes": data.notes, "check": worded(own_check(data))}

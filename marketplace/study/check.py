@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from marketplace.check.findings import PREFIX, lines, named
 from marketplace.check.swaps import Labelled, swaps
 from marketplace.events import Event
 from marketplace.federation.messages import ReleaseRequest
@@ -17,6 +16,8 @@ from marketplace.study.handshake import Handshake
 from marketplace.study.private import class_notes
 from marketplace.study.stage import Federation
 from marketplace.study.store import INTAKE
+from marketplace.wording.check import PREFIX
+from marketplace.wording.notes import worded
 
 
 def check_data(federation: Federation, market: Handshake) -> Handshake:
@@ -42,9 +43,8 @@ def swap_notes(request: ReleaseRequest, released: dict[str, Measure]) -> Iterato
         return
     found = {party: _labelled(request, measure) for party, measure in released.items()}
     parties = {party: own for party, own in found.items() if len(own.mass)}
-    names = list(map(named, layout.labels)) or ["low values", "high ones"]
     if len(parties) > 1:
-        yield from lines(swaps(parties, next(iter(released)), names))
+        yield from worded(swaps(parties, next(iter(released)), layout.labels))
 
 
 def _labelled(request: ReleaseRequest, measure: Measure) -> Labelled:

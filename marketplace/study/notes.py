@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from marketplace.check.columns import Comparison
-from marketplace.check.findings import lines
 from marketplace.config.settings import Settings
 from marketplace.errors import quoted, some
 from marketplace.federation.messages import Header, ReleaseRequest
@@ -12,6 +11,7 @@ from marketplace.privacy.releases import release_class
 from marketplace.schema import Schema, fold, label_key
 from marketplace.study.columns import column_notes
 from marketplace.wording import printable
+from marketplace.wording.notes import worded
 
 _UNCHECKED = (
     "Under privacy.epsilon the sellers' data is not checked for faults or cheating, and the "
@@ -45,11 +45,11 @@ def check_notes(release: ReleaseRequest, profiles: dict[str, Profile]) -> Iterat
     asked, name = release.described, release.terms.release.name
     comparison = Comparison(asked, profiles)
     if not release_class(name).private:
-        yield from lines(comparison.findings())
+        yield from worded(comparison.findings())
     elif release.layout.kind == "images":
         yield f"Under release={name} the data is not checked for swapped labels or cheating."
     else:
-        yield from lines(comparison.rough_findings())
+        yield from worded(comparison.rough_findings())
         units = "other units" if asked.moments == "none" else "units that differ under 100-fold"
         yield (
             f"Under release={name} the data is not checked for {units}, offsets, constant or "

@@ -7,9 +7,11 @@ from collections.abc import Iterable
 
 from marketplace.errors import some
 from marketplace.notes import Note, Sentence
-from marketplace.wording import files, models, printable, study
+from marketplace.wording import check, files, models, printable, study
 
-SENTENCES: dict[str, Sentence] = files.SENTENCES | models.SENTENCES | study.SENTENCES
+SENTENCES: dict[str, Sentence] = (
+    check.SENTENCES | files.SENTENCES | models.SENTENCES | study.SENTENCES
+)
 
 
 def sentence(note: Note) -> str:
@@ -21,4 +23,9 @@ def sentence(note: Note) -> str:
 
 
 def worded(notes: Iterable[Note]) -> list[str]:
-    return list(map(sentence, notes))
+    """The data check's findings are folded, and stand together where the first of them stood."""
+    notes = list(notes)
+    places = [place for place, note in enumerate(notes) if note.code in check.SENTENCES]
+    lines = [sentence(note) for note in notes if note.code not in check.SENTENCES]
+    first = min(places, default=0)
+    return [*lines[:first], *check.folded([notes[place] for place in places]), *lines[first:]]

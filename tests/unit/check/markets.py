@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from marketplace.check.columns import Comparison
+from marketplace.check.swaps import swaps
 from marketplace.config.settings import DataSettings, ReleaseSettings
 from marketplace.data.dataset import Labels
 from marketplace.data.table import TableData
@@ -15,8 +17,7 @@ from marketplace.federation.profile import Terms
 from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
 from marketplace.schema import Column, Schema
-from marketplace.study.check import swap_notes
-from marketplace.study.notes import check_notes
+from marketplace.study.check import _labelled
 from marketplace.study.profiles import complete, question
 
 RELEASE = ReleaseSettings(name="groups", t=0.5, k=1, sigma=1, power=2, by_name=True)
@@ -76,7 +77,10 @@ class Market:
         released = {n: o.release(self.request, _pilot(o)) for n, o in self.owners.items()}
         if self.layout.labels:
             released = {name: measure.unpacked() for name, measure in released.items()}
-        return [*swap_notes(self.request, released), *check_notes(self.request, self.profiles)]
+        points = {name: _labelled(self.request, measure) for name, measure in released.items()}
+        points = {name: own for name, own in points.items() if len(own.mass)}
+        columns = Comparison(self.request.described, self.profiles)
+        return [*swaps(points, "buyer", self.layout.labels), *columns.findings()]
 
     def scaling(self, column):
         number = [own.name for own in self.layout.columns].index(column)

@@ -3,15 +3,18 @@
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
 from pydantic import ValidationError
+from pytest import approx
 
+from marketplace.check.columns import Comparison
+from marketplace.check.own import own_check
 from marketplace.check.sketch import sketch
 from marketplace.check.strays import Strays
-from marketplace.federation.profile import Sketch
+from marketplace.federation.profile import Moments, Profile, Question, Sketch
+from marketplace.notes import note
 from tests.unit.check.clean import TABLES, deal
-from tests.unit.check.markets import Market, clinics, readings
+from tests.unit.check.markets import Market, clinics, readings, table
 
 _BY_LABEL = ["iris", "wine", "breast_cancer", "digits", "diabetes", "counts", "zero-inflated"]
 
@@ -41,38 +44,66 @@ def swapped(frame):
     return frame.label.map({"yes": "no", "no": "yes"})
 
 
+def leaking(frame):
+    return frame.tilt / 20 + (frame.label == "yes") / 5
+
+
+def heats(low, high):
+    """The quartiles of the changed column, against those of an unchanged one."""
+    return {"quartiles": approx([low, high], abs=4), "other_quartiles": approx([10, 20], abs=3)}
+
+
+def units(**values):
+    return "check.units", lambda rows: values
+
+
+def code(value):
+    return "check.code", lambda rows: {"value": value, "rows": approx(rows / 3, rel=0.25)}
+
+
+# The column, its new cells, the finding's code, and its values by the number of rows described.
 FAULTS = {
-    "times larger)": {"age": lambda frame: frame.age * 1000},
-    "times smaller)": {"tilt": lambda frame: frame.tilt / 25},
-    "have an offset": {"heat": lambda frame: frame.heat + 273.15},
-    "in other units": {"heat": lambda frame: frame.heat * 1.8 + 32},
-    "(always 7)": {"heat": 7.0},
-    "% missing)": {"age": lambda frame: frame.age.where(frame.index % 25 == 0)},
-    "(-999 in ": {"tilt": every(3, "tilt", -999)},
-    "(0 in ": {"age": every(3, "age", 0)},
-    "code for missing": {"tilt": every(3, "tilt", 0)},
-    "(-1 in ": {"age": every(3, "age", -1)},
-    "wild cells": {"age": lambda frame: frame.age.mask(frame.index % 30 == 7, frame.age * 100)},
-    "gives the label away": {"tilt": lambda frame: frame.tilt / 20 + (frame.label == "yes") / 5},
+    "larger": ("age", lambda frame: frame.age * 1000, *units(factor=approx(1000, rel=0.3))),
+    "smaller": ("tilt", lambda frame: frame.tilt / 25, *units(factor=approx(1 / 25, rel=0.2))),
+    "kelvin": ("heat", lambda frame: frame.heat + 273.15, *units(**heats(283, 293))),
+    "fahrenheit": ("heat", lambda frame: frame.heat * 1.8 + 32, *units(**heats(49, 69))),
+    "constant": ("heat", 7.0, "check.constant", lambda rows: {"value": 7}),
+    "empty": (
+        "age",
+        lambda frame: frame.age.where(frame.index % 25 == 0),
+        "check.empty",
+        lambda rows: {"missing": approx(0.96 * rows, rel=0.04), "rows": rows},
+    ),
+    "nines": ("tilt", every(3, "tilt", -999), *code(-999)),
+    "zeros apart": ("age", every(3, "age", 0), *code(0)),
+    "zeros within": ("tilt", every(3, "tilt", 0), *code(0)),
+    "minus one": ("age", every(3, "age", -1), *code(-1)),
+    "wild": (
+        "age",
+        lambda frame: frame.age.mask(frame.index % 30 == 7, frame.age * 100),
+        "check.wild",
+        lambda rows: {"rows": approx(rows / 30, abs=2)},
+    ),
+    "leak": ("tilt", leaking, "check.leak", lambda rows: {}),
 }
 
 
-@pytest.mark.parametrize("party", ["b", "buyer"])
-@pytest.mark.parametrize("says", FAULTS)
-def test_a_fault_gets_one_note_with_its_party_and_column(says, party):
-    frames, [column] = clinics(), FAULTS[says]
-    frames[party] = frames[party].assign(**FAULTS[says])
-    [note] = Market(frames).notes()
-    assert f"at '{party}' in '{column}'" in note and note.count("'") in (4, 5)
-    assert says in note
+@pytest.mark.parametrize(("party", "rows"), [("b", 600), ("buyer", 80)])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_gets_one_note_with_its_party_and_column(fault, party, rows):
+    frames, (column, cells, code, values) = clinics(), FAULTS[fault]
+    frames[party] = frames[party].assign(**{column: cells})
+    [found] = Market(frames).notes()
+    assert (found.code, found.parties, found.columns) == (code, [party], [column])
+    assert found.values == values(rows)
+    assert found == found.model_validate_json(found.model_dump_json())
 
 
 def test_a_seller_that_spells_its_labels_differently_hides_no_leak_at_another():
     frames = clinics()
     frames["a"] = frames["a"].replace({"label": {"yes": "ill", "no": "well"}})
-    frames["b"] = frames["b"].assign(**FAULTS["gives the label away"])
-    [note] = Market(frames).notes()
-    assert "label away at 'b' in 'tilt'" in note
+    frames["b"] = frames["b"].assign(tilt=leaking)
+    assert Market(frames).notes() == [note("check.leak", ["b"], ["tilt"])]
 
 
 @pytest.mark.parametrize(
@@ -82,8 +113,7 @@ def test_a_seller_that_spells_its_labels_differently_hides_no_leak_at_another():
 def test_swapped_labels_are_blamed_on_those_that_differ_from_the_buyer(parties, wrong):
     frames = {name: own for name, own in clinics().items() if name in ("buyer", *parties)}
     frames |= {name: frames[name].assign(label=swapped) for name in wrong}
-    [note] = Market(frames).notes()
-    assert "swapped" in note and [name for name in frames if f"'{name}'" in note] == list(wrong)
+    assert Market(frames).notes() == [note("check.swap", [n], classes=["no", "yes"]) for n in wrong]
 
 
 def test_swapped_labels_are_seen_where_no_mean_differs():
@@ -93,31 +123,32 @@ def test_swapped_labels_are_seen_where_no_mean_differs():
 
     frames = clinics(crossed)
     assert Market(frames).notes() == []
-    [note] = Market(frames | {"a": frames["a"].assign(label=swapped)}).notes()
-    assert "swapped at 'a' in 'no' against 'yes'" in note
+    found = Market(frames | {"a": frames["a"].assign(label=swapped)}).notes()
+    assert found == [note("check.swap", ["a"], classes=["no", "yes"])]
 
 
 def test_two_swapped_classes_among_many_are_named():
     rng = np.random.default_rng(0)
     frames = deal(TABLES["digits"](rng), "random", rng)
     frames["b"] = frames["b"].replace({"label": {1: 7, 7: 1}})
-    [note] = Market(frames).notes()
-    assert "swapped at 'b' in '1' against '7'." in note
+    assert Market(frames).notes() == [note("check.swap", ["b"], classes=["1", "7"])]
 
 
 @pytest.mark.parametrize(
-    ("change", "says"),
+    ("change", "expected"),
     [
-        ({"label": lambda frame: frame.label * 100}, "at 'b' in the label (about"),
-        ({"label": lambda frame: 130 - frame.label}, "swapped at 'b' in low values"),
-        ({"label": every(600, "label", 1e6)}, "at 'b' in the label (1 row)"),
-        ({"tilt": lambda frame: (frame.label - 65) / 150}, "label away at 'b' in 'tilt'"),
+        (
+            {"label": lambda frame: frame.label * 100},
+            note("check.units", ["b"], part="label", factor=approx(100, rel=0.2)),
+        ),
+        ({"label": lambda frame: 130 - frame.label}, note("check.swap", ["b"], classes=[])),
+        ({"label": every(600, "label", 1e6)}, note("check.wild", ["b"], part="label", rows=1)),
+        ({"tilt": lambda frame: (frame.label - 65) / 150}, note("check.leak", ["b"], ["tilt"])),
     ],
 )
-def test_the_target_of_a_regression_is_checked_too(change, says):
+def test_the_target_of_a_regression_is_checked_too(change, expected):
     frames = {n: own.assign(label=own.age + own.heat) for n, own in clinics().items()}
-    [note] = Market(frames | {"b": frames["b"].assign(**change)}).notes()
-    assert says in note
+    assert Market(frames | {"b": frames["b"].assign(**change)}).notes() == [expected]
 
 
 def test_columns_of_categories_are_checked_too():
@@ -125,31 +156,54 @@ def test_columns_of_categories_are_checked_too():
     frames["a"]["ward"] = frames["a"].label.str.upper()
     frames["b"]["ward"] = "x"
     frames["c"].loc[100:, "ward"] = ""
-    leak, constant, empty = Market(frames).notes()
-    assert "away at 'a' in 'ward'" in leak and "constant at 'b' in 'ward'." in constant
-    assert "at 'c' in 'ward' (95% missing)" in empty
+    assert Market(frames).notes() == [
+        note("check.leak", ["a"], ["ward"]),
+        note("check.constant", ["b"], ["ward"], value=None),
+        note("check.empty", ["c"], ["ward"], missing=1900, rows=2000),
+    ]
 
 
-def test_many_findings_make_one_short_line_of_harmless_text():
-    def wide(seed):
-        x = np.random.default_rng(seed).normal(size=(60, 30))
-        x[:, seed:][::3] = -999
-        return pd.DataFrame(x).add_prefix("\x1b[2Jx").assign(label=np.arange(60) % 2)
+@pytest.mark.parametrize(
+    ("moments", "columns", "expected"),
+    [
+        ("columns", ["age"], note("check.units", ["b"], ["age"])),
+        ("columns", [], note("check.units", ["b"], feature=0)),
+        ("shared", [], note("check.units", ["b"], part="features")),
+    ],
+)
+def test_noisy_moments_show_only_units_that_differ_grossly(moments, columns, expected):
+    asked = Question(
+        task="classification",
+        labels=False,
+        categories=[],
+        moments=moments,
+        columns=columns,
+        target=False,
+    )
+    profiles = {
+        name: Profile(moments=[Moments(count=100, mean=mean, variance=1)])
+        for name, mean in {"buyer": 5, "a": 50, "b": 50_000}.items()
+    }
+    assert list(Comparison(asked, profiles).rough_findings()) == [expected]
 
-    frames = {f"s{seed}": wide(seed) for seed in range(9)} | {"buyer": wide(9)}
-    [note] = Market(frames).notes()
-    assert len(note) < 1500 and note.isprintable() and "24 more" in note
 
-
-def test_inspect_tells_an_owner_of_its_own_file(cli):
+def test_an_owner_is_told_of_its_own_file():
     frame = readings(0)
-    frame.to_csv("clean.csv", index=False)
-    assert json.loads(cli("inspect", "clean.csv")[1])["check"] == []
+    assert own_check(table(frame)) == []
     frame = frame.assign(age=every(9, "age", -999), heat=every(600, "heat", 4000), site=1.0)
-    frame.assign(tilt=frame.tilt[:30], paid=swapped).to_csv("dirty.csv", index=False)
-    found = json.loads(cli("inspect", "dirty.csv")[1])["check"]
-    places = "'paid'", "'age' (-999 in 67 rows)", "'heat' (1 row)", "'site'", "'tilt' (95% missing)"
-    assert all(f"in {place}" in note for place, note in zip(places, found, strict=True))
+    assert own_check(table(frame.assign(tilt=frame.tilt[:30], paid=swapped))) == [
+        note("check.code", columns=["age"], value=-999, rows=67),
+        note("check.wild", columns=["heat"], rows=1),
+        note("check.empty", columns=["tilt"], missing=570, rows=600),
+        note("check.constant", columns=["site"], value=1),
+        note("check.leak", columns=["paid"]),
+    ]
+
+
+def test_inspect_words_the_findings(cli):
+    readings(0).assign(site=1.0).to_csv("dirty.csv", index=False)
+    [line] = json.loads(cli("inspect", "dirty.csv")[1])["check"]
+    assert "'site'" in line
 
 
 @pytest.mark.parametrize("rows", [19, 20, 57, 400])

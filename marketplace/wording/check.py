@@ -1,0 +1,101 @@
+"""What the data check found, folded into one line for each kind of fault."""
+
+from collections.abc import Iterator, Sequence
+
+from marketplace.notes import Note, Sentence
+from marketplace.wording import counted, listed, printable
+
+PREFIX = "Data check: "
+_SHOWN = 6  # parties in a line, and columns of a party
+_LONGEST = 80  # characters of a name
+# In the order in which they are told. The places go in the braces.
+_LINES = {
+    "check.swap": "the labels look swapped {}. Ask whether they mean there what they mean "
+    "elsewhere.",
+    "check.leak": "a column gives the label away {}. If it will not be known when you predict, "
+    "leave it out with data.ignore=[NAME].",
+    "check.units": "values lie far from the others' {}. They may be in other units, or have an "
+    "offset.",
+    "check.code": "a value looks like a code for missing {}. If it is one, name it with "
+    "data.missing=[VALUE].",
+    "check.wild": "wild cells lie far from all others {}. Training holds them in check, but they "
+    "may be slips, or codes for data.missing=.",
+    "check.constant": "a column is constant {}.",
+    "check.empty": "a column is often missing or nearly empty {}.",
+}
+SENTENCES: dict[str, Sentence] = dict.fromkeys(_LINES, lambda finding: _line([finding]))
+
+
+def folded(findings: Sequence[Note]) -> Iterator[str]:
+    for code in _LINES:
+        if own := [finding for finding in findings if finding.code == code]:
+            yield _line(own)
+
+
+def _line(findings: list[Note]) -> str:
+    """Of findings with one code. One without a party is an owner's, about its own file."""
+    places: dict[str, list[str]] = {}
+    for finding in findings:
+        subject, detail = _subject(finding), _detail(finding)
+        for party in finding.parties or [""]:
+            places.setdefault(party, []).append(f"{subject} ({detail})" if detail else subject)
+    alike: dict[str, list[str]] = {}
+    for party, subjects in places.items():
+        alike.setdefault(_some(subjects), []).append(party)
+    parts = [
+        (f"at {_some(list(map(_named, parties)))} " if any(parties) else "") + f"in {subjects}"
+        for subjects, parties in alike.items()
+    ]
+    if rest := [party for parties in list(alike.values())[_SHOWN:] for party in parties]:
+        parts[_SHOWN:] = [f"and at {_some(list(map(_named, rest)))}"]
+    return PREFIX + _LINES[findings[0].code].format("; ".join(parts))
+
+
+def _subject(finding: Note) -> str:
+    match finding.values:
+        case {"classes": [first, second]}:
+            return f"{_named(first)} against {_named(second)}"
+        case {"classes": []}:
+            return "low values against high ones"
+        case {"feature": number}:
+            return f"feature {number}"
+        case {"part": "label"}:
+            return "the label"
+        case {"part": "features"}:
+            return "the features"
+    return _some(list(map(_named, finding.columns)))
+
+
+def _detail(finding: Note) -> str:
+    match finding.code, finding.values:
+        case "check.units", {"factor": factor}:
+            times = _figure(float(f"{max(factor, 1 / factor):.2g}"))
+            return f"about {times} times {'larger' if factor > 1 else 'smaller'}"
+        case "check.units", {"quartiles": own, "other_quartiles": other}:
+            return f"mostly {_span(own)}, against {_span(other)}"
+        case "check.code", {"value": value, "rows": rows}:
+            return f"{value:.12g} in {counted(rows, 'row')}"
+        case "check.wild", {"rows": rows}:
+            return counted(rows, "row")
+        case "check.constant", {"value": value} if value is not None:
+            return f"always {value:.12g}"
+        case "check.empty", {"missing": missing, "rows": rows}:
+            return f"{100 * missing // rows}% missing"
+    return ""
+
+
+def _named(name: str) -> str:
+    return f"'{printable(name)[:_LONGEST]}'"
+
+
+def _figure(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.12g}" if 1e-4 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def _span(ends: list[float]) -> str:
+    return " to ".join(map(_figure, ends))
+
+
+def _some(parts: list[str]) -> str:
+    more = len(parts) - _SHOWN
+    return listed([*parts[:_SHOWN], f"{more:,} more"] if more > 1 else parts)

@@ -1,1 +1,4 @@
-"""The `fedmarket` command. Heavy modules load only in the command that needs them."""
+"""The `fedmarket` command.
+
+typer reads every command's signature at the start, so each command imports what it needs itself.
+"""

@@ -3,20 +3,35 @@
 import shlex
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from marketplace.records import Frozen
+from marketplace.report.tables import moment
 from marketplace.report.words import Words, strategy_title
 from marketplace.study.result import Result
 from marketplace.wording import escaped, filled_columns, money, number, printable
+
+if TYPE_CHECKING:
+    from marketplace.runtime.overview import Entry
 
 _LISTED = 20  # sellers in the closing table
 
 
 def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def show_json(record: Frozen) -> None:
+    print(*map(escaped, record.model_dump_json(indent=2).split("\n")), sep="\n")
 
 
 def show_table(rows: list[dict[str, str]], words: Collection[str] = ()) -> None:
@@ -33,6 +48,12 @@ def show_table(rows: list[dict[str, str]], words: Collection[str] = ()) -> None:
     if not screen.is_terminal:
         screen.width = 200
     screen.print(table)
+
+
+def show_studies(entries: "list[Entry]") -> None:
+    rows = [{k: v or "" for k, v in own} | {"time": moment(own.time)} for own in entries]
+    if rows:
+        show_table(rows, rows[0])
 
 
 def show_result(result: Result, out: Path) -> None:
@@ -62,7 +83,7 @@ def show_result(result: Result, out: Path) -> None:
     lines = [words.verdict(), words.headline(), words.grounds(), *words.details()]
     lines += [f"{name} took no part: {reason}" for name, reason in words.excluded().items()]
     lines += [f"Note: {warning}" for warning in result.warnings]
-    print(*map(printable, filter(None, lines)), sep="\n")
+    say(*filter(None, lines))
     if offers := words.offers():
         show_table(offers, ["rows"])
     if result.status == "quoted" and (offers or result.rows is not None):

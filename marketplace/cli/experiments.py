@@ -1,13 +1,10 @@
 """`fedmarket reproduce` and `bench`."""
 
 import pkgutil
-from argparse import Namespace
+from typing import Annotated
 
-from marketplace.cli.display import show_table
-from marketplace.cli.tools import leading_word
-from marketplace.config.compose import choices, composed, validated
+from marketplace.cli.arguments import leading_word, words
 from marketplace.errors import InputError
-from marketplace.experiments.experiment import Experiment
 
 _OWN = ("preset", "out", "cifar10", "tables", "cases", "seeds", "mixtures", "scale")
 _EXPERIMENTS = {
@@ -24,11 +21,15 @@ _EXPERIMENTS = {
 }
 
 
-def _conduct(options: Namespace, group: str, name: str | None, target: str) -> None:
+def _conduct(overrides: list[str], group: str, name: str | None, target: str) -> None:
+    from marketplace.cli.display import show_table
+    from marketplace.config.compose import choices, composed, validated
+    from marketplace.experiments.experiment import Experiment
+
     if name not in choices(group):
         raise InputError(f"name one of: {', '.join(choices(group))}")
-    own = [o for o in options.overrides if o.partition("=")[0] in _OWN]
-    extra = [o for o in options.overrides if o not in own]
+    own = [o for o in overrides if o.partition("=")[0] in _OWN]
+    extra = [o for o in overrides if o not in own]
     config = composed([f"{group}={name}", *own], {"extra": extra}, name="experiments")
     experiment = validated(Experiment, config)
     findings = pkgutil.resolve_name(f"marketplace.experiments.{target}")(experiment)
@@ -38,11 +39,16 @@ def _conduct(options: Namespace, group: str, name: str | None, target: str) -> N
     print(f"Wrote {path}" + (f" and {path.with_suffix('.png')}" if findings.figure else ""))
 
 
-def reproduce(options: Namespace) -> None:
-    name = leading_word(options)
-    _conduct(options, "experiment", name, f"paper.{_EXPERIMENTS.get(name or '')}")
+def reproduce(
+    overrides: Annotated[list[str], words("NAME [preset=quick|paper] [KEY=VALUE]...")],
+) -> None:
+    """Run one of the paper's experiments."""
+    name, overrides = leading_word(overrides)
+    _conduct(overrides, "experiment", name, f"paper.{_EXPERIMENTS.get(name or '')}")
 
 
-def bench(options: Namespace) -> None:
-    name = leading_word(options) or "speed"
-    _conduct(options, "bench", name, f"bench.{name}:{name}")
+def bench(overrides: Annotated[list[str], words("[NAME] [KEY=VALUE]...")]) -> None:
+    """Run a benchmark, by default speed."""
+    name, overrides = leading_word(overrides)
+    name = name or "speed"
+    _conduct(overrides, "bench", name, f"bench.{name}:{name}")

@@ -1,165 +1,125 @@
-"""Parses the command line, and turns errors into a message and an exit status."""
+"""Lists the commands, and turns errors into a message and an exit status."""
 
-import argparse
-import itertools
 import logging
 import os
-import pkgutil
 import signal
 import sys
-from collections.abc import Sequence
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Annotated
 
+import click
+import typer
+
+from marketplace.cli import deploy, experiments, market, study, tools
+from marketplace.cli.help import Command, Commands
 from marketplace.errors import MarketError
+from marketplace.wording import escaped
 
-_STUDIES = {
-    "run": "the whole study: releases, trials, selection and formal training",
-    "quote": "as run, but it stops at the verdict and the offers, and buys nothing",
-    "value": "releases and distances only; with budget=, the mixture of least distance",
-    "train": "formal training at a given mixture, such as 'mixture={a:0.5,b:0.5}'",
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "For a buyer": [
+        study.run,
+        study.quote,
+        study.accept,
+        study.value,
+        study.train,
+        tools.predict,
+        tools.report,
+        market.catalog,
+        market.cancel,
+        deploy.buyer,
+    ],
+    "For a seller": [deploy.seller, market.approve, market.decline, tools.privacy, tools.audit],
+    "For a buyer or a seller": [tools.inspect, tools.log, deploy.keygen],
+    "For the operator": [deploy.provision, deploy.platform],
+    "For all three": [market.status, market.studies, market.console],
+    "For research": [tools.simulate, experiments.reproduce, experiments.bench],
 }
+_STUDIES = ("run", "quote", "value", "train")
+_CFG_VALUES = ("job", "all", "hydra")
 _FLAGS = "of Hydra's flags only --cfg, --multirun and --help exist, and they follow the command"
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="fedmarket",
-        description="Find how much data to buy from whom, and train on it by federated learning.",
-        epilog="Start with `fedmarket run`. `fedmarket run --help` lists the settings.",
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fedmarket {version('fedmarket')}")
+        raise typer.Exit
+
+
+def _fedmarket(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find how much data to buy from whom, and train on it by federated learning."""
+
+
+def _commands() -> click.Command:
+    app = typer.Typer(
+        cls=Commands,
+        callback=_fedmarket,
+        epilog="Start with `fedmarket run`. `fedmarket run --help` lists the main settings.",
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+        add_completion=False,
+        suggest_commands=False,  # click does that itself.
+        rich_markup_mode=None,  # rich is slow to load, and would take [a,b] for markup.
     )
-    parser.add_argument("--version", action="version", version=f"fedmarket {version('fedmarket')}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def add(name: str, handler: str, text: str, hydra: bool = False) -> argparse.ArgumentParser:
-        command = commands.add_parser(name, help=text, description=text, add_help=not hydra)
-        command.set_defaults(handler=handler, parser=command)
-        if hydra:
-            command.add_argument("-h", "--help", action="store_true", help="show this help")
-            command.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings")
-        return command
-
-    for name, text in _STUDIES.items():
-        command = add(name, "study:run", text, hydra=True)
-        command.add_argument("-m", "--multirun", action="store_true", help="sweep: seed=1,2,3")
-        command.add_argument(
-            "-c", "--cfg", nargs="?", const="job", metavar="job", help="show the settings and stop"
-        )
-        # Hydra's flag for what --cfg does anyway.
-        command.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)
-    command = add("accept", "study:accept", "buy a quote, and finish its study", True)
-    command.set_defaults(usage="fedmarket accept STUDY_DIR [offer=K]")
-    command = add("catalog", "market:catalog", "each seller's rows, columns, price and terms", True)
-    command.add_argument("--json", action="store_true", help="print JSON")
-    command = add("predict", "tools:predict", "print one prediction for each row of a file", True)
-    command.set_defaults(usage="fedmarket predict STUDY_DIR FILE [--output OUT.csv [--id COLUMN]]")
-    text = "write a table with the predictions and each class's probability"
-    command.add_argument("--output", type=Path, metavar="OUT.csv", help=text)
-    command.add_argument("--id", metavar="COLUMN", help="copy this column of FILE into the table")
-    command = add("inspect", "tools:inspect", "show what the reader understands of a file", True)
-    command.set_defaults(usage="fedmarket inspect FILE [data.label=NAME ...]")
-    command = add("report", "tools:report", "rebuild report.html from a study's store")
-    command.add_argument("study", type=Path, metavar="STUDY_DIR")
-    add("simulate", "tools:simulate", "write a simulated market to the folder out=", True)
-    command = add(
-        "audit", "tools:audit", "attack a release, or test privacy.epsilon with canary rows", True
-    )
-    command.set_defaults(usage="fedmarket audit [FILE] [KEY=VALUE ...]")
-    command = add("log", "tools:log", "show what left a party, and the privacy that it has spent")
-    command.add_argument("folder", type=Path, help="a party's kit or state folder")
-    command.add_argument("--json", action="store_true", help="print JSON")
-    command = add("privacy", "tools:privacy", "write a seller's page for a privacy officer")
-    command.add_argument("folder", type=Path, help="a seller's kit or state folder")
-    command.add_argument("--output", type=Path, default=Path("privacy.html"), metavar="OUT.html")
-    command = add("reproduce", "experiments:reproduce", "run one of the paper's experiments", True)
-    command.set_defaults(usage="fedmarket reproduce NAME [preset=quick|paper] [KEY=VALUE ...]")
-    command = add("bench", "experiments:bench", "run the benchmarks", True)
-    command.set_defaults(usage="fedmarket bench [NAME] [KEY=VALUE ...]")
-
-    command = add("status", "market:status", "who is online, what runs and what waits")
-    command.add_argument("kit", type=Path, metavar="KIT")
-    command.add_argument("--json", action="store_true", help="print JSON")
-    command.add_argument("--link", metavar="HOST:PORT", help="the SuperLink's private address")
-    command = add("studies", "market:studies", "past studies and sales")
-    command.add_argument("folder", type=Path, metavar="DIR", help="a kit, or a folder of studies")
-    command.add_argument("--json", action="store_true", help="print JSON")
-    command.add_argument("--csv", type=Path, metavar="OUT.csv", help="write the sales as a table")
-    for name in ("approve", "decline"):
-        command = add(name, "market:answer", f"{name} a request that waits at a seller")
-        command.add_argument("folder", type=Path, metavar="KIT", help="or the state folder")
-        command.add_argument("id", metavar="ID", help="as `fedmarket status` shows it")
-    command = add("cancel", "market:cancel", "take a study out of the queue, or stop it")
-    command.add_argument("folder", type=Path, metavar="KIT", help="or the study's own folder")
-    command.add_argument("id", nargs="?", metavar="ID", help="as `fedmarket status` shows it")
-    command = add("console", "market:console", "serve a web page on loopback")
-    command.add_argument("folder", type=Path, metavar="DIR", help="a kit, or a folder of studies")
-    command.add_argument("--port", type=int, default=0, help="by default any that is free")
-    command.add_argument("--link", metavar="HOST:PORT", help="the SuperLink's private address")
-
-    command = add("provision", "deploy:provision", "make each machine's kit, or change the roster")
-    command.add_argument("--out", type=Path, default=Path("kits"), help="default: kits")
-    command.add_argument("--address", metavar="HOST:PORT", help="where parties reach the platform")
-    for role in ("seller", "buyer"):
-        text = f"add a {role}, with its own public key or with a key made here"
-        command.add_argument(
-            f"--{role}", action="append", default=[], metavar="NAME[=KEY]", help=text
-        )
-    command.add_argument("--revoke", action="append", default=[], metavar="NAME", help="remove one")
-    command = add("keygen", "deploy:keygen", "make a party's own key, to send only its public half")
-    command.add_argument("folder", type=Path)
-    command = add("platform", "deploy:platform", "start the platform from its kit")
-    command.add_argument("kit", type=Path)
-    command.add_argument("--part", choices=("all", "link", "gateway", "queue"), default="all")
-    command.add_argument("--link", metavar="HOST:PORT", help="the SuperLink's private address")
-    command.add_argument("--bind", metavar="HOST", help="the interface of the public port")
-    for role in ("seller", "buyer"):
-        command = add(role, "deploy:party", f"start a {role} from its kit")
-        command.add_argument("kit", type=Path)
-        command.add_argument("--data", type=Path, help="your file, or folder of images")
-        command.add_argument("--state", type=Path, help="for your ledger; default: KIT/state")
-        command.add_argument("--part", choices=("all", "worker", "node"), default="all")
-        command.add_argument("--socket", type=Path, help="where the worker and the node meet")
-        command.add_argument("--port", type=int, help="the SuperNode's loopback port")
-    return parser
+    for heading, functions in _COMMANDS.items():
+        for function in functions:
+            app.command(cls=Command, rich_help_panel=heading)(function)
+    return typer.main.get_command(app)
 
 
-def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser, words = _parser(), list(sys.argv[1:] if arguments is None else arguments)
-    for place, (flag, after) in enumerate(itertools.pairwise(words)):
-        if flag in ("-c", "--cfg") and ("=" in after or after.startswith("~")):
-            words[place] = "--cfg=job"  # The setting that follows is not the flag's value.
-    options, rest = parser.parse_known_args(words)
-    if getattr(options, "cfg", None) not in (None, "job", "all", "hydra"):
-        parser.error(f"--cfg (-c) takes 'job' or nothing, not {options.cfg!r}; {_FLAGS}")
-    if getattr(options, "resolve", False) and not options.cfg:
-        parser.error("--resolve goes with --cfg")
-    if rest and (not hasattr(options, "overrides") or any(a.startswith("-") for a in rest)):
-        hint = "; settings are written as budget=300" if hasattr(options, "overrides") else ""
-        if options.command in _STUDIES:
-            hint += f", and {_FLAGS}"
-        parser.error(f"unrecognized arguments: {' '.join(rest)}{hint}")
-    if rest:  # settings that follow a flag
-        options.overrides += rest
-    return options
+def _without_cfg_values(words: list[str]) -> list[str]:
+    """Hydra's --cfg takes a value, which changes nothing here. typer has no optional values."""
+    kept: list[str] = []
+    for word in words:
+        if word.startswith("--cfg=") and word.removeprefix("--cfg=") in _CFG_VALUES:
+            kept.append("--cfg")
+        elif word not in _CFG_VALUES or kept[-1:] not in (["--cfg"], ["-c"]):
+            kept.append(word)
+    return kept
+
+
+def _invoke(words: list[str]) -> None:
+    """typer's own entry point would swallow Ctrl-C, and end the process on a closed pipe."""
+    commands = _commands()
+    with (
+        suppress(typer.Exit),  # after --help and --version
+        commands.make_context("fedmarket", _without_cfg_values(words)) as context,
+    ):
+        commands.invoke(context)
+
+
+def _misuse(error: click.UsageError) -> str:
+    message, context = escaped(error.format_message()), error.ctx
+    if context is None:
+        return message
+    if isinstance(error, click.NoSuchOption) and not error.possibilities:
+        if any(parameter.name == "overrides" for parameter in context.command.params):
+            message = f"{message.rstrip('.')}; settings are written as budget=300"
+        if context.info_name in _STUDIES:
+            message += f", and {_FLAGS}"
+    return f"{message}\n{context.get_usage()}\nSee `{context.command_path} --help`."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parse(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("fedmarket").addHandler(logging.lastResort or logging.StreamHandler())
     try:
-        if getattr(options, "help", False):
-            from marketplace.cli.help import show_help
-
-            show_help(options)
-        else:
-            pkgutil.resolve_name(f"marketplace.cli.{options.handler}")(options)
+        _invoke(words)
         sys.stdout.flush()
+    except click.UsageError as error:
+        print(f"error: {_misuse(error)}", file=sys.stderr)
+        return 2
     except MarketError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.status
     except KeyboardInterrupt:
-        resumes = options.command in (*_STUDIES, "accept")
+        resumes = words and words[0] in (*_STUDIES, "accept")
         hint = " The same command resumes the study." if resumes else ""
         print(f"Stopped.{hint}", file=sys.stderr)
         return 130

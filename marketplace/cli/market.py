@@ -1,50 +1,51 @@
 """The commands by which buyers, sellers and the operator follow the market and act in it."""
 
-from argparse import Namespace
+from pathlib import Path
+from typing import Annotated, Literal
 
-from marketplace.cli.display import show_table
-from marketplace.cli.progress import progress
-from marketplace.config.compose import configure
+from typer import Option
+
+from marketplace.cli.arguments import Folder, Json, KitFolder, Link, Overrides, word
 from marketplace.errors import InputError
-from marketplace.files import write_whole
-from marketplace.party.consent import answer_request
-from marketplace.records import Frozen
-from marketplace.report import tables
-from marketplace.runtime import overview
-from marketplace.runtime.kits import Kit
-from marketplace.runtime.queue.asking import ticket_of
-from marketplace.runtime.queue.client import Client
-from marketplace.runtime.queue.jobs import Queue
-from marketplace.sales import sales_csv
-from marketplace.wording import escaped, listed, printable
+from marketplace.wording import listed
+
+RequestId = Annotated[str, word("ID")]
 
 
-def catalog(options: Namespace) -> None:
+def catalog(overrides: Overrides, as_json: Json = False) -> None:
+    """List each seller's rows, columns, price and terms."""
+    from marketplace.cli.display import say, show_json, show_table
+    from marketplace.cli.progress import progress
+    from marketplace.config.compose import configure
+    from marketplace.report import tables
     from marketplace.runtime import launch
 
     with progress() as watch:
-        found = launch.catalog(configure(options.overrides), watch)
-    if options.json:
-        _print_json(found)
+        found = launch.catalog(configure(overrides), watch)
+    if as_json:
+        show_json(found)
         return
     show_table(tables.catalog_table(found), ["columns", "terms"])
-    _say(*(f"{name} offers you nothing: {why}." for name, why in found.excluded.items()))
+    say(*(f"{name} offers you nothing: {why}." for name, why in found.excluded.items()))
 
 
-def status(options: Namespace) -> None:
-    kit = Kit(options.kit)
-    found = overview.status(kit, options.link)
-    if options.json:
-        _print_json(found)
+def status(kit: KitFolder, as_json: Json = False, link: Link = None) -> None:
+    """Show who is online, what runs and what waits."""
+    from marketplace.cli.display import say, show_json, show_studies
+    from marketplace.runtime import kits, overview
+
+    found = overview.status(kits.Kit(kit), link)
+    if as_json:
+        show_json(found)
         return
     for title, wanted in (("Online", True), ("Offline", False)):
         if names := [name for name, online in found.online.items() if online == wanted]:
-            _say(f"{title}: {listed(names)}.")
+            say(f"{title}: {listed(names)}.")
     if found.fault:
-        _say(f"Nobody is known to be online: {found.fault}.")
-    _show_studies(found.studies)
+        say(f"Nobody is known to be online: {found.fault}.")
+    show_studies(found.studies)
     for asked in found.requests:
-        _say(
+        say(
             "",
             f"Request {asked.id}: {asked.purpose.buyer} asks for {asked.wish()}.",
             f"Your price: {asked.price()}. This would leave your machine:",
@@ -55,51 +56,83 @@ def status(options: Namespace) -> None:
         print("No request waits." if found.role == "seller" else "No study runs or waits.")
 
 
-def studies(options: Namespace) -> None:
-    found = overview.history(options.folder)
-    if options.csv is not None:
-        write_whole(options.csv, sales_csv(found.sales).encode("utf-8-sig"))
-    if options.json:
-        _print_json(found)
+def studies(
+    folder: Folder,
+    as_json: Json = False,
+    csv: Annotated[
+        Path | None, Option(metavar="OUT.csv", help="Write the sales as a table.")
+    ] = None,
+) -> None:
+    """List past studies and sales, for a kit or a folder of studies."""
+    from marketplace.cli.display import say, show_json, show_studies, show_table
+    from marketplace.files import write_whole
+    from marketplace.report import tables
+    from marketplace.runtime import overview
+    from marketplace.sales import sales_csv
+
+    found = overview.history(folder)
+    if csv is not None:
+        write_whole(csv, sales_csv(found.sales).encode("utf-8-sig"))
+    if as_json:
+        show_json(found)
         return
     if found.fault:
-        _say(f"The studies cannot be listed: {found.fault}.")
-    _show_studies(found.studies)
+        say(f"The studies cannot be listed: {found.fault}.")
+    show_studies(found.studies)
     if found.sales:
         show_table(tables.sales_table(found.sales), ["sale", "buyer", "seller"])
     print(tables.sales_total(found.sales))
 
 
-def answer(options: Namespace) -> None:
-    state, approves = overview.state_folder(options.folder), options.command == "approve"
-    asked = answer_request(state, options.id, "approved" if approves else "declined")
-    _say(f"Request {asked.id}, of {asked.purpose.buyer}, is {asked.answer}.")
+def approve(folder: KitFolder, id: RequestId) -> None:
+    """Approve a request that waits at a seller.
+
+    KIT may also be the state folder. `fedmarket status` shows the ID.
+    """
+    _answer(folder, id, "approved")
 
 
-def cancel(options: Namespace) -> None:
-    if options.id is None and Kit(options.folder).exists():
+def decline(folder: KitFolder, id: RequestId) -> None:
+    """Decline a request that waits at a seller.
+
+    KIT may also be the state folder. `fedmarket status` shows the ID.
+    """
+    _answer(folder, id, "declined")
+
+
+def _answer(folder: Path, id: str, answer: Literal["approved", "declined"]) -> None:
+    from marketplace.cli.display import say
+    from marketplace.party.consent import answer_request
+    from marketplace.runtime.overview import state_folder
+
+    asked = answer_request(state_folder(folder), id, answer)
+    say(f"Request {asked.id}, of {asked.purpose.buyer}, is {asked.answer}.")
+
+
+def cancel(folder: KitFolder, id: Annotated[str | None, word("[ID]")] = None) -> None:
+    """Take a study out of the queue, or stop it.
+
+    `fedmarket status` shows the ID. The study's own folder may stand in place of both.
+    """
+    from marketplace.cli.display import say
+    from marketplace.runtime.kits import Kit
+    from marketplace.runtime.queue.asking import ticket_of
+    from marketplace.runtime.queue.client import Client
+    from marketplace.runtime.queue.jobs import Queue
+
+    if id is None and Kit(folder).exists():
         raise InputError("name the study to cancel; `fedmarket status` lists them")
-    kit, id = (Kit(options.folder), options.id) if options.id else ticket_of(options.folder)
+    kit, id = (Kit(folder), id) if id else ticket_of(folder)
     (Queue(kit.state) if kit.role() == "platform" else Client(kit)).cancel(id)
-    _say(f"Study {id} is cancelled.")
+    say(f"Study {id} is cancelled.")
 
 
-def console(options: Namespace) -> None:
+def console(
+    folder: Folder,
+    port: Annotated[int, Option(help="By default any that is free.", show_default=False)] = 0,
+    link: Link = None,
+) -> None:
+    """Serve a page on loopback for a kit, or a folder of studies."""
     from marketplace.console.server import serve
 
-    serve(options.folder, options.port, options.link)
-
-
-def _show_studies(entries: list[overview.Entry]) -> None:
-    rows = [{k: v or "" for k, v in own} | {"time": tables.moment(own.time)} for own in entries]
-    if rows:
-        show_table(rows, rows[0])
-
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        print(printable(line))
-
-
-def _print_json(record: Frozen) -> None:
-    print(*map(escaped, record.model_dump_json(indent=2).split("\n")), sep="\n")
+    serve(folder, port, link)

@@ -1,67 +1,113 @@
 """`fedmarket run`, `quote`, `accept`, `value` and `train`."""
 
-import os
-import sys
-from argparse import Namespace
 from pathlib import Path
+from typing import Annotated, Literal
 
-from marketplace.cli.display import show_result
-from marketplace.cli.help import settings_text
-from marketplace.cli.progress import progress
-from marketplace.cli.tools import leading_paths
-from marketplace.config.compose import configure, sweep
+from typer import Option
+
+from marketplace.cli.arguments import Overrides, StudyFolder, import_from_here
 from marketplace.errors import InputError
-from marketplace.study.result import load_result
+
+Multirun = Annotated[
+    bool, Option("--multirun", "-m", help="Run one study for each value, as in seed=1,2,3.")
+]
+Cfg = Annotated[bool, Option("--cfg", "-c", help="Show all settings, and run nothing.")]
+Resolve = Annotated[bool, Option("--resolve", hidden=True)]  # Hydra's, for what --cfg does anyway
 
 
-def import_from_here() -> None:
-    """Let a _target_ name a module in the working folder, here and in child processes."""
-    sys.path.append(os.getcwd())
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        filter(None, [os.environ.get("PYTHONPATH"), os.getcwd()])
-    )
+def run(
+    overrides: Overrides, multirun: Multirun = False, cfg: Cfg = False, resolve: Resolve = False
+) -> None:
+    """Find what to buy from whom, buy it if it helps, and train on it."""
+    _study("run", overrides, multirun, cfg, resolve)
 
 
-def run(options: Namespace) -> None:
-    jobs = sweep(options.overrides) if options.multirun else [options.overrides]
-    if options.cfg:
-        print("\n---\n".join(map(settings_text, jobs)))
+def quote(
+    overrides: Overrides, multirun: Multirun = False, cfg: Cfg = False, resolve: Resolve = False
+) -> None:
+    """As run, but stop at the verdict and the offers, and buy nothing."""
+    _study("quote", overrides, multirun, cfg, resolve)
+
+
+def value(
+    overrides: Overrides, multirun: Multirun = False, cfg: Cfg = False, resolve: Resolve = False
+) -> None:
+    """Measure each seller's distance to your data, and train nothing."""
+    _study("value", overrides, multirun, cfg, resolve)
+
+
+def train(
+    overrides: Overrides, multirun: Multirun = False, cfg: Cfg = False, resolve: Resolve = False
+) -> None:
+    """Buy a mixture of your own choice, and train on it."""
+    _study("train", overrides, multirun, cfg, resolve)
+
+
+def accept(study: StudyFolder, overrides: Overrides) -> None:
+    """Buy a quote, and finish its study.
+
+    With offer=K, buy the quote's offer of that number in place of the recommended one.
+    """
+    from marketplace.cli.progress import progress
+    from marketplace.runtime import launch
+
+    offers, offer = [word for word in overrides if word.startswith("offer=")], None
+    for word in offers:
+        if not (number := word.removeprefix("offer=")).isdecimal():
+            raise InputError(f"{word} must be the number of an offer, counted from 0")
+        offer = int(number)
+    import_from_here()
+    with progress() as watch:
+        launch.accept(study, offer, [word for word in overrides if word not in offers], watch)
+    _show(study)
+
+
+def _study(
+    command: Literal["run", "quote", "value", "train"],
+    overrides: list[str],
+    multirun: bool,
+    cfg: bool,
+    resolve: bool,
+) -> None:
+    from marketplace.config.compose import configure, sweep
+
+    if resolve and not cfg:
+        raise InputError("--resolve goes with --cfg")
+    jobs = sweep(overrides) if multirun else [overrides]
+    if cfg:
+        print("---\n".join(map(_settings_text, jobs)), end="")
         return
+    from marketplace.cli.progress import progress
     from marketplace.runtime.launch import launch
 
     every = [configure(job) for job in jobs]  # all are checked before the first runs
     if any(settings.model.target or settings.strategy.target for settings in every):
         import_from_here()
     for number, (job, settings) in enumerate(zip(jobs, every, strict=True)):
-        if options.multirun:
+        if multirun:
             print(f"\nStudy {number + 1} of {len(jobs)}: {' '.join(job)}", flush=True)
             if settings.out is not None:
                 settings = settings.model_copy(update={"out": Path(settings.out, str(number))})
         with progress() as watch:
-            if options.command == "quote":
+            if command == "quote":
                 out = launch("run", settings, watch, "quote")
             else:
-                out = launch(options.command, settings, watch)
+                out = launch(command, settings, watch)
         _show(out)
 
 
-def accept(options: Namespace) -> None:
-    from marketplace.runtime import launch
+def _settings_text(overrides: list[str]) -> str:
+    import yaml
 
-    [out], offer = leading_paths(options, 1), None
-    for word in [word for word in options.overrides if word.startswith("offer=")]:
-        if not (number := word.removeprefix("offer=")).isdecimal():
-            raise InputError(f"{word} must be the number of an offer, counted from 0")
-        offer = int(number)
-        options.overrides.remove(word)
-    import_from_here()
-    with progress() as watch:
-        launch.accept(out, offer, options.overrides, watch)
-    _show(out)
+    from marketplace.config.compose import composed
+
+    return yaml.safe_dump(composed(overrides), sort_keys=False, default_flow_style=None, width=90)
 
 
 def _show(out: Path) -> None:
+    from marketplace.cli.display import show_result
     from marketplace.report.page import write_report
+    from marketplace.study.result import load_result
 
     write_report(out)
     show_result(load_result(out), out)

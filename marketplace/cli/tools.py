@@ -1,67 +1,82 @@
 """The small commands around a study."""
 
 import json
-from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from marketplace.cli.display import show_table
-from marketplace.config.compose import configure
-from marketplace.config.settings import Settings
+from typer import Option
+
+from marketplace.cli.arguments import (
+    Folder,
+    Json,
+    Overrides,
+    StudyFolder,
+    import_from_here,
+    leading_word,
+    word,
+    words,
+)
 from marketplace.errors import InputError, MarketError, quoted
-from marketplace.files import write_whole
 from marketplace.wording import counted, escaped, harmless
 
+if TYPE_CHECKING:
+    from marketplace.config.settings import Settings
 
-def leading_paths(options: Namespace, count: int) -> list[Path]:
-    if len(options.overrides) < count:
-        raise InputError(f"usage: {options.usage}")
-    return [Path(options.overrides.pop(0)) for _ in range(count)]
-
-
-def leading_word(options: Namespace) -> str | None:
-    """The first argument, if it is a name or a file and not a setting."""
-    first = options.overrides[0] if options.overrides else "="
-    return options.overrides.pop(0) if "=" not in first or Path(first).exists() else None
+DataFile = Annotated[Path, word("FILE")]
 
 
-def predict(options: Namespace) -> None:
+def predict(
+    study: StudyFolder,
+    data: DataFile,
+    output: Annotated[
+        Path | None,
+        Option(metavar="OUT.csv", help="Write a table, with each class's probability too."),
+    ] = None,
+    id: Annotated[
+        str | None, Option(metavar="COLUMN", help="Copy this column of FILE into the table.")
+    ] = None,
+) -> None:
+    """Print one prediction for each row of a file, or each image."""
     from marketplace import api
-    from marketplace.cli.study import import_from_here
     from marketplace.prediction import as_text
     from marketplace.prediction.table import write_predictions
 
-    study, data = leading_paths(options, 2)
-    if options.overrides:
-        raise InputError(f"usage: {options.usage}")
-    if options.id is not None and options.output is None:
+    if id is not None and output is None:
         raise InputError("--id names a column for the table of predictions; add --output OUT.csv")
     import_from_here()
-    if options.output is None:
+    if output is None:
         print("\n".join(harmless(as_text(answer)) for answer in api.predict(study, data)))
     else:
-        rows = write_predictions(study, data, options.output, options.id)
-        print(f"Wrote {options.output}, with {counted(rows, 'row')}.")
+        rows = write_predictions(study, data, output, id)
+        print(f"Wrote {output}, with {counted(rows, 'row')}.")
 
 
-def inspect(options: Namespace) -> None:
+def inspect(path: DataFile, overrides: Overrides) -> None:
+    """Show how a file is understood, and what looks wrong in it.
+
+    Settings such as data.label=COLUMN and data.ignore=[A,B] change how it is read.
+    """
+    from marketplace.config.compose import configure
     from marketplace.data.reader import describe, read
 
-    [path] = leading_paths(options, 1)
-    reading = configure(options.overrides).data.reading()
+    reading = configure(overrides).data.reading()
     text = json.dumps(describe(read(path, reading)), indent=2, ensure_ascii=False)
     print(*map(escaped, text.split("\n")), sep="\n")  # JSON leaves some control characters bare.
 
 
-def report(options: Namespace) -> None:
+def report(study: StudyFolder) -> None:
+    """Rebuild report.html from a study's store."""
     from marketplace.report.page import write_report
 
-    print(write_report(options.study))
+    print(write_report(study))
 
 
-def simulate(options: Namespace) -> None:
+def simulate(overrides: Overrides) -> None:
+    """Write a simulated market as a market folder."""
+    from marketplace.config.compose import configure
     from marketplace.data import simulated
 
-    settings = configure(options.overrides)
+    settings = configure(overrides)
     out = settings.out or Path("market")
     if settings.market.name == "folder":
         raise InputError("market=folder is not simulated; choose another market=")
@@ -71,11 +86,14 @@ def simulate(options: Namespace) -> None:
     print(f"Wrote {out}. Use it with: market=folder market.path={out}")
 
 
-def audit(options: Namespace) -> None:
+def audit(overrides: Annotated[list[str], words("[FILE] [KEY=VALUE]...")]) -> None:
+    """Attack a release, or test privacy.epsilon with canary rows."""
+    from marketplace.cli.display import show_table
+    from marketplace.config.compose import configure
     from marketplace.privacy.audit.releases import run_audit
 
-    data = leading_word(options)
-    settings = configure(options.overrides)
+    data, overrides = leading_word(overrides)
+    settings = configure(overrides)
     if settings.guarantee is not None:
         _audit_guarantee(settings, Path(data) if data else None)
         return
@@ -95,7 +113,8 @@ def audit(options: Namespace) -> None:
     print(f"An AUC of 0.5 is a guess. Wrote {out / 'audit.json'}, and a picture for each party.")
 
 
-def _audit_guarantee(settings: Settings, data: Path | None) -> None:
+def _audit_guarantee(settings: "Settings", data: Path | None) -> None:
+    from marketplace.cli.display import show_table
     from marketplace.privacy.audit.canaries import run_canaries
 
     out = settings.out or Path("studies", "audit-epsilon")
@@ -116,22 +135,37 @@ def _audit_guarantee(settings: Settings, data: Path | None) -> None:
         raise MarketError(f"the worker of {quoted(failed)} gives away more than it claims")
 
 
-def privacy(options: Namespace) -> None:
+def privacy(
+    folder: Folder,
+    output: Annotated[
+        Path, Option(metavar="OUT.html", help="By default privacy.html.", show_default=False)
+    ] = Path("privacy.html"),
+) -> None:
+    """Write a seller's page for a privacy officer.
+
+    DIR is the seller's kit or state folder.
+    """
+    from marketplace.files import write_whole
     from marketplace.party.officer import privacy_page, sum_key
     from marketplace.runtime.kits import Kit
     from marketplace.runtime.overview import state_folder
 
-    state, kit = state_folder(options.folder), Kit(options.folder)
+    state, kit = state_folder(folder), Kit(folder)
     own = (kit.identity("seller").name, kit.policy()) if kit.exists() else (state.name, None)
-    write_whole(options.output, privacy_page(state, *own))
-    print(f"Wrote {options.output}. Your key for secure sums is {sum_key(state)}.")
+    write_whole(output, privacy_page(state, *own))
+    print(f"Wrote {output}. Your key for secure sums is {sum_key(state)}.")
 
 
-def log(options: Namespace) -> None:
+def log(folder: Folder, as_json: Json = False) -> None:
+    """Show what left a party, and the privacy that it has spent.
+
+    DIR is the party's kit or state folder.
+    """
+    from marketplace.cli.display import show_table
     from marketplace.runtime.overview import ledger_of, state_folder
 
-    sent, epsilon, delta = ledger_of(state_folder(options.folder))
-    if options.json:
+    sent, epsilon, delta = ledger_of(state_folder(folder))
+    if as_json:
         print(json.dumps({"sent": sent, "epsilon": epsilon, "delta": delta}, indent=2))
         return
     show_table([{**row, "size": f"{row['size']:,}", "sha256": row["sha256"][:16]} for row in sent])

@@ -215,8 +215,7 @@ def test_every_command_and_flag_is_known(cli):
     assert commands == {line.split()[0] for line in COMMANDS}
     assert "budget" in succeed(cli, "run", "--help") and "budget" in succeed(cli, "value", "-h")
     assert "budget" in succeed(cli, "train", "-c")
-    with pytest.raises(SystemExit, match="0"):
-        cli("--version")
+    assert succeed(cli, "--version").startswith("fedmarket ")
 
 
 def fields(node, path=()):

@@ -71,7 +71,6 @@ def test_cfg_stands_anywhere_among_the_settings(cli, line):
 
 
 @pytest.mark.parametrize("line", ["run --info", "run -cn other", "--cfg run", "run --resolve"])
-def test_hydras_other_flags_point_to_those_that_exist(cli, capsys, line):
-    with pytest.raises(SystemExit, match="2"):
-        cli(*line.split())
-    assert "--cfg" in capsys.readouterr().err.rpartition("error:")[2]
+def test_hydras_other_flags_point_to_those_that_exist(cli, line):
+    status, _, errors = cli(*line.split())
+    assert status == 2 and "--cfg" in errors.splitlines()[0]

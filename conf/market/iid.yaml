@@ -1,6 +1,6 @@
 # Sellers that are all alike. The other simulated markets build on this one.
 name: iid
-dataset: digits  # digits, fashion, mnist, mnist5k, cifar10, diabetes, breast_cancer
+dataset: digits  # digits, shifted_digits, fashion, mnist, mnist5k, cifar10, diabetes, breast_cancer
 root: null       # a local copy of the data set
 sellers: 3
 alpha: null

@@ -22,7 +22,14 @@ from marketplace.records import Frozen, Task, added
 
 Command = Literal["run", "value", "train"]
 DatasetName = Literal[
-    "digits", "fashion", "mnist", "mnist5k", "cifar10", "diabetes", "breast_cancer"
+    "digits",
+    "shifted_digits",
+    "fashion",
+    "mnist",
+    "mnist5k",
+    "cifar10",
+    "diabetes",
+    "breast_cancer",
 ]
 PILOT = 1_000  # rows, where the setting is left open
 BATCH_SIZE = 32

@@ -7,14 +7,17 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from marketplace.config.settings import DatasetName, ReadOptions
 from marketplace.data.images import read_images
 from marketplace.errors import InputError
 from marketplace.files import user_folder, write_whole
 from marketplace.schema import Schema
+from marketplace.seeds import generator
 
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
+_SHIFTED_TEST = 300  # rows
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Source:
 def load(name: DatasetName, root: Path | None = None) -> Source:
     if root is not None and not root.is_dir():
         raise InputError(f"market.root: the folder {root} does not exist")
+    if name == "shifted_digits":
+        return _shifted(load("digits"))
     if name in ("digits", "diabetes", "breast_cancer"):
         from sklearn import datasets
 
@@ -54,6 +59,22 @@ def load(name: DatasetName, root: Path | None = None) -> Source:
         splits = _torchvision(name, root)
     x, y = (np.concatenate(parts) for parts in zip(*splits, strict=True))
     return Source(x, y.astype(np.int64), test=len(splits[1][1]))
+
+
+def _shifted(digits: Source) -> Source:
+    """Each image at one of nine places, up to a pixel off centre. That takes more rows to learn.
+
+    An image of the test split occurs nowhere else. Each of the others occurs at two places.
+    """
+    rng, side = generator("shifted_digits"), digits.x.shape[1]
+    views = sliding_window_view(np.pad(digits.x, [(0, 0), (1, 1), (1, 1)]), (side, side), (1, 2))
+    test, train = np.split(rng.permutation(len(digits.y)), [_SHIFTED_TEST])
+    places = rng.random((len(digits.y), 9)).argsort()
+    rows = np.concatenate([train, train, test])
+    down, right = np.divmod(
+        np.concatenate([places[train, 0], places[train, 1], places[test, 0]]), 3
+    )
+    return Source(views[rows, down, right], digits.y[rows], len(test))
 
 
 def _idx(root: Path, stem: str) -> np.ndarray:

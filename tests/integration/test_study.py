@@ -16,15 +16,16 @@ from tests.helpers import QUICK, answer, blobs, on, result_in, write_market
 def test_the_demo(cli):
     status, printed, _ = cli("run", "out=demo")
     result = result_in("demo")
-    assert status == 0 and " 568 rows" in printed
+    assert status == 0 and " 1,444 rows" in printed
     assert result["format"] == 2 and result["trials"] == 40 and result["exchanges"] == 5 * 45 + 9
-    assert result["models"] == ["mlp"] and result["verdict"] in printed.replace(" ", "_")
-    assert result["mixture"]["c"] < 0.25  # half of its labels are wrong
-    assert result["achieved"]["score"] > result["achieved"]["own"] - 0.02
+    assert result["models"] == ["mlp"] and result["verdict"] == "buy"
+    assert result["rows"]["c"] == 0  # its labels are no better than a guess
+    assert result["gain"]["low"] > 0.03
+    assert result["achieved"]["score"] > result["achieved"]["own"] + 0.05
     assert (
         result["predicted"]["low"] < result["predicted"]["score"] < result["predicted"]["high"] < 1
     )
-    assert result["achieved"]["score"] > 0.85
+    assert result["achieved"]["score"] > 0.8
     assert result["cost"] is None and result["reachable"] is None
     assert all(Path("demo", n).exists() for n in ("report.html", "model.safetensors", "study.db"))
 

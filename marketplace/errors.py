@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # Every command loads this file, and pydantic is slow to load.
+    from pydantic import ValidationError
 
 BY_RULE = "its policy's rule"  # how a refusal begins that is the owner's choice, and no fault
 _NAMED = 10
@@ -100,7 +102,7 @@ def blamed(fault: str, cure: str = "") -> Iterator[None]:
         raise InputError(f"{fault}: {described(error)}{cure}") from error
 
 
-def explain(error: ValidationError, noun: str = "setting") -> str:
+def explain(error: "ValidationError", noun: str = "setting") -> str:
     """Say which fields were wrong, without quoting their values."""
     lines = []
     for problem in error.errors():

@@ -122,4 +122,6 @@ def test_ctrl_c_says_whether_the_command_resumes(cli, monkeypatch):
 def test_the_list_of_commands_loads_nothing_heavy():
     done = shell(sys.executable, "-X", "importtime", "-m", "marketplace.cli", "--help")
     modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in modules and not {"rich", "numpy", "hydra", "torch", "flwr"} & modules
+    assert (
+        "typer" in modules and not {"rich", "pydantic", "numpy", "hydra", "torch", "flwr"} & modules
+    )

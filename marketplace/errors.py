@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # Every command loads this file, and pydantic is slow to load.
+    from pydantic import ValidationError
 
 _NAMED = 10
 _CURES = {"string_type": "; put it in quotes", "list_type": ", such as [a] or [a,b]"}
@@ -106,7 +108,7 @@ def blamed(fault: str, cure: str = "") -> Iterator[None]:
         raise InputError(f"{fault}: {described(error)}{cure}") from error
 
 
-def explain(error: ValidationError, noun: str = "setting") -> str:
+def explain(error: "ValidationError", noun: str = "setting") -> str:
     """Say which fields were wrong, without quoting their values."""
     lines = []
     for problem in error.errors():

@@ -23,4 +23,5 @@ def describe(data: Dataset) -> dict[str, Any]:
         else:
             counts = np.bincount(labels.codes).tolist()
             found["labels"] = dict(zip(labels.names, counts, strict=True))
-    return {**found, **data.summary(), "notes": worded(data.notes), "check": own_check(data)}
+    notes = {"notes": worded(data.notes), "check": worded(own_check(data))}
+    return found | data.summary() | notes

@@ -22,7 +22,14 @@ from marketplace.records import Frozen, Task, added
 
 Command = Literal["run", "value", "train"]
 DatasetName = Literal[
-    "digits", "fashion", "mnist", "mnist5k", "cifar10", "diabetes", "breast_cancer"
+    "digits",
+    "shifted_digits",
+    "fashion",
+    "mnist",
+    "mnist5k",
+    "cifar10",
+    "diabetes",
+    "breast_cancer",
 ]
 STRATEGIES = ("fedavg", "fedprox", "scaffold", "fednova")  # the paper's, which `auto` compares
 NETWORKS = ("linear", "mlp", "cnn", "resnet18", "custom")

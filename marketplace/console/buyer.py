@@ -13,7 +13,7 @@ from marketplace.runtime.kits import Kit
 from marketplace.runtime.launch import check_choices
 from marketplace.runtime.queue.client import Client, new_ticket
 from marketplace.runtime.queue.jobs import View
-from marketplace.study.request import Task
+from marketplace.study.request import Instruction
 
 _QUESTIONS = {
     "worth": "Buy what pays, if 0.01 of the score is worth",
@@ -61,7 +61,7 @@ class BuyerSite(Site):
 
     def _browse(self, form: Form) -> Redirect:
         if not ((last := self._listing()) and last.job.open):
-            task = Task(command="value", step="browse")
+            task = Instruction(command="value", step="browse")
             self._client.ask(new_ticket(), task, configure(["runtime=remote"]))
         return Redirect()
 
@@ -81,7 +81,7 @@ class BuyerSite(Site):
             values["exclude"] = form["exclude"]
         settings = configure(["runtime=remote", *map("=".join, chosen.items())], values)
         check_choices(settings)
-        self._client.ask(form.text("id"), Task(command="run", step="quote"), settings)
+        self._client.ask(form.text("id"), Instruction(command="run", step="quote"), settings)
         return Redirect("/study", {"id": form.text("id")})
 
     def _study(self, form: Form) -> Page:
@@ -97,7 +97,7 @@ class BuyerSite(Site):
 
     def _accept(self, form: Form) -> Redirect:
         offer, revision = form.number("offer"), form.number("revision") or 1
-        task = Task(command="run", step="accept", offer=offer, revision=revision)
+        task = Instruction(command="run", step="accept", offer=offer, revision=revision)
         self._client.ask(form.text("id"), task, None)
         return Redirect("/study", {"id": form.text("id")})
 

@@ -14,6 +14,7 @@ from marketplace.party.owner import Owner
 from marketplace.privacy.coverage import is_covered
 from marketplace.privacy.releases import release_class
 from marketplace.records import Role
+from marketplace.wording.notes import worded
 
 _SECURE = "secure sum/"  # in the ledger, before a study's id
 
@@ -77,7 +78,7 @@ class Private(Regime):
             raise RefusalError(f"under privacy.epsilon a seller does not answer '{kind}'")
         if "dp" not in (allowed := self.owner.policy.releases):
             raise broken("releases", f"privacy.epsilon needs dp among {allowed}")
-        if calls := self.owner.data.close_calls:
+        if calls := worded(self.owner.data.close_calls):
             raise InputError(
                 f"under privacy.epsilon no single row may decide how a file is read, but {calls[0]}"
             )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from marketplace.federation.messages import Listing
 from marketplace.sales import Sale
-from marketplace.study.listings import Catalog
+from marketplace.study.result import Catalog
 from marketplace.wording import counted, filled_columns, money
 
 Table = list[dict[str, str]]

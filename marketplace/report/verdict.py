@@ -79,6 +79,6 @@ def why_bought(facts: Facts) -> str:
     if facts.result.target is not None:
         return "Rows that a target needs are bought whatever the verdict."
     return (
-        "A set number of rows is bought whatever the verdict. With worth=, spend= or target=, "
-        "the study may buy less or nothing."
+        "A set number of rows is bought whatever the verdict. Without budget=, the study buys "
+        "only on the verdict buy."
     )

@@ -34,6 +34,7 @@ SENTENCES: dict[str, Sentence] = {
     "title_above_header": "line {line} is taken as the header, and what is above as a title",
     "no_such_column": _no_such_column,
     # Columns
+    "empty_column": "column {columns} is empty",
     "id_left_out": (
         "column {columns} looks like an id and is left out; data.keep or data.text overrides that"
     ),

@@ -21,7 +21,7 @@ from marketplace.experiments.bench.selection import search_mixtures
 from marketplace.experiments.bench.tables import SOURCE, natural_tables, typed_sources
 from marketplace.experiments.experiment import Experiment, Row, spread
 from marketplace.experiments.harness import harness, throwaway
-from marketplace.privacy.audit.canaries import audit_file
+from marketplace.audit.canaries import audit_file
 
 _EPSILONS, _REPEATS, _AUDIT_RUNS = (1, 4), 5, 150
 _BUDGET, _BUYER_ROWS = 5_000, 2_000

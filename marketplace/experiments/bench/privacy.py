@@ -17,7 +17,7 @@ from marketplace.experiments.bench.selection import (
     studied,
 )
 from marketplace.experiments.experiment import Experiment, Findings
-from marketplace.privacy.audit.releases import run_audit
+from marketplace.audit.releases import run_audit
 
 _RELEASES = {
     "rows": ["release=rows"],

@@ -20,7 +20,7 @@ from marketplace.learning.private.statistics import (
     finite_targets,
     sensitivity,
 )
-from marketplace.privacy.audit.canaries import lower_bound
+from marketplace.audit.canaries import lower_bound
 from marketplace.privacy.coverage import COVERAGE
 from marketplace.privacy.guarantee import STATISTICS_SHARE, noise_for, quote_epsilon, round_share
 from marketplace.privacy.mechanisms import perturb

@@ -27,7 +27,7 @@ class InputError(MarketError):
 
 
 class OtherStudyError(InputError):
-    """The folder holds a study of other settings or data. `launch` tries another, or adds the cure."""
+    """The folder holds a study of other settings or data. `launch` adds the cure."""
 
     status = 3  # A ServerApp tells it to `launch` by this number. A command never exits with it.
 

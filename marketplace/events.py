@@ -5,9 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from pydantic import Field
 
 from marketplace.files import write_whole
-from marketplace.records import Frozen, added
+from marketplace.records import Frozen
 
 
 class Tried(Frozen):
@@ -25,7 +26,7 @@ class Event(Frozen):
     done: int = 0
     total: int = 0
     slow: str = ""  # who holds the stage up, in words
-    trials: list[Tried] = added([])
+    trials: list[Tried] = Field(default_factory=list)
 
 
 Watcher = Callable[[Event], None]

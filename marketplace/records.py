@@ -1,9 +1,9 @@
 """The base of every record that is stored or sent, and the words that they share."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 Task = Literal["classification", "regression"]
 Role = Literal["seller", "buyer"]
@@ -32,11 +32,3 @@ class Member(Frozen):
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-def added(default: Any = None) -> Any:
-    """A field that format 1 lacks, and that is not written while it has its default.
-
-    A record that does not use it thus keeps its bytes, from which the ledger makes its keys.
-    """
-    return Field(default, exclude_if=lambda value: value == default)

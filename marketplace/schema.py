@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from marketplace.records import Frozen, Task, added
+from marketplace.records import Frozen, Task
 from marketplace.tasks import task_of
 
 Kind = Literal["table", "array", "images"]
@@ -73,7 +73,7 @@ class Column(Frozen):
 
     name: str
     categories: list[str] | None = None
-    text: Text | None = added()
+    text: Text | None = None
 
     @property
     def numeric(self) -> bool:
@@ -101,19 +101,19 @@ class Schema(Frozen):
     array_order: list[str] = Field(default_factory=list)  # the columns of a bare array
     centre: list[float] = Field(default_factory=lambda: [0.0])
     scale: list[PositiveFloat] = Field(default_factory=lambda: [1.0])
-    squashed: dict[NonNegativeInt, Squash] = added({})
-    clipped: dict[NonNegativeInt, PositiveFloat] = added({})
+    squashed: dict[NonNegativeInt, Squash] = Field(default_factory=dict)
+    clipped: dict[NonNegativeInt, PositiveFloat] = Field(default_factory=dict)
     labels: list[str] = Field(default_factory=list)
     target_centre: float = 0.0
     target_scale: PositiveFloat = 1.0
     # Training and the distance hold scaled features and targets within these. Of the models, only
     # the one on fixed features does.
-    limit: PositiveFloat | None = added()
-    target_limit: PositiveFloat | None = added()
+    limit: PositiveFloat | None = None
+    target_limit: PositiveFloat | None = None
     encoder: str | None = None  # for the distance
     encoder_width: PositiveInt | None = None
-    encoder_digest: str | None = added()  # of its weights and preprocessing
-    windows: Windows | None = added()  # where some images have over 8 bits
+    encoder_digest: str | None = None  # of its weights and preprocessing
+    windows: Windows | None = None  # where some images have over 8 bits
     head: bool = False  # whether the model, too, reads the encoder's features
 
     def widened(self, columns: list[Column]) -> "Schema":

@@ -4,9 +4,9 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import click
 import typer
@@ -16,7 +16,7 @@ from marketplace.cli.help import Command, Commands
 from marketplace.errors import MarketError
 from marketplace.wording import escaped
 
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
+_COMMANDS: dict[str, list[Any]] = {
     "For a buyer": [
         study.run,
         study.quote,

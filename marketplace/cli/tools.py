@@ -56,8 +56,8 @@ def inspect(path: DataFile, overrides: Overrides) -> None:
 
     Settings such as data.label=COLUMN and data.ignore=[A,B] change how it is read.
     """
-    from marketplace.config.compose import configure
     from marketplace.check.summary import describe
+    from marketplace.config.compose import configure
     from marketplace.data.reader import read
 
     reading = configure(overrides).data.reading()
@@ -89,9 +89,9 @@ def simulate(overrides: Overrides) -> None:
 
 def audit(overrides: Annotated[list[str], words("[FILE] [KEY=VALUE]...")]) -> None:
     """Attack a release, or test privacy.epsilon with canary rows."""
+    from marketplace.audit.releases import run_audit
     from marketplace.cli.display import show_table
     from marketplace.config.compose import configure
-    from marketplace.audit.releases import run_audit
 
     data, overrides = leading_word(overrides)
     settings = configure(overrides)
@@ -115,8 +115,8 @@ def audit(overrides: Annotated[list[str], words("[FILE] [KEY=VALUE]...")]) -> No
 
 
 def _audit_guarantee(settings: "Settings", data: Path | None) -> None:
-    from marketplace.cli.display import show_table
     from marketplace.audit.canaries import run_canaries
+    from marketplace.cli.display import show_table
 
     out = settings.out or Path("studies", "audit-epsilon")
     found = run_canaries(settings, data, out)

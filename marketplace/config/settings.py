@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from marketplace.config.limits import LARGEST, LARGEST_FACTOR, MOST_PASSES, Amount, Bound, Rows
-from marketplace.records import Frozen, Task, added
+from marketplace.records import Frozen, Task
 
 Command = Literal["run", "value", "train"]
 DatasetName = Literal[
@@ -90,9 +90,9 @@ class ReadOptions(Frozen):
     dates: list[str] = Field(default_factory=list)
     decimal: Literal["point", "comma"] | None = None
     sheet: str | None = None
-    missing: list[str] | None = added()
-    encoding: str | None = added()
-    text: list[str] | None = added()
+    missing: list[str] | None = None
+    encoding: str | None = None
+    text: list[str] | None = None
 
 
 class DataSettings(ReadOptions):
@@ -117,7 +117,7 @@ class DataSettings(ReadOptions):
 
 class FeatureSettings(Frozen):
     encoder: str | None = None
-    text_encoder: str | None = added()
+    text_encoder: str | None = None
 
 
 class ModelSettings(Frozen):
@@ -208,8 +208,8 @@ class ReleaseSettings(Frozen):
     group_size: int = Field(10, ge=2)
     epsilon: float = Field(1.0, ge=0.01, le=100)
     delta: float = Field(1e-6, ge=1e-12, le=1e-2)
-    args: Arguments = Field(default_factory=dict, exclude_if=lambda args: not args)
-    by_name: bool = Field(False, exclude_if=lambda by_name: not by_name)
+    args: Arguments = Field(default_factory=dict)
+    by_name: bool = False
 
 
 class Guarantee(Frozen):

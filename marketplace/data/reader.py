@@ -10,7 +10,6 @@ from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size, table_
 from marketplace.data.images import IMAGE_SUFFIXES, ImageData, read_images
 from marketplace.errors import InputError
 from marketplace.schema import Schema
-from marketplace.wording.notes import worded
 
 FORMS = "npz, csv, tsv, xlsx, parquet, or a folder of images"
 

@@ -18,7 +18,7 @@ from pydantic import (
 from marketplace.config.settings import Command, Guarantee, ModelSettings, ReleaseSettings
 from marketplace.federation.profile import Describe, Terms
 from marketplace.notes import Note
-from marketplace.records import Frozen, Role, added
+from marketplace.records import Frozen, Role
 from marketplace.sales import Sale
 from marketplace.schema import Depth, Kind, Schema, Text
 
@@ -55,10 +55,10 @@ class Agreement(Frozen):
     sgd: Sgd
     metric: str
     # The digest of the model's frozen part, if all parties hold it and it does not travel.
-    frozen: str | None = Field(None, exclude_if=lambda digest: digest is None)
+    frozen: str | None = None
     # Further models that are trained on the same rows. A seller is asked for each one apart.
-    others: list[ModelSettings] = Field(default_factory=list, exclude_if=lambda others: not others)
-    own_rows: bool = Field(False, exclude_if=lambda own_rows: not own_rows)
+    others: list[ModelSettings] = Field(default_factory=list)
+    own_rows: bool = False
 
     @property
     def parts(self) -> list["Agreement"]:
@@ -93,7 +93,7 @@ class Listing(Frozen):
     min_group: PositiveInt
     min_rows: PositiveInt
     max_pilot: PositiveInt | None
-    require_epsilon: bool = added(False)
+    require_epsilon: bool = False
 
 
 class Purpose(Frozen):
@@ -112,10 +112,10 @@ class Hello(Frozen):
     release: ReleaseSettings
     model: ModelSettings | None
     encoder: str | None
-    text_encoder: str | None = added()
-    purpose: Purpose | None = added()
-    guarantee: Guarantee | None = added()
-    secure_sum: bool = added(False)
+    text_encoder: str | None = None
+    purpose: Purpose | None = None
+    guarantee: Guarantee | None = None
+    secure_sum: bool = False
 
 
 class Header(Frozen):
@@ -128,25 +128,25 @@ class Header(Frozen):
     kind: Kind
     shape: tuple[PositiveInt, ...]
     resizable: bool = False
-    # How its images store their values, with their rough range where the release may tell it.
-    depths: dict[Depth, tuple[float, float] | None] = added({})  # empty if all have 8 bits
+    # How its images store values of over 8 bits, with their rough range if the release tells it.
+    depths: dict[Depth, tuple[float, float] | None] = Field(default_factory=dict)
     columns: dict[str, bool | None] = Field(default_factory=dict)  # is it numeric? None if empty
     left_out: list[str] = Field(default_factory=list)
-    free_text: list[str] = added([])  # of `columns`
-    text: Text | None = added()  # what its copy of the text encoder gives
+    free_text: list[str] = Field(default_factory=list)  # of `columns`
+    text: Text | None = None  # what its copy of the text encoder gives
     labels: Literal["none", "text", "classes", "numbers", "scattered", "unclear"]
     stock: PositiveInt
     min_rows: PositiveInt
-    price: NonNegativeFloat | None = added()  # its own, which overrides any other
-    max_pilot: PositiveInt | None = added()
-    match_key: PublicKey | None = added()  # for comparing rows, if its policy allows that
-    sum_key: PublicKey | None = added()  # for a secure sum
-    knows_peers: bool = added(False)  # whether its policy lists the other sellers' keys for that
+    price: NonNegativeFloat | None = None  # its own, which overrides any other
+    max_pilot: PositiveInt | None = None
+    match_key: PublicKey | None = None  # for comparing rows, if its policy allows that
+    sum_key: PublicKey | None = None  # for a secure sum
+    knows_peers: bool = False  # whether its policy lists the other sellers' keys for that
     encoder_width: PositiveInt | None = None
-    encoder_digest: str | None = added()  # of its copy's weights and preprocessing
+    encoder_digest: str | None = None  # of its copy's weights and preprocessing
     notes: list[Note] = Field(default_factory=list)
     # The models that `model=auto` would try and its policy does not allow.
-    forbids: list[str] = Field(default_factory=list, exclude_if=lambda forbids: not forbids)
+    forbids: list[str] = Field(default_factory=list)
 
     @field_validator("depths")
     @classmethod
@@ -184,7 +184,7 @@ class ReleaseRequest(Frozen):
     terms: Terms
     layout: Schema
     described: Describe  # what the same study asked before; under dp they share one epsilon
-    checks: Checks | None = added()
+    checks: Checks | None = None
 
 
 class Compare(Frozen):
@@ -244,7 +244,7 @@ class Train(Frozen):
     jobs: list[Job] = Field(min_length=1)
     mu: NonNegativeFloat = 0.0
     fixed: bool = False  # whether BatchNorm uses its stored statistics, and leaves them as they are
-    masking: Masking | None = added()
+    masking: Masking | None = None
 
 
 class Trained(Frozen):
@@ -306,7 +306,7 @@ class Evaluate(Frozen):
 
     kind: Literal["evaluate"] = "evaluate"
     agreement: Agreement
-    simulation: Simulation | None = added()
+    simulation: Simulation | None = None
 
 
 class Unblended(Frozen):
@@ -321,7 +321,7 @@ class Score(Frozen):
     value: float
     error: NonNegativeFloat  # the standard error from the buyer's finite sample
     rows: PositiveInt
-    unblended: Unblended | None = added()  # in a trial that the buyer's rows finish
+    unblended: Unblended | None = None  # in a trial that the buyer's rows finish
 
 
 class Context(Frozen):
@@ -356,7 +356,7 @@ class Assess(Frozen):
     kind: Literal["assess"] = "assess"
     agreement: Agreement
     helped: bool
-    simulation: Simulation | None = added()
+    simulation: Simulation | None = None
 
 
 class Assessment(Frozen):
@@ -373,7 +373,7 @@ class Finish(Frozen):
     kind: Literal["finish"] = "finish"
     agreement: Agreement
     assess: Assess | None = None  # to be answered too, where no quote has done so
-    sales: list[Sale] = added([])
+    sales: list[Sale] = Field(default_factory=list)
 
 
 class Finished(Frozen):
@@ -408,7 +408,7 @@ class Settle(Frozen):
     kind: Literal["settle"] = "settle"
     terms: Terms
     statement: Statement
-    sales: list[Sale] = added([])  # its own part, if it sold any rows
+    sales: list[Sale] = Field(default_factory=list)  # its own part, if it sold any rows
 
 
 class Done(Frozen):

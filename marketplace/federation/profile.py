@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from marketplace.config.settings import Guarantee, ReleaseSettings
-from marketplace.records import Frozen, Task, added
+from marketplace.records import Frozen, Task
 from marketplace.schema import Kind, Squash, Windows
 
 ROUGH_ZERO = 4.0**-12  # Moments that were found under noise cannot tell a smaller magnitude from 0.
@@ -23,8 +23,8 @@ class Terms(Frozen):
     release: ReleaseSettings
     labelled: bool  # whether the buyer has labels
     # The seed from which sellers draw the rows of the trials, if not the first of their order.
-    draw: NonNegativeInt | None = added()
-    guarantee: Guarantee | None = added()
+    draw: NonNegativeInt | None = None
+    guarantee: Guarantee | None = None
 
 
 def alike(kind: Kind, shape: tuple[int, ...]) -> bool:
@@ -41,8 +41,8 @@ class Question(Frozen):
     columns: list[str]
     target: bool
     # A sketch of each column, or where features are alike, one of each row's largest magnitude.
-    sketches: Literal["columns", "rows"] | None = added()
-    windows: Windows | None = added()  # the schema's
+    sketches: Literal["columns", "rows"] | None = None
+    windows: Windows | None = None  # the schema's
 
     @property
     def parts(self) -> int:
@@ -111,8 +111,9 @@ class Profile(Frozen):
     categories: dict[str, list[str]] = Field(default_factory=dict)
     moments: list[Moments] = Field(default_factory=list)
     target: Moments = Moments()
-    sketches: list[Sketch] = added([])
-    target_sketch: Sketch | None = added()
-    category_sketches: dict[str, Sketch] = added({})  # which hold no values
-    labelled_rows: NonNegativeInt = added(0)  # that were sketched, in a classification
-    class_rows: dict[str, NonNegativeInt] = added({})  # of those, for each class with enough
+    sketches: list[Sketch] = Field(default_factory=list)
+    target_sketch: Sketch | None = None
+    category_sketches: dict[str, Sketch] = Field(default_factory=dict)  # which hold no values
+    labelled_rows: NonNegativeInt = 0  # that were sketched, in a classification
+    # Of those, the rows of each class that has enough.
+    class_rows: dict[str, NonNegativeInt] = Field(default_factory=dict)

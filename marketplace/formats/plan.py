@@ -7,7 +7,18 @@ from marketplace.formats.settings import completed
 from marketplace.schema import fold
 
 Json = dict[str, Any]
-_READING = ("label", "ignore", "keep", "categorical", "dates", "decimal", "sheet", "missing", "encoding", "text")  # fmt: skip
+_READING = (
+    "label",
+    "ignore",
+    "keep",
+    "categorical",
+    "dates",
+    "decimal",
+    "sheet",
+    "missing",
+    "encoding",
+    "text",
+)
 
 
 def plan_of(intake: Json) -> Json:

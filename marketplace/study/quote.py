@@ -164,7 +164,7 @@ def _selling(
 
 def _judge(plan: Plan, evidence: Evidence) -> Judge | None:
     metric, rehearsal = get_metric(plan.agreement.metric), evidence.rehearsal
-    return rehearsal and Judge(metric, rehearsal.assessment)
+    return Judge(metric, rehearsal.assessment) if rehearsal else None
 
 
 def _contributions(

@@ -36,7 +36,7 @@ def _cheaper(note: Note) -> str:
 
 _ORDER: dict[str, Sentence] = {
     "no_budget": "No budget was given, so the purchase is sized at {rows:,} of {stock:,} rows.",
-    "small_pilot": "{parties} lends a pilot of only {rows:,} rows, so the prediction rests on fewer.",
+    "small_pilot": "{parties} lends a pilot of only {rows:,} rows, so the prediction is less sure.",
     "own_price": _own_price,
     "no_price": "No price is set for {parties}, so those rows count as free.",
     "mixture_adjusted": "The mixture was adjusted to meet the sellers' smallest orders.",
@@ -44,8 +44,8 @@ _ORDER: dict[str, Sentence] = {
     "path_unread": "market={market} is simulated, so market.path was not read; see market=folder.",
 }
 _COLUMNS: dict[str, Sentence] = {
-    "matched_by_position": "Arrays have no column names, so their features were matched to columns "
-    "by position.",
+    "matched_by_position": "Arrays have no column names, so their features were matched to "
+    "columns by position.",
     "column_lacking": "At {parties}, there is no column {columns}. Such a column counts as missing "
     "in all rows there.",
     "column_unsold": "At {parties}, the study leaves out {columns}, which no seller has.",
@@ -60,7 +60,8 @@ _COLUMNS: dict[str, Sentence] = {
     + _WITHOUT_US.format("squashed"),
     "clipped": "The model holds {columns} within a limit, in case of wild cells."
     + _WITHOUT_US.format("clipped"),
-    "shared_scale": "All features share one scale. If their units differ, give each in data.bounds.",
+    "shared_scale": "All features share one scale. If their units differ, give each in "
+    "data.bounds.",
     "window": "In images that store {depth} of over 8 bits, {black:.7g} counts as black and "
     "{white:.7g} as white. " + _WINDOW + " sets that range.",
     "other_window": "The images of {parties} range from about {low:.7g} to {high:.7g}, unlike the "
@@ -78,8 +79,8 @@ _LABELS: dict[str, Sentence] = {
     ),
     "foreign_labels": "None of the labels of {parties} is among the buyer's. If they mean the same "
     "classes, spell them alike.",
-    "few_known_labels": "Most rows of {parties} have none of the buyer's labels, and teach nothing. "
-    "If they mean the same classes, spell them alike; otherwise see exclude=.",
+    "few_known_labels": "Most rows of {parties} have none of the buyer's labels, and teach "
+    "nothing. If they mean the same classes, spell them alike; otherwise see exclude=.",
     "foreign_categories": "In column {columns}, no common value of {parties} is common at the "
     "buyer. If they mean the same, spell them alike.",
 }
@@ -124,8 +125,8 @@ _CHEATING: dict[str, Sentence] = {
     "them, you may pay twice for a row.",
 }
 _QUOTE: dict[str, Sentence] = {
-    "extrapolates": "The prediction extrapolates far: the purchase is {times:.0f} times as large as "
-    "the trials. A larger pilot would make it firmer.",
+    "extrapolates": "The prediction extrapolates far: the purchase is {times:.0f} times as large "
+    "as the trials. A larger pilot would make it firmer.",
     "target_too_high": "A target of {target:g} cannot be called reachable, since a score on "
     "{rows:,.0f} of the buyer's rows is no evidence for more than {ceiling:.4g}. Lower the target.",
     "cheaper_chosen": _cheaper,

@@ -12,6 +12,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
+from marketplace.audit.canaries import audit_file
 from marketplace.config.compose import configure
 from marketplace.data.folder import holdings
 from marketplace.data.simulated import market_folder
@@ -21,7 +22,6 @@ from marketplace.experiments.bench.selection import search_mixtures
 from marketplace.experiments.bench.tables import SOURCE, natural_tables, typed_sources
 from marketplace.experiments.experiment import Experiment, Row, spread
 from marketplace.experiments.harness import harness, throwaway
-from marketplace.audit.canaries import audit_file
 
 _EPSILONS, _REPEATS, _AUDIT_RUNS = (1, 4), 5, 150
 _BUDGET, _BUYER_ROWS = 5_000, 2_000

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
+from marketplace.audit.releases import run_audit
 from marketplace.config.compose import configure
 from marketplace.experiments.bench.guarantee import TABLES
 from marketplace.experiments.bench.selection import (
@@ -17,7 +18,6 @@ from marketplace.experiments.bench.selection import (
     studied,
 )
 from marketplace.experiments.experiment import Experiment, Findings
-from marketplace.audit.releases import run_audit
 
 _RELEASES = {
     "rows": ["release=rows"],

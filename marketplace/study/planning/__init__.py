@@ -27,7 +27,7 @@ def make_plan(
     study: str,
     revision: int,
 ) -> Plan:
-    """The buyer's header comes first. All that can be checked is, before a profile costs privacy."""
+    """The buyer's header comes first. Checks go before the profiles, which may cost privacy."""
     regime, trains = regime_of(request.settings.protection), request.command != "value"
     remaining = {"model": regime.model(request.settings.model), "exclude": list(request.excluded)}
     settings, buyer = request.settings.model_copy(update=remaining), next(iter(headers.values()))
@@ -37,9 +37,10 @@ def make_plan(
     order, pilot, notes = take_order(request.command, settings, headers, regime.usual_pilot)
     layout = regime.outline(settings, list(headers.values()))
     metric = _metric(settings, layout)
-    models, skipped = [settings.model], []
+    models = [settings.model]
     if trains:
         models, skipped = allowed_models(settings.model, regime, headers, layout)
+        notes += skipped
     training = plan_training(settings, regime, models[0], layout, len(order.sellers))
     search = plan_search(request.command, settings, order, buyer, len(models))
     if trains:
@@ -63,7 +64,7 @@ def make_plan(
     profiles = _profiles(dispatcher, described, asked)
     layout = regime.profiles.complete(settings.data, layout, asked, profiles)
     release = ReleaseRequest(terms=terms, layout=layout, described=asked)
-    notes += [*data_notes(settings, regime, headers, profiles, release), *skipped]
+    notes += data_notes(settings, regime, headers, profiles, release)
 
     sgd = default_sgd(settings.training, models[0], layout, order.goal.budget)
     agreement = Agreement(terms=terms, layout=layout, model=models[0], sgd=sgd, metric=metric)

@@ -69,7 +69,8 @@ class Averaging(Algorithm):
             self._batches[name] = _Batch(places, strategy, weights)
 
     def ask(self, done: int) -> list[Message]:
-        messages, grid = [], self._dispatcher.grid
+        messages: list[Message] = []
+        grid = self._dispatcher.grid
         for batch in self._batches.values():
             own = list(
                 batch.strategy.configure_train(done + 1, batch.weights, ConfigRecord(), grid)
@@ -94,7 +95,7 @@ class Averaging(Algorithm):
         return state
 
     def result(self) -> list[tuple[np.ndarray, float]]:
-        found = {}
+        found: dict[int, tuple[np.ndarray, float]] = {}
         for batch in self._batches.values():
             weights, losses = batch.weights["weights"].numpy(), batch.strategy.state["losses"]
             found |= {place: (weights[n], losses[n]) for n, place in enumerate(batch.places)}

@@ -5,12 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from marketplace.study.check import swap_notes
-from marketplace.study.notes import check_notes
-from marketplace.study.profiles import complete, question
 
 from marketplace.check.columns import Comparison
-from marketplace.check.swaps import swaps
 from marketplace.config.settings import DataSettings, ReleaseSettings
 from marketplace.data.dataset import Labels
 from marketplace.data.table import TableData
@@ -19,6 +15,8 @@ from marketplace.federation.profile import Terms
 from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
 from marketplace.schema import Column, Schema
+from marketplace.study.layout.profiles import ExactProfiles
+from marketplace.study.regime.labels import swap_notes
 from seller_client.taming import training_inputs, training_targets
 
 RELEASE = ReleaseSettings(name="groups", t=0.5, k=1, sigma=1, power=2, by_name=True)
@@ -68,9 +66,9 @@ class Market:
             )
             for name, own in self.tables.items()
         }
-        asked = question(data, outline, TERMS, buyer.rows)
+        asked = ExactProfiles().question(data, outline, TERMS, buyer.rows)
         self.profiles = {n: o.profile(asked, _pilot(o)) for n, o in self.owners.items()}
-        self.layout = complete(data, outline, asked, self.profiles)
+        self.layout = ExactProfiles().complete(data, outline, asked, self.profiles)
         self.request = ReleaseRequest(terms=TERMS, layout=self.layout, described=asked)
 
     def notes(self):
@@ -78,10 +76,8 @@ class Market:
         released = {n: o.release(self.request, _pilot(o)) for n, o in self.owners.items()}
         if self.layout.labels:
             released = {name: measure.unpacked() for name, measure in released.items()}
-        points = {name: _labelled(self.request, measure) for name, measure in released.items()}
-        points = {name: own for name, own in points.items() if len(own.mass)}
         columns = Comparison(self.request.described, self.profiles)
-        return [*swaps(points, "buyer", self.layout.labels), *columns.findings()]
+        return [*swap_notes(self.request, released), *columns.findings()]
 
     def scaling(self, column):
         number = [own.name for own in self.layout.columns].index(column)

@@ -10,6 +10,7 @@ from dp_accounting.pld import PLDAccountant
 from opacus import GradSampleModule
 from scipy.stats import kstest
 
+from marketplace.audit.canaries import lower_bound
 from marketplace.config.settings import Guarantee
 from marketplace.federation.requests import Request
 from marketplace.learning.private.descent import CLIP
@@ -20,7 +21,6 @@ from marketplace.learning.private.statistics import (
     finite_targets,
     sensitivity,
 )
-from marketplace.audit.canaries import lower_bound
 from marketplace.privacy.coverage import COVERAGE
 from marketplace.privacy.guarantee import STATISTICS_SHARE, noise_for, quote_epsilon, round_share
 from marketplace.privacy.mechanisms import perturb

@@ -1,5 +1,6 @@
 import shutil
 import signal
+from collections import OrderedDict
 from functools import cache
 
 import hydra
@@ -10,6 +11,7 @@ import yaml
 from marketplace.cli.main import main
 from marketplace.config import compose
 from marketplace.federation import dispatcher
+from marketplace.learning.blend import blender, smoothers
 from marketplace.report import page
 from tests.helpers import blobs, write_market
 
@@ -33,6 +35,24 @@ def composed_once(monkeypatch):
     monkeypatch.setattr(
         compose, "compose", lambda name, rest: composed(compose.CONF, name, tuple(rest))
     )
+
+
+_SMOOTHERS = OrderedDict()
+
+
+@pytest.fixture(autouse=True)
+def smoothed_once(monkeypatch):
+    """A verdict sets up the buyer's own models a dozen times, and many tests have the same buyer."""
+
+    def remembered(z, plain, targets, split, seed):
+        key = z.shape, z.tobytes(), plain, targets.tobytes(), split, seed
+        found = _SMOOTHERS.pop(key, None) or smoothers.smoothers(z, plain, targets, split, seed)
+        _SMOOTHERS[key] = found
+        if len(_SMOOTHERS) > 40:
+            _SMOOTHERS.popitem(last=False)
+        return found
+
+    monkeypatch.setattr(blender, "smoothers", remembered)
 
 
 @pytest.fixture(autouse=True)

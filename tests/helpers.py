@@ -15,7 +15,9 @@ from marketplace.runtime.embedded import EmbeddedGrid
 
 ROOT = Path(__file__).parent.parent
 FEDMARKET = [sys.executable, "-m", "marketplace.cli"]
-QUICK = ("trials=6", "training.rounds=3", "training.epochs=2", "model=linear", "own_rows=false")
+SHORT = "trials=6", "training.rounds=3", "training.epochs=2"  # for a test that names its model
+QUICK = *SHORT, "model.args.trees=3", "model.args.depth=3"  # the default study, in small
+BARE = *SHORT, "model=linear", "own_rows=false"  # The purchased model then stands alone.
 CENTRES = np.random.default_rng(7).normal(size=(10, 12)) * 0.8
 
 
@@ -71,13 +73,22 @@ def wait_for(condition, what, seconds=600, pause=0.2):
 
 
 def rounds_done(out, stage):
-    """The last stored round of a stage of a running study."""
+    """The last stored round of any model in a stage of a running study."""
     try:
         with closing(sqlite3.connect(f"file:{out}/study.db?mode=ro", uri=True)) as db:
-            query = "SELECT body FROM steps WHERE key LIKE ?"
-            return max((int(b) for (b,) in db.execute(query, (f"{stage}/rounds/%",))), default=0)
+            rows = db.execute("SELECT body FROM steps WHERE key LIKE ?", (f"{stage}/%/rounds/%",))
+            return max((int(body) for (body,) in rows), default=0)
     except sqlite3.Error:
         return 0
+
+
+def noted(result, *codes):
+    """The result's notes that have one of these codes."""
+    return [note for note in result.notes if note.code in codes]
+
+
+def codes(result):
+    return [note.code for note in result.notes]
 
 
 def answer(result):

@@ -9,7 +9,8 @@ import pytest
 from marketplace import api
 from marketplace.check.stock import unlike_pilot
 from marketplace.data.dataset import Dataset
-from tests.helpers import QUICK, set_policy, tables, tamper
+from marketplace.study.regime.cheating import CHEATING
+from tests.helpers import BARE, QUICK, noted, set_policy, tables, tamper
 
 
 def parts(seed, rows=300):
@@ -20,8 +21,7 @@ def parts(seed, rows=300):
 
 def findings(*more, command=api.value, **frames):
     frames = {"buyer": parts(0, 100), "a": parts(1), "b": parts(2), "c": parts(3)} | frames
-    result = command(*tables("market", **frames), *more)
-    return [note for note in result.warnings if note.startswith("Stock check")]
+    return noted(command(*tables("market", **frames), *more), *CHEATING)
 
 
 def test_padding_shared_rows_and_copies_of_the_buyers_are_each_named():
@@ -29,9 +29,12 @@ def test_padding_shared_rows_and_copies_of_the_buyers_are_each_named():
     resold = parts(2).sample(frac=1, random_state=0)[["label", "z", "kind", "y", "x"]]
     resold = pd.concat([resold[:150].assign(kind=resold.kind.str.upper()), parts(4, 150)])
     mirror = pd.concat([parts(5), parts(0, 100)[:40].assign(label=False)])
-    repeats, copies, twins = findings(a=padded, c=resold, d=mirror)
-    assert "67% of the rows of 'a' repeat" in repeats and "'b', 'c' hold many" in twins
-    assert "'d' holds copies of about 40% of your own rows" in copies
+    found = findings(a=padded, c=resold, d=mirror)
+    assert [(note.code, note.parties, note.values.get("share")) for note in found] == [
+        ("padded", ["a"], pytest.approx(2 / 3)),
+        ("copies_buyer", ["d"], pytest.approx(0.4)),
+        ("twins", ["b", "c"], None),
+    ]
 
 
 def test_rows_that_recur_by_chance_accuse_nobody():
@@ -44,9 +47,9 @@ def test_rows_that_recur_by_chance_accuse_nobody():
 
 def test_a_thin_sample_of_tags_still_finds_the_share(monkeypatch):
     for name in ("_TAGS", "_BUYERS_TAGS"):
-        monkeypatch.setattr(f"marketplace.study.cheating.{name}", 1)
+        monkeypatch.setattr(f"marketplace.study.regime.cheating.{name}", 1)
     [note] = findings(buyer=parts(0, 2000), a=pd.concat([parts(0, 2000)[:1000], parts(1, 1000)]))
-    assert int(note.partition("about ")[2].partition("%")[0]) == pytest.approx(50, abs=10)
+    assert note.values["share"] == pytest.approx(0.5, abs=0.1)
 
 
 def dirty_stock():
@@ -58,12 +61,12 @@ def dirty_stock():
 
 def test_a_stock_that_is_worse_than_its_pilot_is_named_before_the_purchase():
     [note] = findings(*QUICK, "pilot=100", command=api.quote, a=dirty_stock())
-    assert "stock of 'a' is unlike its pilot" in note
+    assert (note.code, note.parties) == ("unlike_pilot", ["a"])
 
 
 def test_a_fresh_pilot_shows_the_trials_the_stock_as_it_is():
     market = tables("market", buyer=parts(0), a=dirty_stock())
-    fixed, fresh = (api.quote(*market, *QUICK, pilot=100, fresh_pilot=on) for on in (False, True))
+    fixed, fresh = (api.quote(*market, *BARE, pilot=100, fresh_pilot=on) for on in (False, True))
     assert fixed.predicted.score > 0.8 and fresh.predicted.score < 0.4
 
 
@@ -93,5 +96,5 @@ def test_tags_differ_between_pairs_and_studies_and_a_policy_or_dp_sends_none(mon
         "market.path=market", "release=dp", "data.bounds={features:[-3,3]}", "data.labels=[0,1]"
     )
     set_policy(Path("market"), "a", "checks: false")
-    notes = api.value("market.path=market", out="shy").warnings
-    assert len(seen) == 6 and any("policy of 'a' allows no checks" in note for note in notes)
+    [note] = noted(api.value("market.path=market", out="shy"), "no_checks")
+    assert len(seen) == 6 and note.parties == ["a"]

@@ -115,7 +115,7 @@ def test_a_buyer_a_seller_and_the_operator_make_a_sale(visit, monkeypatch):
 
 
 def test_a_folders_console_needs_its_secret_and_its_own_origin(market):
-    api.quote(*on(market), *QUICK, out="studies/<i>one")
+    api.quote(*on(market), *QUICK, budget=300, out="studies/<i>one")
     command = [*FEDMARKET, "console", "studies", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -9,7 +9,6 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
-from marketplace.config.privacy import PRIVATE_MODEL
 from sklearn.linear_model import LogisticRegression
 
 from marketplace import api
@@ -24,8 +23,18 @@ from marketplace.party.ledger import Ledger
 from marketplace.privacy import mechanisms
 from marketplace.privacy.guarantee import quote_epsilon
 from marketplace.report.page import write_report
-from marketplace.study.store import NOISY_ROUNDS, Store
-from tests.helpers import blobs, on, patients, result_in, set_policy, tables, tamper, write_market
+from marketplace.study.store import RELEASES, Store
+from tests.helpers import (
+    blobs,
+    noted,
+    on,
+    patients,
+    result_in,
+    set_policy,
+    tables,
+    tamper,
+    write_market,
+)
 
 SHORT = "runtime.state=state", "trials=4", "training.rounds=6", "own_rows=false", "budget=300"
 BROKEN = BREAKAGES | {"long rows": {"marketplace.learning.private.statistics.clip": np.asarray}}
@@ -65,7 +74,7 @@ def test_a_quote_spends_its_share_and_neither_a_crash_nor_a_retry_spends_more(ma
     put, killed, gradients = Store.put, [], []
 
     def fragile(store, key, body, *arguments, **options):
-        if (key, body == 3) in (("intake", False), (NOISY_ROUNDS, True)) and key not in killed:
+        if (key == RELEASES or ("/rounds/" in key and body == 3)) and key not in killed:
             killed.append(key)
             raise KeyboardInterrupt
         put(store, key, body, *arguments, **options)
@@ -135,9 +144,7 @@ def test_a_worker_keeps_to_the_epsilon_whatever_it_is_asked(market):
             return Gradient(agreement=agreement, rows=100, round=round, rounds=rounds)
 
         jobs = [Job(rows=50, steps=1, sample_seed=0, order_seed=0)]
-        checked = bench.handshake.release.model_copy(
-            update={"checks": Checks(peers=[], stock=True)}
-        )
+        checked = bench.plan.release.model_copy(update={"checks": Checks(peers=[], stock=True)})
         for request in (Train(agreement=agreed, jobs=jobs), checked, checked.described):
             assert f"does not answer '{request.kind}'" in ask(request)
         assert "stays under it" in ask(Train(agreement=under(guarantee=None), jobs=jobs))
@@ -150,7 +157,7 @@ def test_a_worker_keeps_to_the_epsilon_whatever_it_is_asked(market):
         assert all(isinstance(ask(gradient(n, 4)), dict) for n in (1, 2))
         assert "spent its epsilon for training" in ask(gradient(3, 1000))
         np.testing.assert_array_equal(ask(gradient(0, 2))["gradient"], first)
-        assert agreed.model == PRIVATE_MODEL and worker.ledger.spent() == (pytest.approx(1), 1e-6)
+        assert agreed.model.on_fixed_features and worker.ledger.spent() == (pytest.approx(1), 1e-6)
 
 
 @pytest.mark.usefixtures("virtual_time")
@@ -183,8 +190,7 @@ def test_a_seller_with_other_label_names_is_named_and_the_report_claims_no_real_
     other = patients(2, 1000).replace({"label": {"Ill": "Sick", "Well": "Fine"}})
     market = tables("m", a=patients(1, 1000), b=other, tiny=patients(3, 20), buyer=patients(0))
     result = api.quote(*market, *SHORT, "privacy.epsilon=1", out="out")
-    [note] = [note for note in result.warnings if "none of the buyer's labels" in note]
-    assert note.startswith("Most rows of 'b' have")
+    assert [note.parties for note in noted(result, "few_known_labels")] == [["b"]]
     page = write_report(Path("out")).read_text()
     assert "simulated 4 trial models" in page and "platform trained" not in page
     assert "strategy=auto" not in page

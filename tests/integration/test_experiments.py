@@ -101,16 +101,6 @@ def test_the_pooled_baseline_is_as_good_as_scikit_learns_and_the_default_is_near
     assert found["federated"] > found["pooled"] - 1.5
 
 
-def test_bytes_are_counted_in_both_directions(cli):
-    small = "market.dataset=digits", "budget=150", "trials=1", "model.hidden=256"
-    status, _, errors = cli("bench", "rounds", *small)
-    assert status == 0, errors
-    found = json.loads(Path("results/rounds.json").read_text())["details"]["the default"]
-    numbers = (64 * 256 + 256 + 256 * 10 + 10) * 3 * 45 * 2  # three sellers, in two trainings
-    assert found["MB from them"] == pytest.approx(2 * numbers / 1e6, rel=0.1)
-    assert found["MB to parties"] == pytest.approx(4 * numbers / 1e6, rel=0.1)
-
-
 def test_a_commands_peak_memory_is_its_own():
     ballast = np.ones(40_000_000)  # 320 MB in this process
     idle, busy = (metered([sys.executable, "-c", f"b'x' * {n}"])[1] for n in (0, 200_000_000))

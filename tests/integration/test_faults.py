@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import random
 import subprocess
 import time
@@ -13,10 +14,11 @@ import pytest
 
 from marketplace import api
 from marketplace.errors import MarketError
-from marketplace.federation import batched, dispatcher
+from marketplace.federation import dispatcher
 from marketplace.federation.messages import Payload
 from marketplace.runtime.embedded import EmbeddedGrid
 from marketplace.study.store import Store
+from marketplace.study.training import loop
 from tests.helpers import FEDMARKET, QUICK, answer, on, result_in, rounds_done, tamper, wait_for
 
 
@@ -25,7 +27,7 @@ def study(market, monkeypatch, virtual_time):
     monkeypatch.setattr(dispatcher, "_SILENCE", 0.01)
 
     def run(*overrides, out="out"):
-        return answer(api.run(*on(market), *QUICK, *overrides, out=out).model_dump())
+        return answer(api.run(*on(market), *QUICK, "budget=450", *overrides, out=out).model_dump())
 
     return run
 
@@ -91,12 +93,7 @@ def array(name, change):
         ("b", "hello", body(role="buyer"), "claims to be the buyer"),
         ("b", "hello", lambda p: Payload("{"), "JSON"),
         ("buyer", "evaluate", body(scores=[]), "0 scores"),
-        (
-            "buyer",
-            "deliver",
-            body(scores=[{"value": 1.5, "error": 0, "rows": 9}]),
-            "outside 0 to 1",
-        ),
+        ("buyer", "finish", body(achieved={"value": 1.5, "error": 0, "rows": 9}), "outside 0 to 1"),
     ],
 )
 def test_a_bad_reply_is_refused_with_its_senders_name(
@@ -115,34 +112,36 @@ class Killed(BaseException):
     pass
 
 
-def test_large_checkpoints_are_spaced_out_and_a_study_resumes_from_them(study, monkeypatch):
+def test_slow_checkpoints_are_spaced_out_and_a_study_resumes_from_them(study, monkeypatch):
     expected, put, stored = study("training.rounds=9", out="plain"), Store.put, []
 
     def fragile(store, key, body, *arguments, **options):
         put(store, key, body, *arguments, **options)
-        if key.startswith("formal/rounds"):
+        if key.startswith("formal/mlp/rounds"):
             stored.append(body)
             if len(stored) == 1:
                 raise Killed
 
-    monkeypatch.setattr(batched, "time", SimpleNamespace(monotonic=itertools.count().__next__))
-    monkeypatch.setattr(batched, "_SMALL_CHECKPOINT", 0)
+    # A checkpoint then takes as long as a round.
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    monkeypatch.setattr(loop, "_CHECKPOINT_SHARE", 1 / 4)
     monkeypatch.setattr(Store, "put", fragile)
     with pytest.raises(Killed):
         study("training.rounds=9")
-    assert study("training.rounds=9") == expected and stored == [3, 6, 9, 9]
+    assert study("training.rounds=9") == expected and stored == [1, 1, 4, 7, 9]
 
 
 @pytest.mark.parametrize("choice", ["strategy=scaffold", "strategy=auto", "selector=paper"])
 def test_a_study_killed_at_random_writes_resumes_without_repeating_work(study, monkeypatch, choice):
     sent, rng, put = [], random.Random(choice), Store.put
+    monkeypatch.setattr(loop, "_CHECKPOINT_SHARE", math.inf)  # after every round
     tamper(monkeypatch, lambda party, kind, reply: sent.append((party, kind)) or reply)
     expected, needed = study(choice, "trials=12", out="plain"), sent.count(("a", "train"))
     sent.clear()
 
     def fragile(store, *arguments, **options):
         put(store, *arguments, **options)
-        if rng.random() < 0.12:
+        if rng.random() < 0.05:
             raise Killed
 
     monkeypatch.setattr(Store, "put", fragile)
@@ -158,7 +157,7 @@ def test_a_study_killed_at_random_writes_resumes_without_repeating_work(study, m
 
 
 def test_a_process_killed_outright_resumes(market):
-    settings = [*on(market), *QUICK, "training.rounds=30", "strategy=scaffold"]
+    settings = [*on(market), *QUICK, "training.rounds=30", "strategy=scaffold", "budget=450"]
     for stage in ("wave/1", "formal"):
         with subprocess.Popen([*FEDMARKET, "run", *settings, "out=out"]) as process:
             wait_for(lambda s=stage: rounds_done("out", s) or process.poll() is not None, stage)

@@ -12,7 +12,7 @@ import pytest
 from marketplace import api
 from tests.helpers import FEDMARKET, answer, blobs, on, result_in, shell, wait_for, write_market
 
-STUDY = ["trials=2", "training.rounds=2", "strategy=scaffold"]
+STUDY = ["trials=2", "training.rounds=2", "strategy=scaffold", "model.args.trees=3", "budget=200"]
 pytestmark = pytest.mark.skipif(
     not Path("/proc/self").exists(), reason="looks for processes in /proc"
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import QUICK, ROOT, result_in, shell
+from tests.helpers import ROOT, SHORT, result_in, shell
 
 
 def test_the_wheel_runs_the_demo_on_its_own_and_loads_no_experiment(tmp_path):
@@ -35,6 +35,6 @@ def test_the_wheel_runs_the_demo_on_its_own_and_loads_no_experiment(tmp_path):
         "api.run(*sys.argv[1:], out='out'); print(compose.CONF); "
         "assert not [name for name in sys.modules if 'marketplace.experiments' in name]"
     )
-    done = shell(sys.executable, "-c", code, *QUICK, env={**os.environ, "PYTHONPATH": str(site)})
+    done = shell(sys.executable, "-c", code, *SHORT, env={**os.environ, "PYTHONPATH": str(site)})
     assert Path(done.stdout.strip()) == site / "marketplace/conf"
     assert result_in("out")["trials"] == 6 and Path("out/report.html").exists()

@@ -30,7 +30,7 @@ from tests.helpers import (
 )
 from tests.integration.proxy import Proxy
 
-STUDY = ["trials=2", "training.rounds=100", "model=linear"]
+STUDY = ["trials=2", "training.rounds=100", "model=linear", "budget=100"]
 
 
 def has_ipv6():

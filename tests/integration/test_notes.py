@@ -5,50 +5,53 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from marketplace import api
 from marketplace.errors import InputError
-from tests.helpers import QUICK, patients, result_in, tables
+from marketplace.wording.notes import worded
+from tests.helpers import QUICK, codes, noted, patients, tables
 
 
 def remarks(*settings, change=lambda frame: frame, everywhere=False):
     frames = {name: patients(seed) for seed, name in enumerate(("a", "b", "buyer"))}
     frames |= {name: change(frames[name]) for name in (frames if everywhere else "b")}
-    return "\n".join(api.value(*tables("m", **frames), *settings).warnings)
+    found = api.value(*tables("m", **frames), *settings).notes
+    return [(note.code, note.parties, note.columns) for note in found]
 
 
 def test_a_tidy_market_needs_none():
-    assert remarks() == ""
+    assert remarks() == []
 
 
 @pytest.mark.parametrize(
-    ("changes", "says"),
+    ("changes", "note"),
     [
-        ({"label": [0, 1] * 100}, "None of the labels of 'b'"),
-        ({"ward": ["E", "W"] * 100}, "In column 'ward', no common value of 'b'"),
-        ({"age": np.nan}, "At 'b', column 'age' is empty"),
-        ({"age": ["02139", "10001"] * 100}, "'age' is taken as a quantity, despite leading zeros"),
+        ({"label": [0, 1] * 100}, ("foreign_labels", ["b"], [])),
+        ({"ward": ["E", "W"] * 100}, ("foreign_categories", ["b"], ["ward"])),
+        ({"age": np.nan}, ("empty_column", ["b"], ["age"])),
+        ({"age": ["02139", "10001"] * 100}, ("leading_zeros", ["b"], ["age"])),
     ],
 )
-def test_a_seller_that_writes_things_differently(changes, says):
-    assert says in remarks(change=lambda frame: frame.assign(**changes))
+def test_a_seller_that_writes_things_differently(changes, note):
+    assert note in remarks(change=lambda frame: frame.assign(**changes))
 
 
 @pytest.mark.parametrize("setting", ["ignore", "keep", "categorical", "dates"])
 def test_a_mistyped_column(setting):
-    says = f"At every party, data.{setting} names 'wrad', which is no column; the nearest is 'ward'"
-    assert says in remarks(f"data.{setting}=[wrad]")
+    assert remarks(f"data.{setting}=[wrad]") == [("no_such_column", ["buyer", "a", "b"], ["wrad"])]
 
 
 def test_a_mistyped_bound():
-    assert "data.bounds names 'agee'" in remarks("data.bounds={agee:[0,99],Dose:[-1,1]}")
+    assert ("stray_bounds", [], ["agee"]) in remarks("data.bounds={agee:[0,99],Dose:[-1,1]}")
 
 
 def test_a_kept_column_that_yields_no_feature():
     def named(frame):
         return frame.assign(name=[f"n{n}" for n in range(200)])
 
-    assert "does not use 'name'" in remarks("data.keep=[name]", change=named, everywhere=True)
+    found = remarks("data.keep=[name]", change=named, everywhere=True)
+    assert ("rare_categories", [], ["name"]) in found
 
 
 def test_a_buyer_whose_label_column_has_another_name():
@@ -61,7 +64,7 @@ def test_a_path_is_never_silently_replaced_by_the_demo():
     tables("m", mine=patients(0), buyer=patients(1))
     assert list(api.value("market.path=m").sellers) == ["mine"]
     assert list(api.value(**{"market.path": Path("m"), "out": "2"}).sellers) == ["mine"]
-    assert "market.path was not read" in api.value("market=skew", "market.path=m").warnings[0]
+    assert "path_unread" in codes(api.value("market=skew", "market.path=m"))
 
 
 def test_a_skipped_text_file_and_unknown_categories_are_logged(caplog):
@@ -82,14 +85,29 @@ def test_a_finding_of_the_data_check_comes_before_any_trial_and_stays(cli):
         frames["b"].assign(age=frames["b"].age * 12).replace({"Ill": "Well", "Well": "Ill"})
     )
     status, _, progress = cli("run", *tables("m", **frames), *QUICK, "out=s")
-    swap, units = [note for note in result_in("s")["warnings"] if note.startswith("Data check")]
-    assert "swapped at 'b'" in swap and "at 'b' in 'age' (about 1" in units
-    assert status == 0 and progress.splitlines()[1:3] == [swap, units]
-    assert html.unescape(Path("s/report.html").read_text()).count(units) == 1
+    result = api.load_result("s")
+    swap, units = noted(result, "check.swap", "check.units")
+    assert (swap.parties, units.parties, units.columns) == (["b"], ["b"], ["age"])
+    assert units.values["factor"] == pytest.approx(12, rel=0.2)
+    lines = worded([swap, units])
+    assert status == 0 and progress.splitlines()[1:3] == lines
+    assert html.unescape(Path("s/report.html").read_text()).count(lines[1]) == 1
 
 
 def test_under_dp_only_gross_units_are_checked_and_the_rest_is_named():
     frames = {name: patients(seed, 2000) for seed, name in enumerate(("a", "b", "buyer"))}
     frames["b"]["dose"] *= 1e6
-    notes = api.value(*tables("m", **frames), "release=dp", "release.epsilon=8").warnings
-    assert "at 'b' in 'dose'" in notes[0] and "is not checked for" in notes[1]
+    units, rest, *_ = api.value(*tables("m", **frames), "release=dp", "release.epsilon=8").notes
+    assert (units.code, units.parties, units.columns) == ("check.units", ["b"], ["dose"])
+    assert rest.code == "roughly_checked"
+
+
+def test_deep_images_are_told_their_window():
+    rng = np.random.default_rng(0)
+    for party in ("buyer", "sellers/a"):
+        for number in range(40):
+            (folder := Path("m", party, str(number % 2))).mkdir(parents=True, exist_ok=True)
+            pixels = rng.integers(4096, size=(8, 8), dtype=np.uint16)
+            Image.fromarray(pixels).save(folder / f"{number}.png")
+    [note] = noted(api.value("market.path=m"), "window")
+    assert note.values == {"depth": "integers", "black": 0, "white": 4095}

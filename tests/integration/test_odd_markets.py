@@ -11,9 +11,9 @@ from marketplace.config.settings import ReadOptions
 from marketplace.data.reader import read
 from marketplace.errors import InputError
 from marketplace.selection.mixtures import apportion
-from tests.helpers import QUICK, blobs, on, write_market
+from tests.helpers import QUICK, blobs, codes, on, write_market
 
-SHORT = "trials=20", "training.rounds=4", "model=linear"
+LINEAR = "trials=20", "training.rounds=4", "model=linear"
 
 
 def alike(tmp_path, stocks, prices=None):
@@ -24,20 +24,20 @@ def alike(tmp_path, stocks, prices=None):
 
 
 def test_a_tiny_seller_does_not_hold_a_target_down(tmp_path):
-    result = api.run(*alike(tmp_path, (600, 600, 12)), *SHORT, target=0.8)
+    result = api.run(*alike(tmp_path, (600, 600, 12)), *LINEAR, target=0.8)
     assert result.reachable and result.achieved.score >= 0.8
 
 
 def test_a_dear_seller_does_not_hold_the_purchase_down(tmp_path):
     result = api.run(
-        *alike(tmp_path, (600,) * 3, (0.01, 0.01, 10)), *SHORT, spend=10, own_rows=False
+        *alike(tmp_path, (600,) * 3, (0.01, 0.01, 10)), *LINEAR, spend=10, own_rows=False
     )
     assert result.rows["c"] == 0 and result.cost <= 10
     assert max(offer.budget for offer in result.frontier if offer.cost <= 10) >= 600
 
 
 def test_free_rows_that_reach_the_target_cost_nothing(tmp_path):
-    result = api.run(*alike(tmp_path, (400,) * 3, (0, 1, 1)), *SHORT, target=0.72)
+    result = api.run(*alike(tmp_path, (400,) * 3, (0, 1, 1)), *LINEAR, target=0.72)
     assert result.reachable and result.cost == 0
 
 
@@ -59,7 +59,7 @@ def test_a_list_of_labels_that_misses_many_rows_is_refused(tmp_path):
 
 
 def test_dp_in_a_small_market_shares_one_scale_or_stops_before_spending(market, cli):
-    assert "share one scale" in " ".join(api.value(*on(market), "release=dp").warnings)
+    assert "shared_scale" in codes(api.value(*on(market), "release=dp"))
     with pytest.raises(InputError, match=r"data\.bounds"):
         api.value(*on(market), "release=dp", "release.epsilon=0.1", "runtime.state=ledgers")
     assert "epsilon 0," in cli("log", "ledgers/a")[1]
@@ -69,7 +69,7 @@ def test_whole_number_labels_are_never_guessed_at_in_silence(tmp_path):
     x = np.random.default_rng(0).normal(size=(400, 3))
     many, scattered = (x, np.arange(400) % 50), (x[:50], np.arange(50) % 25 * 2)
     market = write_market(tmp_path / "m", {"a": many}, many)
-    assert "taken as classes" in " ".join(api.value(*on(market)).warnings)
+    assert "taken_as_classes" in codes(api.value(*on(market)))
     np.savez(market / "sellers/b.npz", x=scattered[0], y=scattered[1])
     with pytest.raises(InputError, match=r"data\.task"):
         api.value(*on(market), out="other")

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 
 from marketplace import api
 from marketplace.errors import MarketError
-from tests.helpers import QUICK, answer, on, result_in, tamper
+from tests.helpers import BARE, QUICK, answer, on, result_in, tamper
 
 MINE = """
 from strategies import MarketStrategy
@@ -51,9 +51,11 @@ def own(beta):
 
 def test_it_runs_a_study_and_its_rule_is_the_one_that_is_used(market, cli):
     for beta in (0, 0.5):
-        status, printed, errors = cli("run", *on(market), *QUICK, *own(beta), f"out={beta}")
+        status, printed, errors = cli(
+            "run", *on(market), *BARE, "budget=450", *own(beta), f"out={beta}"
+        )
         assert status == 0 and "Your own strategy" in printed, errors
-    api.run(*on(market), *QUICK, "strategy=fedavg", out="fedavg")
+    api.run(*on(market), *BARE, "budget=450", "strategy=fedavg", out="fedavg")
     plain, same, other = (load_file(f"{o}/model.safetensors") for o in ("fedavg", 0, 0.5))
     assert same["1.weight"] == pytest.approx(plain["1.weight"], abs=1e-5)
     assert other["1.weight"] != pytest.approx(plain["1.weight"], abs=1e-2)
@@ -90,5 +92,5 @@ def test_its_state_survives_a_stop(market, monkeypatch):
     ],
 )
 def test_a_mistake_in_it_is_named(market, cli, settings, says):
-    status, _, errors = cli("run", *on(market), *QUICK, *settings)
+    status, _, errors = cli("run", *on(market), *BARE, *settings)
     assert status == 2 and says in errors

@@ -21,7 +21,7 @@ from marketplace.federation.messages import Job, Payload, Train
 from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
 from seller_client import Seller
-from tests.helpers import QUICK, blobs, on, set_policy, tamper, write_market
+from tests.helpers import QUICK, SHORT, blobs, on, set_policy, tamper, write_market
 
 
 def with_terms(request, release=None, **changes):
@@ -50,8 +50,11 @@ def test_no_message_of_a_default_study_holds_a_raw_row(market, monkeypatch):
             found += sum(cdist(gaps, x - anchor).min() < 1e-3 for anchor in x)
         return found
 
-    assert leaks("trials=10", "training.rounds=3", out="default") == 0
-    assert leaks(*QUICK, "release=rows", "pilot=40", out="rows") > 0
+    assert (
+        leaks("trials=10", "training.rounds=3", "model.args.trees=10", "budget=450", out="default")
+        == 0
+    )
+    assert leaks(*QUICK, "budget=450", "release=rows", "pilot=40", out="rows") > 0
 
 
 def load_card(out):
@@ -95,7 +98,7 @@ def test_a_request_against_policy_is_refused_by_its_rule(
     replies = []
     tamper(monkeypatch, lambda sender, kind, r: replies.append((sender, kind, r)) or r)
     set_policy(market, party, policy)
-    asked = *on(market), *QUICK[:3], "own_rows=false", "pilot=60", *settings
+    asked = *on(market), *SHORT, "own_rows=false", "pilot=60", *settings
     if party == "buyer":
         with pytest.raises(InputError, match=f"'buyer' refused: its policy's rule '{rule}'"):
             api.run(*asked)
@@ -109,7 +112,7 @@ def test_a_request_against_policy_is_refused_by_its_rule(
 def test_the_worker_checks_every_request_not_just_the_first(market):
     set_policy(market, "a", "min_rows: 50\nmax_rows: 120")
     with harness([*on(market), "model=linear", "training.batch_size=32"]) as bench:
-        agreed, weights = bench.handshake, bench.trainer.start[None]
+        agreed, weights = bench.plan, bench.averaging.start[None]
 
         def train(rows, steps=2, **changes):
             job = Job(rows=rows, steps=steps, sample_seed=0, order_seed=0, source="stock")
@@ -150,7 +153,7 @@ def test_no_combination_of_releases_isolates_a_row(tmp_path):
     rows = np.eye(120), np.r_[rng.integers(0, 3, 117), 3, 4, 4]  # two classes are too small
     market = write_market(tmp_path / "m", {"a": rows}, rows)
     with harness([*on(market), "pilot=40", "data.scaling=none", "release.sigma=0"]) as bench:
-        asked, seen = bench.handshake.release, []
+        asked, seen = bench.plan.release, []
         for _ in range(40):
             scale = rng.uniform(0.1, 10, 120)
             layout = asked.layout.model_copy(update={"scale": scale.tolist()})
@@ -179,7 +182,7 @@ def test_errors_sent_to_the_platform_quote_no_data_and_no_paths(market, monkeypa
                 raise error(f"{market}: secret cell")
 
             monkeypatch.setattr(Owner, "release", fail)
-            reply = bench.workers[0].answer(Envelope([Payload.of(bench.handshake.release)]))
+            reply = bench.workers[0].answer(Envelope([Payload.of(bench.plan.release)]))
             assert reply.status != "ok"
             assert b"secret" not in reply.to_bytes() and bytes(market) not in reply.to_bytes()
     assert caplog.text.count("secret cell") >= 2
@@ -217,7 +220,7 @@ def test_a_dp_release_is_made_once_and_its_cost_adds_up(market, cli):
 
 def test_a_second_summary_under_another_schema_is_paid_for(market):
     with harness([*on(market), "release=dp", "release.epsilon=3"]) as bench:
-        asked, seller = bench.handshake.release, bench.workers[0]
+        asked, seller = bench.plan.release, bench.workers[0]
         other = asked.model_copy(
             update={"layout": asked.layout.model_copy(update={"centre": [1.0]})}
         )

@@ -17,12 +17,12 @@ from marketplace.runtime.queue import asking, jobs, routes, runner, signing
 from marketplace.runtime.queue.client import Client, new_ticket
 from marketplace.runtime.queue.jobs import Ask, Queue
 from marketplace.sales import read_sales
-from marketplace.study.request import Task
+from marketplace.study.request import Instruction
 from marketplace.study.result import load_result
 from tests.helpers import QUICK, answer
 from tests.market_site import Site, add_rules
 
-QUOTE, ACCEPT = Task(command="run", step="quote"), Task(command="run", step="accept")
+QUOTE, ACCEPT = Instruction(command="run", step="quote"), Instruction(command="run", step="accept")
 STUDY = *QUICK, "budget=300"
 
 
@@ -51,7 +51,7 @@ def test_a_buyer_browses_quotes_accepts_and_predicts_at_home(site, cli):
     site.run_queue()
     listed = api.catalog(*remote("lab"))
     assert listed.sellers["north"].price == 0.5 and "shop" not in listed.excluded["west"]
-    asked = *remote("lab"), *STUDY, "own_rows=true"
+    asked = *remote("lab"), *STUDY
     assert api.quote(*asked, out="out").status == "quoted"
     status, printed, errors = cli("accept", "out")
     assert status == 0 and "Achieved" in printed, errors

@@ -13,7 +13,7 @@ from marketplace.party.consent import answer_request, requests
 from marketplace.sales import read_sales
 from marketplace.study import attendance
 from marketplace.study.store import Store
-from tests.helpers import QUICK, blobs, on, result_in, set_policy, tamper
+from tests.helpers import BARE, QUICK, blobs, codes, on, result_in, set_policy, tamper
 
 PRICES = {"a": 1, "b": 2, "c": 0.5}
 SELLERS = [Path("out/parties", name) for name in PRICES]
@@ -46,7 +46,7 @@ def assert_statements_agree(result):
 
 
 def test_quote_and_accept_give_what_run_gives_and_buy_once(asked, sent, cli, monkeypatch):
-    status, printed, _ = cli("quote", *asked, "own_rows=true", "out=out")
+    status, printed, _ = cli("quote", *asked, "out=out")
     quote = api.load_result("out")
     assert status == 0 and "nothing has been bought" in printed and "accept out" in printed
     assert quote.verdict and quote.achieved is None and len(quote.frontier) > 2
@@ -61,9 +61,9 @@ def test_quote_and_accept_give_what_run_gives_and_buy_once(asked, sent, cli, mon
     sent.clear()
     assert api.accept("out") == bought and not sent
     assert_statements_agree(bought)
-    assert api.run(*asked, "own_rows=true", out="whole") == bought
+    assert api.run(*asked, out="whole") == bought
     assert api.predict("out", "market/buyer.npz") == api.predict("whole", "market/buyer.npz")
-    assert api.quote(*asked, "own_rows=true", out="out") == bought
+    assert api.quote(*asked, out="out") == bought
 
 
 def test_another_offer_is_bought_as_quoted_even_if_accept_is_killed(asked, cli, monkeypatch):
@@ -76,7 +76,7 @@ def test_another_offer_is_bought_as_quoted_even_if_accept_is_killed(asked, cli, 
         status, _, errors = cli("accept", "out", wrong)
         assert status == 2 and says in errors
     put, killed = Store.put, []
-    for step in ("acceptance", "formal/0", "sold", "delivery"):
+    for step in ("acceptance", "formal/mlp/0", "sold", "delivery"):
 
         def fragile(store, key, *arguments, step=step, **options):
             if key == step and key not in killed:
@@ -226,11 +226,9 @@ def test_an_owner_is_asked_for_no_more_rows_than_it_has(asked):
     assert request.purpose.budget == result.sellers["a"].stock < 500
 
 
-def test_a_model_that_lands_below_its_interval_says_so(asked, monkeypatch):
-    def notes(result):
-        return [note for note in result.warnings if "worse than the predicted interval" in note]
-
-    assert not notes(api.run(*asked, out="fair"))
+def test_a_model_that_lands_below_its_interval_says_so(market, monkeypatch):
+    asked = *on(market), *BARE, "trials=12", "budget=300"
+    assert {"shortfall", "unlucky"}.isdisjoint(codes(api.run(*asked, out="fair")))
     api.quote(*asked, out="out")
 
     def spoiled(party, kind, reply):
@@ -240,4 +238,4 @@ def test_a_model_that_lands_below_its_interval_says_so(asked, monkeypatch):
         return replace(reply, payloads=flipped) if kind == "train" else reply
 
     tamper(monkeypatch, spoiled)
-    assert "stocks may be worse" in notes(api.accept("out"))[0]
+    assert "shortfall" in codes(api.accept("out"))

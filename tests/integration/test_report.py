@@ -7,7 +7,7 @@ import pytest
 
 from marketplace import api
 from marketplace.report.page import render
-from tests.helpers import QUICK, on
+from tests.helpers import QUICK, SHORT, on
 from tests.unit.report.results import KINDS, MARKUP
 
 pytestmark = pytest.mark.charts
@@ -41,7 +41,8 @@ def test_names_stay_text_and_the_answer_comes_first(browser, market, cli):
     (market / "sellers/a.npz").rename(market / "sellers/<b>Ünï & co<%2Fb>.npz")
     (market / "sellers/b.npz").rename(market / f"sellers/{NASTY}.npz")
     prices = {ODD: 0.1, NASTY: 0.2, "c": 0.05}
-    result = api.run(*on(market), *QUICK, "strategy=auto", trials=28, prices=prices, out="out")
+    asked = *on(market), *QUICK, "strategy=auto", "own_rows=false", "budget=450"
+    result = api.run(*asked, trials=28, prices=prices, out="out")
     page = opened(browser, "out")
     headline = page.locator("body > :first-child h1").inner_text()
     assert f"{result.rows[ODD]} from {ODD}" in headline and f"{result.cost:.2f}" in headline
@@ -62,7 +63,7 @@ def test_names_stay_text_and_the_answer_comes_first(browser, market, cli):
 
 
 def test_fifty_sellers_stay_readable(browser):
-    api.run("market=iid", "market.sellers=50", *QUICK, budget=800, out="out")
+    api.run("market=iid", "market.sellers=50", *SHORT, budget=800, out="out")
     page = opened(browser, "out")
     assert len(page.inner_text("h1")) < 100
     assert page.locator(".sellers td:first-child").count() == 50
@@ -76,17 +77,20 @@ def test_fifty_sellers_stay_readable(browser):
     [
         ["value"],
         ["value", "budget=100", "release=dp"],
-        ["train", "mixture={a:1}"],
+        ["train", "mixture={a:1}", "own_rows=false"],
         ["run", "target=0.999"],
-        ["run", "selector=paper"],
-        ["run", "own_rows=true"],
-        ["train", "mixture={a:1}", "own_rows=true"],
+        ["run", "selector=paper", "budget=300"],
+        ["run"],
+        ["run", "own_rows=false"],
+        ["train", "mixture={a:1}"],
         ["run", "market=iid", "market.dataset=diabetes"],
-        ["run", "market.buyer_labelled=false"],
+        ["run", "market.buyer_labelled=false", "budget=300"],
     ],
 )
 def test_every_kind_of_study_has_a_report(browser, cli, arguments):
-    status, printed, _ = cli(arguments[0], *QUICK, *arguments[1:], "out=out")
+    status, printed, _ = cli(
+        arguments[0], *QUICK, "market.buyer_rows=60", *arguments[1:], "out=out"
+    )
     assert status == 0 and opened(browser, "out").inner_text("h1") in printed
 
 

@@ -10,7 +10,7 @@ from safetensors import safe_open
 
 from marketplace import api
 from marketplace.errors import InputError
-from tests.helpers import QUICK, blobs, on, patients, tables, write_market
+from tests.helpers import QUICK, blobs, codes, noted, on, patients, tables, write_market
 
 
 def layout(out):
@@ -20,16 +20,17 @@ def layout(out):
 
 def test_column_order_and_spelling_change_nothing():
     a, b, buyer = map(patients, range(3))
-    clean = api.run(*tables("clean", a=a, b=b, buyer=buyer), *QUICK, out="1")
+    clean = api.run(*tables("clean", a=a, b=b, buyer=buyer), *QUICK, budget=200, out="1")
     shouted = b[["label", "ward", "dose", "age"]].assign(label=b.label.str.upper(), id=range(200))
     frames = {"a": a, "b": shouted.rename(columns=str.upper), "buyer": buyer.iloc[:, ::-1]}
-    messy = api.run(*tables("messy", **frames), *QUICK, out="2")
+    messy = api.run(*tables("messy", **frames), *QUICK, budget=200, out="2")
     assert (messy.rows, messy.achieved, messy.history) == (
         clean.rows,
         clean.achieved,
         clean.history,
     )
-    assert layout("2")["labels"] == ["Ill", "Well"] and "'ID'" in " ".join(messy.warnings)
+    assert layout("2")["labels"] == ["Ill", "Well"]
+    assert [note.columns for note in noted(messy, "id_left_out")] == [["ID"]]
 
 
 def test_an_earlier_study_with_other_sellers_leaves_no_trace(market):
@@ -42,7 +43,7 @@ def test_an_earlier_study_with_other_sellers_leaves_no_trace(market):
 
 def test_one_scaling_for_all_keeps_a_shift_visible():
     frames = {"near": patients(0), "old": patients(0, shift=40), "buyer": patients(1).iloc[:, :3]}
-    result = api.run(*tables("m", **frames), *QUICK, out="out")
+    result = api.run(*tables("m", **frames), *QUICK, budget=200, out="out")
     assert result.sellers["old"].distance > 2 * result.sellers["near"].distance
     ages = pd.concat([frames["near"], frames["buyer"]]).age  # 'old' lies too far off to be pooled
     assert layout("out")["centre"][0] == pytest.approx(ages.mean())
@@ -80,7 +81,7 @@ def test_arrays_and_tables_mix_by_position(market):
         market / "buyer.parquet"
     )
     found = api.value(*on(market), out="mixed")
-    assert "by position" in found.warnings[0]
+    assert "matched_by_position" in codes(found)
     assert [s.distance for s in found.sellers.values()] == pytest.approx(
         [s.distance for s in expected.values()], rel=0.03
     )

@@ -19,7 +19,7 @@ from marketplace.privacy.secure_sum import encode, total
 from marketplace.runtime.embedded import EmbeddedGrid
 from marketplace.runtime.workers import WorkerSpec
 from strategies.masked import Masked
-from tests.helpers import QUICK, on, set_policy, tamper, write_market
+from tests.helpers import QUICK, codes, on, set_policy, tamper, write_market
 
 SECURE = "privacy.secure_sum=true"
 MIXTURE = {"a": 3, "b": 2, "c": 1}
@@ -88,7 +88,7 @@ def test_a_study_goes_on_without_a_seller_that_drops_out(market, monkeypatch, vi
     tamper(monkeypatch, lambda party, kind, r: None if (party, kind) == ("c", "train") else r)
     result = api.run(*on(market), *QUICK, SECURE, "budget=300", "runtime.patience=2", out="out")
     assert list(result.excluded) == ["c"] and result.achieved.score > 0.8
-    assert result.privacy.secure_sum and "lists no 'peers'" in " ".join(result.warnings)
+    assert result.privacy.secure_sum and "first_keys" in codes(result)
 
 
 @pytest.mark.parametrize("pinned", [True, False])

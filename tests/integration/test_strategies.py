@@ -30,13 +30,14 @@ COURSES = [
     Course({"a": 100, "c": 33}, {"a": 6, "c": 2}, {"a": 100, "c": 33}, 2),
 ]
 MODELS = {
-    "stacked": ["model.hidden=5"],
+    "stacked": ["model=mlp", "model.hidden=5"],
     "looped": ["model=custom", "model._target_=tests.models.Looped"],
 }
 
 
 def opened(market, *overrides):
     training = f"training.rounds={ROUNDS}", f"training.lr={LR}", "training.batch_size=8"
+    training += "training.schedule=constant", "training.weight_decay=0"
     own = [] if "strategy=scaffold_m" in overrides else ["strategy=auto", f"strategy.mu={MU}"]
     return harness([*on(market), *own, *training, *overrides])
 
@@ -46,13 +47,13 @@ def under(name):
 
 
 def trained(bench, name):
-    return [trial.weights for trial in bench.trainer.train(name, "", under(name), scored=False)]
+    return bench.weights(under(name))
 
 
 def reference(bench, name, course, momentum, decay=0.0, falling=False):
     agreement = bench.agreement
     model = nn.Sequential(nn.Linear(12, 5), nn.ReLU(), nn.Linear(5, agreement.layout.outputs))
-    x = torch.tensor(bench.trainer.start, dtype=torch.float64)
+    x = torch.tensor(bench.averaging.start, dtype=torch.float64)
     p = {s: share / sum(course.shares.values()) for s, share in course.shares.items()}
     c, c_i, v = 0 * x, dict.fromkeys(p, 0 * x), 0 * x
     for number in range(1, ROUNDS + 1):
@@ -106,7 +107,7 @@ def test_each_strategy_follows_its_published_rule(market, model, momentum, decay
 
 
 def test_each_strategy_follows_its_rule_at_a_falling_rate(market):
-    with opened(market, "model.hidden=5", "training.schedule=linear") as bench:
+    with opened(market, *MODELS["stacked"], "training.schedule=linear") as bench:
         for name in STRATEGIES:
             expected = reference(bench, name, COURSES[0], 0.0, falling=True)
             assert trained(bench, name)[0] == pytest.approx(expected, abs=1e-5), name
@@ -116,10 +117,10 @@ def test_each_strategy_follows_its_rule_at_a_falling_rate(market):
 def test_the_default_is_scaffold_with_nesterovs_momentum(market, half, least, most):
     """In 16 bits the model differs from the exact one by a small share of how far it moved."""
     own = "strategy=scaffold_m", f"strategy.momentum={BETA}", f"strategy.half={half}"
-    with opened(market, "model.hidden=5", "training.schedule=linear", *own) as bench:
+    with opened(market, *MODELS["stacked"], "training.schedule=linear", *own) as bench:
         for weights, course in zip(trained(bench, "scaffold_m"), COURSES, strict=True):
             expected = reference(bench, "scaffold_m", course, 0.0, falling=True)
-            moved = np.linalg.norm(expected - bench.trainer.start)
+            moved = np.linalg.norm(expected - bench.averaging.start)
             assert least <= np.linalg.norm(weights - expected) / moved < most
 
 
@@ -136,28 +137,28 @@ def test_regression_follows_the_same_rule(tmp_path, model):
 def test_fedprox_is_fedavg_at_mu_0_and_stays_nearer_as_mu_grows(market):
     moved = []
     for mu in (0, 1, 5):
-        with opened(market, f"strategy.mu={mu}", "training.rounds=1") as bench:
+        with opened(market, "model=mlp", f"strategy.mu={mu}", "training.rounds=1") as bench:
             weights = trained(bench, "fedprox")[0]
-            moved.append(np.linalg.norm(weights - bench.trainer.start))
+            moved.append(np.linalg.norm(weights - bench.averaging.start))
             assert np.array_equal(weights, trained(bench, "fedavg")[0]) == (mu == 0)
     assert moved[0] > moved[1] > moved[2]
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
 def test_flowers_own_start_drives_each_strategy_to_the_same_weights(market, name):
-    with opened(market) as bench:
-        trainer = bench.trainer
-        strategy = trainer.strategy_for(under(name))
+    with opened(market, "model=mlp") as bench:
+        averaging, grid = bench.averaging, bench.federation.dispatcher.grid
+        strategy = averaging.strategy_for(under(name))
         assert isinstance(strategy, Strategy)
-        result = strategy.start(trainer.dispatcher.grid, trainer.fresh(2), ROUNDS)
+        result = strategy.start(grid, averaging.fresh(2), ROUNDS)
         assert np.array_equal(result.arrays["weights"].numpy(), trained(bench, name))
 
 
 def test_a_round_is_not_averaged_without_a_seller(market):
-    with opened(market) as bench:
-        trainer, grid = bench.trainer, bench.federation.dispatcher.grid
-        strategy = trainer.strategy_for(under("fedavg"))
-        asked = strategy.configure_train(1, trainer.fresh(2), ConfigRecord(), grid)
+    with opened(market, "model=mlp") as bench:
+        averaging, grid = bench.averaging, bench.federation.dispatcher.grid
+        strategy = averaging.strategy_for(under("fedavg"))
+        asked = strategy.configure_train(1, averaging.fresh(2), ConfigRecord(), grid)
         first, _, third = grid.send_and_receive(asked)
         with pytest.raises(MarketError, match="no reply from 'b'"):
             strategy.aggregate_train(1, [first, third])
@@ -176,7 +177,7 @@ def test_batch_norm_counters_and_a_last_row_work(tmp_path, name):
     own = "model=custom", "model._target_=tests.models.Normed", "+model.args.width=16"
     mixture = {"a": 129, "b": 65}  # each one row more than whole batches
     training = "training.epochs=1", "training.rounds=10", f"strategy={name}"
-    training += ("training.fix_statistics=1",)
+    training += "training.fix_statistics=1", "training.batch_size=32"
     result = api.train(*on(market), *own, *training, mixture=mixture, budget=194, out="out")
     state = load_file("out/model.safetensors")
     assert state["2.num_batches_tracked"].dtype == np.int64

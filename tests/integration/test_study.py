@@ -8,16 +8,17 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from marketplace import api
+from marketplace.sales import read_sales
 from marketplace.seeds import generator
 from seller_client.sampler import RowSampler
-from tests.helpers import QUICK, answer, blobs, on, result_in, write_market
+from tests.helpers import BARE, QUICK, answer, blobs, codes, on, result_in, write_market
 
 
 def test_the_demo(cli):
     status, printed, _ = cli("run", "out=demo")
     result = result_in("demo")
     assert status == 0 and " 1,444 rows" in printed
-    assert result["format"] == 2 and result["trials"] == 40 and result["exchanges"] == 5 * 45 + 9
+    assert result["format"] == 3 and result["trials"] == 40 and result["exchanges"] == 5 * 45 + 9
     assert result["models"] == ["mlp"] and result["verdict"] == "buy"
     assert result["rows"]["c"] == 0  # its labels are no better than a guess
     assert result["gain"]["low"] > 0.03
@@ -37,30 +38,28 @@ def test_doubling_the_trials_adds_no_exchanges(market, choice):
 
 
 def test_splitting_a_wave_changes_only_the_exchanges(market):
-    whole = api.run(*on(market), *QUICK, "strategy=scaffold", out="whole")
-    split = api.run(
-        *on(market), *QUICK, "strategy=scaffold", "runtime.message_mb=0.001", out="split"
-    )
+    asked = *on(market), *QUICK, "strategy=scaffold", "budget=450"
+    whole, split = api.run(*asked), api.run(*asked, "runtime.message_mb=0.001", out="split")
     assert split.exchanges > whole.exchanges
     assert (split.rows, split.achieved) == (whole.rows, whole.achieved)
 
 
 def test_achieved_is_the_models_accuracy_on_rows_that_selection_never_saw(market, cli):
-    first = api.run(*on(market), *QUICK, out="first")
+    first = api.run(*on(market), *BARE, budget=450, out="first")
     x, y = np.load(market / "buyer.npz").values()
     held = generator("order", "buyer").permutation(len(y))[200:]
     guesses = np.array(cli("predict", "first", market / "buyer.npz")[1].split(), dtype=int)
     assert first.achieved.score == pytest.approx(np.mean(guesses[held] == y[held]))
     y[held], x[held] = 0, 5.0
     np.savez(market / "buyer.npz", x=x, y=y)
-    second = api.run(*on(market), *QUICK, out="second")
+    second = api.run(*on(market), *BARE, budget=450, out="second")
     assert (second.history, second.predicted) == (first.history, first.predicted)
     assert second.achieved != first.achieved
 
 
 def test_the_buyer_gets_the_model_and_each_seller_its_statement(market):
     (market / "prices.yaml").write_text("a: 0.5\nb: 0.25\nc: 0.1\n")
-    result = api.run(*on(market), *QUICK, spend=80, out="out")
+    result = api.run(*on(market), *BARE, spend=80, out="out")
     [delivered] = Path("out/parties/buyer").rglob("model.safetensors")
     assert delivered.read_bytes() == Path("out/model.safetensors").read_bytes()
     assert 75 < result.cost <= 80 and len(result.frontier) > 3
@@ -73,7 +72,7 @@ def test_the_buyer_gets_the_model_and_each_seller_its_statement(market):
 
 
 def test_targets(market, cli):
-    reached = api.run(*on(market), "trials=12", "training.rounds=4", target=0.8)
+    reached = api.run(*on(market), "trials=12", "training.rounds=4", "model=mlp", target=0.8)
     assert reached.reachable and reached.achieved.score > 0.79 and sum(reached.rows.values()) < 600
     status, printed, _ = cli("run", *on(market), *QUICK, "target=0.9999", "out=out")
     result = result_in("out")
@@ -158,16 +157,16 @@ def test_row_scores_find_corrupted_rows(tmp_path, release):
 
 def test_diverging_trials_are_recorded_and_count_against_their_aggregator(market):
     unstable = "strategy=auto", "strategy.mu=1e9", "trials=16"  # overshoots under FedProx alone
-    result = api.run(*on(market), *QUICK, *unstable)
+    result = api.run(*on(market), *QUICK, *unstable, budget=450)
     fedprox = result.aggregators["fedprox"]
     assert fedprox.diverged == fedprox.trials > 0 and result.strategy != "fedprox"
     assert {t.strategy for t in result.history if t.diverged} == {"fedprox"}
-    assert result.achieved.score > 0.5 and any("diverged" in w for w in result.warnings)
+    assert result.achieved.score > 0.5 and "diverged" in codes(result)
 
 
 def test_a_far_extrapolation_is_said(market):
     far, near = (api.run(*on(market), *QUICK, budget=600, pilot=n) for n in (20, 300))
-    assert [any("extrapolates far" in w for w in r.warnings) for r in (far, near)] == [True, False]
+    assert ["extrapolates" in codes(r) for r in (far, near)] == [True, False]
 
 
 def test_one_seller_is_a_market_too(tmp_path):
@@ -180,3 +179,30 @@ def test_multirun_gives_each_study_a_folder(market, cli):
     assert cli("run", *on(market), *QUICK, "--multirun", "seed=1,2", "out=sweep")[0] == 0
     assert answer(result_in("sweep/0")) != answer(result_in("sweep/1"))
     assert answer(result_in("sweep/1")) == answer(api.run(*on(market), *QUICK, seed=2).model_dump())
+
+
+@pytest.mark.parametrize("own_rows", [True, False])
+def test_without_a_budget_nothing_is_bought_unless_the_verdict_is_buy(tmp_path, own_rows, cli):
+    rng = np.random.default_rng(0)
+    sellers = {name: (blobs(rng, 300)[0], rng.integers(4, size=300)) for name in "ab"}
+    market = write_market(tmp_path / "m", sellers, blobs(rng, 200), {"a": 1, "b": 1})
+    status, printed, _ = cli("run", *on(market), *QUICK, f"own_rows={own_rows}", "out=out")
+    result = api.load_result("out")
+    assert status == 0 and result.verdict != "buy" and not read_sales(Path("out"))
+    if own_rows:
+        assert (result.rows, result.cost, result.declined.budget) == ({"a": 0, "b": 0}, 0, 300)
+        assert len(api.predict("out", market / "buyer.npz")) == 200
+    else:  # Without a verdict, the buyer decides.
+        assert result.status == "quoted" and "accept out" in printed
+        assert api.accept("out").cost == sum(s.payment for s in read_sales(Path("out"))) == 300
+
+
+def test_a_number_of_rows_is_bought_whatever_the_verdict(market):
+    result = api.run(*on(market), *QUICK, budget=450)
+    assert result.verdict != "buy" and sum(result.rows.values()) == 450
+    assert result.models == ["mlp", "trees"] and result.baseline.rows == 400
+
+
+def test_train_does_not_choose_how_many_priced_rows_to_buy(market):
+    with pytest.raises(api.InputError, match="budget= or spend="):
+        api.train(*on(market), mixture={"a": 1}, prices={"a": 1, "b": 1, "c": 1})

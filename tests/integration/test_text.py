@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from marketplace import api
-from tests.helpers import result_in, tables
+from tests.helpers import noted, tables
 from tests.unit.data.test_text import reviews
 
 
@@ -21,9 +21,9 @@ def test_words_and_a_number_together_teach_more_than_either(cli):
     rows = pd.DataFrame({"review": cells, "stars": stars, "label": np.where(y, "good", "bad")})
     market = tables("market", buyer=rows[:60], a=rows[60:480], b=rows[480:900])
     unseen = rows[900:]
-    status, output, errors = cli("train", *market, "mixture={a:1,b:1}", "budget=840", "out=study")
+    status, _, errors = cli("train", *market, "mixture={a:1,b:1}", "budget=840", "out=study")
     assert status == 0, errors
-    assert "reads 'review' as free text" in output and result_in("study")["models"]
+    assert [note.columns for note in noted(api.load_result("study"), "free_text")] == [["review"]]
 
     words = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10))
     words.fit(rows.review[:900], rows.label[:900])

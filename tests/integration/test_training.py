@@ -10,10 +10,10 @@ from marketplace.errors import InputError, MarketError
 from marketplace.federation.envelope import Envelope
 from marketplace.federation.messages import Payload
 from marketplace.runtime.embedded import EmbeddedGrid
-from tests.helpers import blobs, on, tamper, write_market
+from tests.helpers import blobs, noted, on, tamper, write_market
 
 EVEN = {"mixture": {"a": 1, "b": 1}, "budget": 400, "own_rows": False}
-SHORT = "training.rounds=8", "training.epochs=1"
+SHORT = "training.rounds=8", "training.epochs=1", "training.batch_size=32"
 
 
 @pytest.fixture
@@ -65,14 +65,14 @@ def test_the_default_linear_model_is_scikit_learns_on_the_pooled_rows(apart):
 
 def test_a_small_table_is_not_learnt_by_heart(apart):
     folder, _, (_, y) = apart
-    api.train(*on(folder), **EVEN, out="default")
-    api.train(*on(folder), "training.weight_decay=0", **EVEN, out="free")
+    api.train(*on(folder), "model=mlp", **EVEN, out="default")
+    api.train(*on(folder), "model=mlp", "training.weight_decay=0", **EVEN, out="free")
     assert accuracy("default", folder, y) > accuracy("free", folder, y) + 0.005
 
 
 def test_fixed_statistics_let_batch_norm_tell_the_sellers_classes_apart(apart):
     folder, pooled, (x, y) = apart
-    given = *on(folder), *custom("Normed", "width=16"), "training.rounds=40", "training.epochs=1"
+    given = *on(folder), *custom("Normed", "width=16"), *SHORT, "training.rounds=40"
     api.train(*given, **EVEN, out="fixed")
     api.train(*given, "training.fix_statistics=1", **EVEN, out="own")
     theirs = LogisticRegression().fit(*pooled).score(x, y)
@@ -101,7 +101,7 @@ def test_a_frozen_part_that_differs_is_sent_with_a_note(apart, widths):
     given = *on(apart[0]), *custom("Lifted", "seeded=false"), *SHORT, "strategy.half=false"
     result = api.train(*given, **EVEN, out="out")
     assert widths == {40 + 12 * 9} and result.achieved.score > 0.6
-    assert any("frozen weights differ at 'a', 'b', 'buyer'" in note for note in result.warnings)
+    assert [note.parties for note in noted(result, "frozen_differs")] == [["a", "b", "buyer"]]
 
 
 def test_a_buffer_that_only_seemed_frozen_is_refused_with_the_cure(apart):
@@ -128,3 +128,20 @@ def test_packed_changes_are_checked_like_weights(apart, monkeypatch, spoil):
     tamper(monkeypatch, change)
     with pytest.raises(MarketError, match=r"reply from 'b' was refused: .*'changes'"):
         api.train(*on(apart[0]), *SHORT, **EVEN, out="out")
+
+
+def test_a_weight_travels_in_16_bits_and_goes_out_with_its_control(apart, monkeypatch):
+    sizes, push = {"out": 0, "back": 0}, EmbeddedGrid.push_messages
+
+    def counted(way, envelope):
+        sizes[way] += sum(a.nbytes for p in envelope.payloads for a in p.arrays.values())
+        return envelope
+
+    def pushed(grid, messages):
+        return push(grid, [m for m in messages if counted("out", Envelope.from_record(m.content))])
+
+    monkeypatch.setattr(EmbeddedGrid, "push_messages", pushed)
+    tamper(monkeypatch, lambda party, kind, reply: counted("back", reply))
+    api.train(*on(apart[0]), "model=mlp", "model.hidden=1024", **EVEN)
+    numbers = (13 * 1024 + 1025 * 4) * 2 * 45  # two sellers, in 45 rounds
+    assert sizes == pytest.approx({"out": 4 * numbers, "back": 2 * numbers}, rel=0.1)

@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,11 +16,23 @@ from safetensors import safe_open
 from marketplace import api
 from marketplace.errors import InputError, MarketError
 from marketplace.experiments.harness import harness
-from marketplace.federation import dispatcher, summed
+from marketplace.federation import dispatcher
 from marketplace.federation.messages import Payload, Sample
+from marketplace.learning.learners import agreed_learner, start_seed
 from marketplace.runtime.kits import Kit
+from marketplace.study.training import loop
 from seller_client.tallies import Tallies
-from tests.helpers import ROOT, answer, on, patients, rounds_done, tables, tamper, write_market
+from tests.helpers import (
+    ROOT,
+    answer,
+    noted,
+    on,
+    patients,
+    rounds_done,
+    tables,
+    tamper,
+    write_market,
+)
 
 TREES = "model=trees", "model.args.trees=8", "model.args.depth=3", "own_rows=false"
 EVEN = "mixture={a:1,b:1}", "budget=400"
@@ -35,7 +48,8 @@ def study(market, monkeypatch, virtual_time):
     monkeypatch.setattr(dispatcher, "_SILENCE", 0.01)
 
     def run(*overrides, out="out"):
-        result = api.run(*on(market), *TREES, "trials=4", *overrides, out=out).model_dump()
+        asked = *on(market), *TREES, "trials=4", "budget=450", *overrides
+        result = api.run(*asked, out=out).model_dump()
         model = safetensors.numpy.load_file(Path(out, "model.safetensors"))
         return answer(result), {name: array.tobytes() for name, array in model.items()}
 
@@ -106,12 +120,12 @@ def test_a_damaged_or_later_file_is_refused(clinics, arrays, metadata, message):
 
 def test_the_federated_model_is_the_one_that_the_pooled_rows_give(clinics):
     with harness([*clinics, *TREES]) as bench:
-        trainer, trials = bench.any_trainer, bench.trials([np.array([0.5, 0.5])], 400)
-        [trial] = trainer.train("whole", "", trials, scored=False)
+        [weights] = bench.weights(bench.trials([np.array([0.5, 0.5])], 400))
         stock = [Sample(rows=200, sample_seed=0)]
         taken = [seller.sampler.take(bench.agreement, stock, 200) for seller in bench.workers[:2]]
     x, y = (np.concatenate([own[part] for own in taken]) for part in (0, 1))
-    np.testing.assert_array_equal(trial.weights, trainer.learner.fit(x, y, trainer.seed))
+    pooled = agreed_learner(bench.agreement).fit(x, y, start_seed(bench.agreement))
+    np.testing.assert_array_equal(weights, pooled)
 
 
 def test_a_sellers_rows_count_by_its_share_of_the_mixture():
@@ -121,11 +135,8 @@ def test_a_sellers_rows_count_by_its_share_of_the_mixture():
     with harness([*on(folder), *TREES]) as bench:
         [even] = bench.trials([np.array([0.5, 0.5])], 200)
         tilted = replace(even, mixture=np.array([0.8, 0.2]))
-        [trial] = bench.any_trainer.train("tilted", "", [tilted], scored=False)
-        layout, outputs = (
-            bench.agreement.layout,
-            bench.any_trainer.learner.predict(trial.weights, x),
-        )
+        [weights] = bench.weights([tilted])
+    layout, outputs = bench.agreement.layout, agreed_learner(bench.agreement).predict(weights, x)
     assert outputs[0, 0] * layout.target_scale + layout.target_centre == pytest.approx(
         2.5, abs=0.01
     )
@@ -155,7 +166,8 @@ def test_lost_replies_and_workers_that_forget_change_nothing(study, monkeypatch)
 @pytest.mark.parametrize("every", [2, 5])
 def test_a_study_that_keeps_being_killed_reaches_the_same_answer(study, monkeypatch, every):
     expected, replies, stops = study(out="plain"), itertools.count(1), []
-    monkeypatch.setattr(summed, "_CHECKPOINT_ROUNDS", every)
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    monkeypatch.setattr(loop, "_CHECKPOINT_SHARE", 1 / (every + 1))
 
     def killing(party, kind, reply):
         if (party, kind) == ("a", "sums") and next(replies) % (every + 4) == 0:
@@ -252,5 +264,6 @@ def test_small_images_work_and_large_ones_are_refused():
 
 def test_the_notes_say_what_does_not_apply_to_trees(market):
     private = "release=dp", "data.labels=[0,1,2,3]", "data.bounds={features:[-5,5]}"
-    notes = " ".join(api.train(*on(market), *TREES, *EVEN, *private, "training.lr=1").warnings)
-    assert "epsilon does not cover" in notes and "'training.lr' had no effect" in notes
+    result = api.train(*on(market), *TREES, *EVEN, *private, "training.lr=1")
+    idle, _ = noted(result, "trees_skip_settings", "exact_histograms")
+    assert idle.values == {"settings": ["training.lr"]}

@@ -16,9 +16,9 @@ from marketplace import api
 from marketplace.config.settings import ReadOptions
 from marketplace.data.reader import read
 from marketplace.federation.envelope import Envelope
-from tests.helpers import answer, result_in, tables, tamper
+from tests.helpers import answer, codes, noted, result_in, tables, tamper
 
-SMALL = ("model=auto", "trials=4", "model.args.trees=12", "training.rounds=8", "training.lr=0.2")
+SMALL = ("trials=4", "model.args.trees=12", "training.rounds=8", "training.lr=0.2")
 
 
 def machines(seed, rows, shuffled=False):
@@ -71,7 +71,7 @@ def test_shuffled_labels_are_not_bought_at_any_price_and_the_buyer_keeps_its_own
 def test_the_selector_still_avoids_a_seller_with_wrong_labels():
     sellers = {"x": machines(2, 600), "y": machines(3, 600)}
     sellers["y"]["label"] = sellers["y"].label.map({"worn": "fine", "fine": "worn"})
-    words = (*tables("m", buyer=machines(0, 200), **sellers), "training.rounds=15", "trials=10")
+    words = (*tables("m", buyer=machines(0, 200), **sellers), "model=mlp", "trials=10")
     result = api.run(*words, budget=500, out="out")
     assert result.mixture["x"] > 0.9
     assert result.verdict == "buy"
@@ -121,9 +121,14 @@ def test_the_buyer_sends_no_arrays_after_its_release_and_a_crash_changes_nothing
 @pytest.mark.parametrize(
     ("words", "policy", "models", "note"),
     [
-        ((), {"min_rows": 10}, ["mlp"], "skipped trees, since the rule 'models' of 'x'"),
-        ((), {"models": ["trees"]}, ["trees"], "skipped mlp"),
-        (("release=dp", "data.labels=[fine,worn]"), None, ["mlp"], "release=dp does not cover"),
+        ((), {"min_rows": 10}, ["mlp"], ("model_forbidden", ["x"], "trees")),
+        ((), {"models": ["trees"]}, ["trees"], ("model_forbidden", ["x"], "mlp")),
+        (
+            ("release=dp", "data.labels=[fine,worn]"),
+            None,
+            ["mlp"],
+            ("model_uncovered", [], "trees"),
+        ),
     ],
 )
 def test_auto_skips_what_is_forbidden(words, policy, models, note):
@@ -132,36 +137,36 @@ def test_auto_skips_what_is_forbidden(words, policy, models, note):
         Path("m/policies").mkdir()
         Path("m/policies/x.yaml").write_text(json.dumps(policy))
     result = api.train(*where, *SMALL, *words, "mixture={x:1}", own_rows=False, budget=100)
-    assert result.models == models
-    assert any(note in warning for warning in result.warnings)
+    [said] = noted(result, "model_forbidden", "model_uncovered")
+    assert result.models == models and (said.code, said.parties, said.values["model"]) == note
 
 
 @pytest.mark.parametrize(
     ("buyer", "note"),
-    [(BUYER.drop(columns="label"), "there is no baseline"), (BUYER[:18], "19 labelled rows")],
+    [(BUYER.drop(columns="label"), "no_labels"), (BUYER[:18], "too_few_own_rows")],
 )
 def test_a_buyer_that_can_have_no_baseline_is_told(buyer, note):
     result = api.train(*market(buyer=buyer), *SMALL, "release=rows", "mixture={x:1}", budget=100)
     assert (result.baseline, result.gain, result.verdict) == (None, None, None)
-    assert any(note in warning for warning in result.warnings)
+    assert note in codes(result)
 
 
 @pytest.mark.parametrize("own_rows", [True, False])
 def test_accuracy_on_rare_positives_comes_with_a_cure(own_rows):
     rare = {n: machines(s, 400) for s, n in enumerate(["buyer", "x"])}
     rare = {n: f.assign(label=np.where(f.a > 1.7, "worn", "fine")) for n, f in rare.items()}
-    words = (*tables("m", **rare), "training.rounds=3", "mixture={x:1}")
-    assert any("roc_auc" in note for note in api.train(*words, own_rows=own_rows).warnings)
+    words = (*tables("m", **rare), *SMALL, "mixture={x:1}")
+    assert "lopsided" in codes(api.train(*words, own_rows=own_rows))
     f1 = api.train(*words, metric="f1", own_rows=own_rows)
-    assert not any("roc_auc" in note for note in f1.warnings)
-    assert "The F1 score takes 'worn' as the positive class." in f1.warnings
+    assert "lopsided" not in codes(f1)
+    assert [note.values["label"] for note in noted(f1, "positive_class")] == ["worn"]
     assert not own_rows or f1.achieved.score > 0.7
 
 
 @pytest.mark.parametrize("positives", [1, 2])
 def test_two_positive_rows_are_enough_for_a_rank_metric_and_one_is_refused_early(positives, cli):
     """They are placed so that chance puts them all in the selecting half."""
-    words = ("training.rounds=3", "metric=roc_auc", "trials=2", "budget=100", "out=out")
+    words = (*SMALL, "metric=roc_auc", "trials=2", "budget=100", "out=out")
     for seed in itertools.count():
         worn = np.random.default_rng(seed).permutation(100) < positives
         BUYER.assign(label=np.where(worn, "worn", "fine")).to_csv("buyer.csv", index=False)
@@ -191,11 +196,11 @@ def test_the_own_model_knows_categories_that_the_schema_does_not(caplog):
 def test_a_constant_target_gains_nothing_from_rounding():
     flat = BUYER[:40].assign(label=0.3)
     where = tables("m", buyer=flat, x=machines(2, 100).assign(label=lambda rows: rows.a))
-    assert api.train(*where, "training.rounds=2", "mixture={x:1}").verdict != "buy"
+    assert api.train(*where, *SMALL, "mixture={x:1}").verdict != "buy"
 
 
 def test_no_finished_model_is_lost_or_mixed_with_another_studys():
-    words = ("market.path=m", "training.rounds=2", "mixture={x:1}", "runtime.state=state")
+    words = ("market.path=m", *SMALL, "mixture={x:1}", "runtime.state=state")
     market(buyer=BUYER[:40])
     api.train(*words, out="first")
     BUYER[40:80].to_csv("m/buyer.csv", index=False)

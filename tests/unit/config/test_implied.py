@@ -22,8 +22,9 @@ def test_a_kit_asks_its_federation_unless_the_study_is_said_to_be_local(more, ru
 @pytest.mark.parametrize(
     ("overrides", "cure"),
     [
-        (["strategy=scaffold", "strategy.mu=0.2"], "strategy=auto"),
-        (["model.args.trees=10"], "model=auto"),
+        (["strategy=scaffold", "strategy.mu=0.2"], "strategy=auto or strategy=fedprox"),
+        (["model=linear", "model.args.trees=10"], "model=auto.*"),
+        (["strategy.mu=0.2"], "strategy=auto or strategy=fedprox"),
         (["release.epsilon=2"], "release=dp"),
         (["runtime.link=here:9093"], "runtime=remote"),
     ],
@@ -31,3 +32,15 @@ def test_a_kit_asks_its_federation_unless_the_study_is_said_to_be_local(more, ru
 def test_a_setting_of_another_choice_names_that_choice(overrides, cure):
     with pytest.raises(InputError, match=f"such as {cure}$"):
         configure(overrides)
+
+
+@pytest.mark.parametrize(
+    ("gone", "successor"),
+    [
+        ("training.effort=1", "training.epochs"),
+        ("+training.rounds_per_seller=9", "training.rounds"),
+    ],
+)
+def test_a_removed_setting_is_refused_with_its_successor(gone, successor):
+    with pytest.raises(InputError, match=f"no longer exists; set {successor}"):
+        configure([gone])

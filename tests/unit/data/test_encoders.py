@@ -11,7 +11,6 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
-from marketplace.study.schema import outline
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from scipy.stats import zscore
@@ -23,7 +22,8 @@ from marketplace.data.arrays import ArrayData
 from marketplace.errors import InputError
 from marketplace.federation.messages import Hello
 from marketplace.party.policy import Policy
-from marketplace.schema import Schema
+from marketplace.schema import ALL_TEXT_WIDTHS, Schema
+from marketplace.study.layout.outline import outline
 from seller_client.seller import Seller
 from tests.helpers import on, write_market
 
@@ -191,9 +191,10 @@ def test_the_platform_names_the_party_whose_copy_differs():
     for name, seed in (("first", 0), ("odd", 1), ("last", 0)):
         tiny_vit("vit", seed)
         headers.append(Seller(name, market / "buyer.npz", policy, Path(name)).header(hello))
-    assert outline(settings, headers[::2]).encoder_digest == encoder.load_encoder("vit").digest
+    layout = outline(settings, headers[::2], ALL_TEXT_WIDTHS, None)
+    assert layout.encoder_digest == encoder.load_encoder("vit").digest
     with pytest.raises(InputError, match="other weights or preprocessing at 'odd' than at 'first'"):
-        outline(settings, headers)
+        outline(settings, headers, ALL_TEXT_WIDTHS, None)
 
 
 def test_safetensors_that_the_hub_keeps_in_a_pull_request_are_found(monkeypatch):

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import pytest
-from marketplace.study.order import order_to_run, order_to_train, order_to_value
 
 from marketplace.config.compose import configure
 from marketplace.errors import InputError
 from marketplace.federation.messages import Header
 from marketplace.records import Member
+from marketplace.study.planning.order import take_order
 from marketplace.study.request import StudyRequest
 
 ROLES = {"North": "seller", "south": "seller", "west": "seller", "lab": "buyer"}
@@ -21,13 +21,14 @@ def request(*words):
     return StudyRequest(command="run", settings=settings, out=Path("out")).among(members)
 
 
-def order(*words, take=order_to_run, labels="classes"):
+def order(*words, command="run", labels="classes"):
     asked = request(*words)
     same = {"version": "", "kind": "table", "shape": (2,), "stock": 300, "min_rows": 10}
     *sellers, buyer = (
         Header(name=m.name, role=m.role, labels=labels, **same) for m in asked.members
     )
-    return take(asked.settings, sellers, buyer)
+    headers = {header.name: header for header in (buyer, *sellers)}
+    return take_order(command, asked.settings, headers, 1000)[0]
 
 
 def test_with_a_worth_the_budget_and_the_spend_are_ceilings():
@@ -46,8 +47,8 @@ def test_with_a_worth_the_budget_and_the_spend_are_ceilings():
         ([PRICES, "selector=paper"], {}, "selector=guarded"),
         ([PRICES, "selector=distance"], {}, "needs the trials"),
         ([PRICES], {"labels": "none"}, "no labels"),
-        ([PRICES], {"take": order_to_value}, "needs the trials"),
-        ([PRICES, "mixture={west:1}"], {"take": order_to_train}, "needs the trials"),
+        ([PRICES], {"command": "value"}, "needs the trials"),
+        ([PRICES, "mixture={west:1}"], {"command": "train"}, "needs the trials"),
     ],
 )
 def test_a_worth_is_refused_where_no_gain_can_be_priced(words, options, says):
@@ -57,10 +58,11 @@ def test_a_worth_is_refused_where_no_gain_can_be_priced(words, options, says):
 
 def test_an_excluded_seller_may_keep_its_price_but_gets_no_share():
     assert list(request("exclude=[NORTH]").excluded) == ["North"]
-    found = order("exclude=[NORTH]", PRICES, "mixture={north:0,west:1}", take=order_to_train)
+    words = "exclude=[NORTH]", PRICES, "mixture={north:0,west:1}", "budget=50"
+    found = order(*words, command="train")
     assert found.by_name(found.prices) == {"south": 2, "west": 3}
     with pytest.raises(InputError, match="mixture gives a share to 'north'"):
-        order("exclude=[NORTH]", "mixture={north:1,west:1}", take=order_to_train)
+        order("exclude=[NORTH]", "mixture={north:1,west:1}", command="train")
 
 
 @pytest.mark.parametrize(

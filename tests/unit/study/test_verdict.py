@@ -25,8 +25,10 @@ def gain(low, high):
     ("goal", "ends", "reaches", "verdict", "buys"),
     [
         ({}, (0.01, 0.05), None, "buy", True),
-        ({}, (-0.01, 0.05), None, "unclear", True),
-        ({}, (-0.02, 0.005), None, "do_not_buy", True),
+        ({}, (-0.01, 0.05), None, "unclear", False),
+        ({}, (-0.02, 0.005), None, "do_not_buy", False),
+        ({"budget": 1000}, (-0.01, 0.05), None, "unclear", True),
+        ({"budget": 1000}, (-0.02, 0.005), None, "do_not_buy", True),
         ({"spend": 500, **OPEN}, (-0.01, 0.05), None, "unclear", False),
         ({"worth": 100, **OPEN}, (0.02, 0.06), None, "buy", True),
         ({"worth": 100, **OPEN}, (0.01, 0.04), None, "unclear", False),
@@ -38,9 +40,9 @@ def gain(low, high):
 )
 def test_what_is_bought_for_300(goal, ends, reaches, verdict, buys):
     offer = Offer(budget=9, cost=300, rows={"a": 9}, predicted=Interval(score=1), gain=gain(*ends))
-    fields = judge().decide(Goal(1000, **goal), offer, reaches)
-    assert (fields["verdict"], "declined" not in fields) == (verdict, buys)
-    assert fields["gain"] == (offer.gain if buys else gain(0, 0))
+    found = judge().decide(Goal(**{"budget": 1000} | goal), bool(goal), offer, reaches)
+    assert (found.verdict, found.declined is None) == (verdict, buys)
+    assert found.gain == (offer.gain if buys else gain(0, 0))
 
 
 def test_a_fall_in_an_error_is_a_gain_and_is_weighed_by_the_errors_size():
@@ -51,11 +53,11 @@ def test_a_fall_in_an_error_is_a_gain_and_is_weighed_by_the_errors_size():
 
 
 def test_the_rows_that_are_asked_for_would_settle_it():
-    more = judge().fields(gain(-0.01, 0.05))["rows_to_settle"]
+    more = judge().judge(gain(-0.01, 0.05)).rows_to_settle
     margin = 0.03 * (400 / (400 + more)) ** 0.5
     assert 0.5 * 0.02 < margin < 0.75 * 0.02
-    assert judge().fields(gain(-0.5, 0.51))["rows_to_settle"] is None
-    assert judge().fields(gain(0.01, 0.05))["rows_to_settle"] is None
+    assert judge().judge(gain(-0.5, 0.51)).rows_to_settle is None
+    assert judge().judge(gain(0.01, 0.05)).rows_to_settle is None
 
 
 def test_a_perfect_score_has_about_the_exact_binomial_interval():

@@ -2,12 +2,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from marketplace.study.windows import common_windows, window_notes
 from pydantic import ValidationError
 
 from marketplace.config.settings import DataSettings
 from marketplace.errors import InputError
 from marketplace.federation.messages import Header
+from marketplace.study.layout.profiles import ExactProfiles, NoisyProfiles
+from marketplace.study.layout.windows import window_notes
 
 
 def headers(*depths):
@@ -19,11 +20,8 @@ def headers(*depths):
     ]
 
 
-def windows(*depths, release="groups", bounds=None):
-    settings = SimpleNamespace(
-        data=DataSettings(bounds=bounds), release=SimpleNamespace(name=release)
-    )
-    return common_windows(settings, headers(*depths))
+def windows(*depths, profiles=ExactProfiles, bounds=None):
+    return profiles().windows(DataSettings(bounds=bounds), headers(*depths))
 
 
 @pytest.mark.parametrize(
@@ -65,14 +63,16 @@ def test_a_seller_with_other_units_is_named_and_does_not_flatten_the_others():
     layout = SimpleNamespace(windows=windows(*depths))
     assert layout.windows["integers"] == (0, 1023)
     general, odd = window_notes({h.name: h for h in headers(*depths)}, layout)
-    assert "1023 as white" in general and "'p1' range from about 0 to 65536" in odd
+    assert (general.code, general.values["white"]) == ("window", 1023)
+    assert (odd.code, odd.parties, odd.values["high"]) == ("other_window", ["p1"], 65_536)
 
 
 def test_under_dp_the_range_must_be_public():
     depths = {}, {"integers": None}
     with pytest.raises(InputError, match=r"'p1' have over 8 bits.*data.bounds"):
-        windows(*depths, release="dp")
-    assert windows(*depths, release="dp", bounds={"features": (0, 4095)})["integers"] == (0, 4095)
+        windows(*depths, profiles=NoisyProfiles)
+    stated = windows(*depths, profiles=NoisyProfiles, bounds={"features": (0, 4095)})
+    assert stated["integers"] == (0, 4095)
 
 
 def test_a_header_with_an_empty_range_is_refused():

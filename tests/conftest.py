@@ -42,7 +42,7 @@ _SMOOTHERS = OrderedDict()
 
 @pytest.fixture(autouse=True)
 def smoothed_once(monkeypatch):
-    """A verdict sets up the buyer's own models a dozen times, and many tests have the same buyer."""
+    """A verdict sets up the buyer's own models a dozen times, and many tests share a buyer."""
 
     def remembered(z, plain, targets, split, seed):
         key = z.shape, z.tobytes(), plain, targets.tobytes(), split, seed

@@ -38,6 +38,8 @@ _REMOVED = {
     "training.effort": "training.epochs, the passes over the purchase in each round",
     "training.rounds_per_seller": "training.rounds",
 }
+# Each choice of these groups has settings of its own, which no other choice would heed.
+_CHOSEN = ("model", "strategy", "release", "selector")
 
 
 def choices(group: str) -> list[str]:
@@ -67,6 +69,8 @@ def _split(
     named = {key.lstrip("+") for key in (*keys, *literals)}
     if removed := sorted(named & _REMOVED.keys()):
         raise InputError(f"{removed[0]} no longer exists; set {_REMOVED[removed[0]]}")
+    if renamed := [group for group in _CHOSEN if f"{group}.name" in named]:
+        raise InputError(f"{renamed[0]}.name follows from the choice; set {renamed[0]}=NAME")
     groups = {key.partition(".")[0] for key in named}
     if literals.get("runtime.kit") and "runtime" not in named and "market" not in groups:
         rest.insert(0, "runtime=remote")
@@ -86,6 +90,9 @@ def composed(
         with initialize_config_dir(str(CONF), version_base="1.3"):
             try:
                 config: Any = OmegaConf.to_container(compose(name, rest), resolve=True)
+                for key in literals.keys() - _keys(config):
+                    if key.count(".") == 1 and key.partition(".")[0] in _CHOSEN:
+                        raise InputError(_unknown(key, rest, name))
             except (HydraException, OmegaConfBaseException) as error:
                 raise InputError(_hydra_error(error, rest, name)) from None
     finally:
@@ -151,25 +158,28 @@ def _choices_with(key: str, group: str) -> list[str]:
     return [own for own in named if key in _keys(OmegaConf.to_container(compose("config", [own])))]
 
 
+def _unknown(key: str, overrides: Sequence[str], name: str) -> str:
+    """Why this key cannot be set."""
+    known, group = (*GROUPS, "preset", "experiment", "bench"), key.partition(".")[0]
+    chosen = [override for override in overrides if override.partition("=")[0] in known]
+    keys = list(_keys(OmegaConf.to_container(compose(name, chosen))))
+    if key in keys:  # Hydra merges a mapping into the one before, and allows no new name.
+        return f"'{key}' cannot take further names; give it once, and as JSON"
+    if name == "config" and group in GROUPS and (owners := _choices_with(key, group)):
+        return f"'{key}' needs another choice of {group}=, such as {' or '.join(owners[:2])}"
+    if close := difflib.get_close_matches(key, keys, 1, 0.8):
+        return f"unknown setting '{key}'; did you mean '{close[0]}'?"
+    hint = f"it may need another choice of {group}=" if group in known else "see --help"
+    return f"unknown setting '{key}'; {hint}"
+
+
 def _hydra_error(error: Exception, overrides: Sequence[str], name: str) -> str:
-    text, known = str(error), (*GROUPS, "preset", "experiment", "bench")
+    text = str(error)
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         group, _, choice = error.missing_cfg_file.rpartition("/")
         return f"{group}={choice} is unknown; choose from {', '.join(choices(group))}"
     if found := re.search(r"Could not override '([^']*)'", text):
-        chosen = [override for override in overrides if override.partition("=")[0] in known]
-        keys = list(_keys(OmegaConf.to_container(compose(name, chosen))))
-        group = found[1].partition(".")[0]
-        if found[1] in keys:  # Hydra merges a mapping into the one before, and allows no new name.
-            return f"'{found[1]}' cannot take further names; give it once, and as JSON"
-        if name == "config" and group in GROUPS and (owners := _choices_with(found[1], group)):
-            return (
-                f"'{found[1]}' needs another choice of {group}=, such as {' or '.join(owners[:2])}"
-            )
-        if close := difflib.get_close_matches(found[1], keys, 1, 0.8):
-            return f"unknown setting '{found[1]}'; did you mean '{close[0]}'?"
-        hint = f"it may need another choice of {group}=" if group in known else "see --help"
-        return f"unknown setting '{found[1]}'; {hint}"
+        return _unknown(found[1], overrides, name)
     if found := re.search(r"Ambiguous value for argument '(.*)'", text):
         thousands = re.fullmatch(r".*=\d{1,3}(,\d{3})+", found[1])
         cure = f"write {found[1].replace(',', '')}" if thousands else "write a list as [a,b]"

@@ -48,6 +48,10 @@ class Origin(Frozen):
         own, others = self.values, other.values
         return sorted(key for key in set(keys) if own.get(key) != others.get(key))
 
+    def conflicts(self, other: "Origin") -> list[str]:
+        """The settings that differ, of those that either command typed."""
+        return self.differences(other, {"command", *self.typed, *other.typed})
+
     def digest(self) -> str:
         """It depends on what was typed alone, and so outlasts any default."""
         values = self.values

@@ -29,7 +29,7 @@ COVERAGE = {
     "train": Coverage("off", "Exact model updates and losses"),
     "sums": Coverage("off", "Exact histograms for trees"),
     **dict.fromkeys(
-        ["evaluate", "deliver", "assess", "finish"], Coverage("off", "Scores, which a buyer sends")
+        ["evaluate", "assess", "finish"], Coverage("off", "Scores, which a buyer sends")
     ),
 }
 

@@ -124,7 +124,7 @@ def _origin(out: Path) -> Origin | None:
 
 
 def _conflicts(began: Origin, now: Origin) -> list[str]:
-    return began.differences(now, {"command", *began.typed, *now.typed} - set(FACTS))
+    return [key for key in began.conflicts(now) if key not in FACTS]
 
 
 def _refuse(out: Path, changed: list[str]) -> None:

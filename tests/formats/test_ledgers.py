@@ -101,7 +101,7 @@ def test_the_log_in_a_ledger_moves_before_later_entries_and_only_once(cli):
         older = [dict(row) for row in db.execute("SELECT * FROM sent")]
     shutil.copy(SECOND / "value/out/parties/a/sent.jsonl", "ledgers/a")
     newer = [json.loads(line) for line in Path("ledgers/a/sent.jsonl").read_text().splitlines()]
-    assert older and newer
+    assert older and all(entry.pop("format") for entry in newer)
     for _ in range(2):
         assert_holds(log(cli, "ledgers/a")["sent"], older + newer)
         # As if the process had died after it wrote the file, and before its commit.

@@ -26,7 +26,7 @@ def test_unfinished_trees_finish(cli):
 def test_a_released_kit_refuses_trees_and_a_later_one_allows_them(cli):
     Path("market/policies").mkdir()
     shutil.copy(SAMPLES / "kits/a/config/policy.yaml", "market/policies/a.yaml")
-    status, _, errors = cli("train", *arguments("command.txt"))
+    status, _, errors = cli("train", *arguments("command.txt"), "budget=100")
     assert status == 2 and "'a' refused" in errors and "trees is not among" in errors
     shutil.copy(SECOND / "policy.yaml", "market/policies/a.yaml")
-    succeed(cli, "train", *arguments("command.txt"))
+    succeed(cli, "train", *arguments("command.txt"), "budget=100")

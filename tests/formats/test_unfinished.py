@@ -55,7 +55,9 @@ def test_a_network_and_trees_with_the_buyers_own_rows(cli, name):
 
 
 def test_a_study_whose_rounds_implied_its_model(cli):
-    assert assert_finishes(cli, *stopped("rounds"))["models"] == ["mlp"]
+    """It had no budget, and so now buys only what it can recommend."""
+    result = assert_finishes(cli, *stopped("rounds"))
+    assert result["verdict"] != "buy" and result["declined"] and not any(result["rows"].values())
 
 
 def test_a_study_with_an_effort_and_an_implied_strategy(cli):

@@ -35,8 +35,9 @@ def clinics():
 
 
 def test_typing_every_default_changes_nothing(clinics):
-    defaults = {k: v for k, v in flat(composed(clinics)).items() if not k.startswith("market.")}
-    assert len(defaults) > 60 and decisions(*clinics, **defaults) == decisions(*clinics)
+    defaults = flat(composed(clinics))
+    choices = [f"{k[:-5]}={defaults.pop(k)}" for k in list(defaults) if k.endswith(".name")]
+    assert len(defaults) > 60 and decisions(*choices, **defaults) == decisions(*clinics)
 
 
 def test_typing_what_the_open_settings_came_to_changes_nothing(clinics):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from marketplace.config.identity import Origin
 from marketplace.config.settings import Settings
 from marketplace.database import connect, transaction
 from marketplace.errors import InputError
@@ -108,7 +109,8 @@ class Queue:
             old = _read(db, id, buyer) if known or ask.settings is None else None
             settings = ask.settings or _read(db, id, buyer).settings
             if old is not None and old.open:
-                if (old.task, old.settings) != (ask.task, settings):
+                began, again = (Origin.of(ask.task.command, s) for s in (old.settings, settings))
+                if old.task != ask.task or began.conflicts(again):
                     raise InputError(f"study {id} is busy with `{old.title}`; wait, or cancel it")
                 return
             _count(db, buyer)

@@ -37,7 +37,7 @@ def make_plan(
     order, pilot, notes = take_order(request.command, settings, headers, regime.usual_pilot)
     layout = regime.outline(settings, list(headers.values()))
     metric = _metric(settings, layout)
-    models = [settings.model]
+    models = settings.model.candidates[:1]  # `value` trains none
     if trains:
         models, skipped = allowed_models(settings.model, regime, headers, layout)
         notes += skipped

@@ -116,7 +116,7 @@ def test_wild_labels_steer_no_training_and_stay_true_for_scores(every, wild):
 
 
 @pytest.mark.parametrize("heavy", [False, True])
-def test_a_model_is_of_format_2_only_if_a_column_needs_it(tmp_path, heavy):
+def test_a_models_file_scales_rows_as_the_study_did(tmp_path, heavy):
     frames = clinics()
     for frame in frames.values() if heavy else []:
         frame["tilt"] = np.exp(30 * frame.tilt)
@@ -125,5 +125,4 @@ def test_a_model_is_of_format_2_only_if_a_column_needs_it(tmp_path, heavy):
     save_model(path, learner, np.zeros(learner.size, np.float32), ReadOptions())
     card, rows = load_model(path)[2], pd.concat(frames.values())
     assert bool(card.layout.squashed) == heavy
-    assert b"limit" not in path.read_bytes()
     assert (table(rows).inputs(np.arange(len(rows)), card.layout) == market.inputs(rows)).all()

@@ -34,6 +34,16 @@ def test_a_setting_of_another_choice_names_that_choice(overrides, cure):
         configure(overrides)
 
 
+def test_a_keyword_is_held_to_the_same_rule():
+    with pytest.raises(InputError, match="such as strategy=auto or strategy=fedprox"):
+        configure([], {"strategy.mu": 0.2})
+
+
+def test_a_choice_is_not_renamed_without_its_settings():
+    with pytest.raises(InputError, match="set strategy=NAME"):
+        configure(["strategy.name=fedprox"])
+
+
 @pytest.mark.parametrize(
     ("gone", "successor"),
     [

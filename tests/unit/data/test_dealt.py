@@ -11,7 +11,7 @@ from marketplace import api
 from marketplace.config.settings import ReadOptions
 from marketplace.data.folder import holdings
 from marketplace.data.reader import read
-from tests.helpers import QUICK, patients
+from tests.helpers import QUICK, codes, patients
 
 SITES = np.repeat(["North", "south", "a/b", "tiny", ""], [80, 60, 50, 4, 6])
 TABLE = "market=table", "market.by=site", "market.buyer=north"
@@ -47,7 +47,7 @@ def test_a_study_runs_and_resumes_on_a_sample_of_the_table(frame):
     settings = *TABLE, *QUICK, "market.path=all.csv", "market.rows=55", "market.buyer_rows=40"
     result = api.run(*settings, out="o")
     assert {name: s.stock for name, s in result.sellers.items()} == {"a/b": 50, "south": 55}
-    assert result.achieved.rows == 20 and not any("simulated" in w for w in result.warnings)
+    assert result.achieved.rows == 20 and "path_unread" not in codes(result)
     assert api.run(*settings, out="o") == result
     with pytest.raises(api.InputError, match=r"market\.buyer'"):
         api.run(*settings, "market.buyer=south", out="o")

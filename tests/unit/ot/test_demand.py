@@ -73,10 +73,12 @@ def test_a_seller_refuses_a_demand_that_does_not_fit(tmp_path):
     rng = np.random.default_rng(0)
     market = write_market(tmp_path / "m", {"only": blobs(rng, 100)}, blobs(rng, 50)[:1])
     with harness(on(market)) as bench:
-        [arrays], request = bench.distances.appraisals(), Appraise(release=bench.handshake.release)
-        good = arrays["demand"]
+        request, good = Appraise(release=bench.plan.release), bench.distances.demand
+        [gradients] = bench.distances.landscape.point_gradients(bench.market.even)
         replies = [
-            bench.workers[0].answer(Envelope([Payload.of(request, **arrays | {"demand": each})]))
+            bench.workers[0].answer(
+                Envelope([Payload.of(request, gradients=gradients, demand=each)])
+            )
             for each in (good, good[1:], -good, good * np.nan)
         ]
     assert [b"does not fit" in reply.to_bytes() for reply in replies] == [False, True, True, True]

@@ -92,7 +92,7 @@ def test_hundreds_of_classes_cost_one_number_for_each_point(tmp_path):
     sellers = {"honest": rows[0], "renamed": (rows[1][0], y ^ 1)}
     market = write_market(tmp_path / "m", sellers, rows[2])
     with harness([*on(market), "data.task=classification", "pilot=4000"]) as bench:
-        sent = bench.workers[0].owner.release(bench.handshake.release, 4000)
+        sent = bench.workers[0].owner.release(bench.plan.release, 4000)
         for landscape in (bench.distances.landscape, bench.market.landscape):
             assert landscape.singles[1] > 1.5 * landscape.singles[0]
     assert sent.points.shape[1] == 3 * 4 + 1

@@ -13,7 +13,6 @@ from marketplace.selection.market import Goal
 from marketplace.selection.purchase import Purchase
 from marketplace.selection.shapley import contributions
 from marketplace.selection.trial import pilot_trial
-from marketplace.study import evidence
 from tests.unit.selection.toy import run, toy_market, true_accuracy
 
 MARKET = toy_market(prices=np.ones(3))
@@ -55,9 +54,7 @@ def test_at_the_anchor_the_gain_is_the_one_measured(link, score, own, gain):
     assert predicted.gain.score == pytest.approx(gain, abs=1e-9)
     assert REACH[0] < gain - predicted.gain.low < 1.08 * REACH[0]
     assert REACH[1] < predicted.gain.high - gain < 1.08 * REACH[1]
-    assert evidence.gain(predicted).low == predicted.gain.low
-    assert evidence.interval(predicted).low == predicted.low
-    assert evidence.gain(first.purchase.predicted) is None
+    assert first.purchase.predicted.gain is None
 
 
 def test_the_anchor_corrects_every_prediction_and_leaves_no_trace():

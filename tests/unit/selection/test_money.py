@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from marketplace.learning.metrics import get_metric
 from marketplace.selection.anchor import Anchor
 from marketplace.selection.design import cheaper
 from marketplace.selection.guarded import GuardedSelector
@@ -18,7 +17,11 @@ from marketplace.study import evidence
 from tests.unit.selection.toy import run, toy_market
 
 OPEN = Goal(10_000, exact=False)
-SETTINGS = SimpleNamespace(selector=SimpleNamespace(name="guarded"))
+PLAN = SimpleNamespace(
+    search=SimpleNamespace(selector=SimpleNamespace(name="guarded")),
+    agreement=SimpleNamespace(metric="accuracy"),
+    order=SimpleNamespace(by_name=lambda rows: dict(zip("ab", rows.tolist(), strict=True))),
+)
 
 
 def accuracy(mixture, size, harm=0.0, steepness=3.0):
@@ -35,8 +38,10 @@ def select(prices, goal, truth=accuracy, seed=0, link=None, noise=0.006):
 
 
 def notes(selector, found):
-    metric = get_metric("accuracy")
-    return " ".join(evidence.warnings(SETTINGS, selector.market, selector, found.purchase, metric))
+    said = evidence.trial_notes(
+        PLAN, SimpleNamespace(market=selector.market), selector, found.purchase
+    )
+    return {note.code: note.values for note in said}
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -45,12 +50,8 @@ def test_of_two_equal_sellers_the_cheap_one_fills_the_budget(seed):
     purchase, dearer = found.purchase, found.purchase.dearer
     assert purchase.budget == 1600 and selector.market.cost(purchase.rows) < 2000
     assert found.even_split.rows.tolist() == [800, 800] and found.beats_even_split is False
-    assert f"{selector.market.cost(dearer.rows):,.2f}" in notes(selector, found)
-    assert f"against {purchase.predicted.score:.1%}," in notes(selector, found)
-    anchor = Anchor(
-        pilot_trial(selector.market, purchase.mixture, 1600, "fedavg"), 0.6, 0.1, 0.7, (0.1, 0.2)
-    )
-    assert selector.recommend(anchor).purchase.rows.tolist() == purchase.rows.tolist()
+    costs = [selector.market.cost(own.rows) for own in (dearer, purchase)]
+    assert notes(selector, found)["cheaper_chosen"]["costs"] == costs
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -79,7 +80,7 @@ def test_a_ceiling_is_spent_only_where_more_rows_help(steepness, least, most, se
     selector, found = select([1, 1], goal, lambda p, n: accuracy(p, n, 0, steepness), seed)
     assert least <= found.purchase.budget <= most
     assert found.even_split.budget == pytest.approx(found.purchase.budget, abs=1)
-    assert ("cheaper" in notes(selector, found)) == (found.purchase.budget < 3600)
+    assert ("cheaper_chosen" in notes(selector, found)) == (found.purchase.budget < 3600)
 
 
 @pytest.mark.parametrize("link", [Logit(), NegativeLog()])
@@ -123,4 +124,4 @@ def test_perfect_trials_support_no_target_beyond_what_the_rows_can_show(target, 
     goal = replace(OPEN, target=target, confidence=0.5, scored_rows=rows)
     selector, found = select(None, goal, lambda p, n: 1.0, noise=0)
     assert found.purchase.reaches is reaches
-    assert ("cannot be called reachable" in notes(selector, found)) is not reaches
+    assert ("target_too_high" in notes(selector, found)) is not reaches

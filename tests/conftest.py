@@ -86,12 +86,18 @@ def virtual_time(monkeypatch):
 
 
 @pytest.fixture
-def market(tmp_path):
+def ending():
+    """Of the market's files. A module that wants tables has a fixture of this name."""
+    return "npz"
+
+
+@pytest.fixture
+def market(tmp_path, ending):
     """a and b have two classes each; c has all four, with most labels wrong."""
     rng = np.random.default_rng(0)
     sellers = {"a": blobs(rng, 300, [0, 1]), "b": blobs(rng, 300, [2, 3])}
     sellers["c"] = blobs(rng, 300, wrong=0.8)
-    return write_market(tmp_path / "market", sellers, blobs(rng, 400))
+    return write_market(tmp_path / "market", sellers, blobs(rng, 400), ending=ending)
 
 
 @pytest.fixture

@@ -27,10 +27,21 @@ def blobs(rng, rows, classes=(0, 1, 2, 3), wrong=0.0):
     return x.astype(np.float32), np.where(rng.random(rows) < wrong, (y + 1) % 4, y)
 
 
-def write_market(folder, sellers, buyer, prices=None):
+def write_party(path, rows):
+    """As arrays or as a table, by the file's ending. Only tables get the default's trees."""
+    arrays = dict(zip("xy", rows, strict=False))
+    if path.suffix == ".npz":
+        np.savez(path, **arrays)
+    else:
+        pd.DataFrame(arrays["x"]).add_prefix("x").assign(label=arrays["y"]).to_csv(
+            path, index=False
+        )
+
+
+def write_market(folder, sellers, buyer, prices=None, ending="npz"):
     (folder / "sellers").mkdir(parents=True)
     for name, rows in {**{f"sellers/{n}": r for n, r in sellers.items()}, "buyer": buyer}.items():
-        np.savez(folder / f"{name}.npz", **dict(zip("xy", rows, strict=False)))
+        write_party(folder / f"{name}.{ending}", rows)
     if prices:
         (folder / "prices.yaml").write_text(json.dumps(prices))
     return folder

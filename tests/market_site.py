@@ -16,19 +16,18 @@ from marketplace.runtime.queue.runner import work
 from marketplace.runtime.supervisor import free_ports
 from marketplace.runtime.workers import WorkerSpec
 from marketplace.study.pipeline import conduct
-from tests.helpers import blobs, wait_for
+from tests.helpers import blobs, wait_for, write_party
 
 ROLES = {"north": "seller", "south": "seller", "west": "seller", "lab": "buyer", "shop": "buyer"}
 
 
 def write_rows(folder, roles):
-    """Each party's file, as folder/NAME/rows.npz."""
+    """Each party's file, as folder/NAME/rows.csv."""
     rng, files = np.random.default_rng(0), {}
     for number, (name, role) in enumerate(roles.items()):
-        files[name] = Path(folder, f"data{number}", "rows.npz").absolute()
+        files[name] = Path(folder, f"data{number}", "rows.csv").absolute()
         files[name].parent.mkdir(parents=True)
-        x, y = blobs(rng, 300 if role == "seller" else 60)
-        np.savez(files[name], x=x, y=y)
+        write_party(files[name], blobs(rng, 300 if role == "seller" else 60))
     return files
 
 

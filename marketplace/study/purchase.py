@@ -67,11 +67,12 @@ def is_wanted(plan: Plan, quoted: Quote, asked: Instruction) -> bool:
 
     A quote that took the place of the one that the buyer knows needs a new decision.
     """
-    result, rows = quoted.result, wanted_rows(quoted.result, asked)
-    if asked.step == "quote" or asked.revision != plan.revision or rows is None:
+    if asked.step == "quote" or asked.revision != plan.revision:
+        return False
+    if (rows := wanted_rows(quoted.result, asked)) is None:
         return False
     ordered = asked.step == "accept" or plan.order.sized
-    return ordered or result.verdict == "buy" or not any(rows.values())
+    return ordered or quoted.result.verdict == "buy" or not any(rows.values())
 
 
 def check_same_purchase(accepted: Result, asked: Instruction) -> None:

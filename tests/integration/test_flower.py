@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(
 def pair(tmp_path):
     rng = np.random.default_rng(0)
     sellers = {"a": blobs(rng, 200, [0, 1]), "Ünï & co": blobs(rng, 200, [2, 3])}
-    return write_market(tmp_path / "a market", sellers, blobs(rng, 200))
+    return write_market(tmp_path / "a market", sellers, blobs(rng, 200), ending="csv")
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_processes_give_the_embedded_answer_after_a_ctrl_c(pair, marked):
 
 
 def test_a_bad_file_is_named_and_leaves_nothing_running(pair, marked):
-    (pair / "sellers/a.npz").write_text("broken")
+    (pair / "sellers/z.npz").write_text("broken")
     done = shell(*FEDMARKET, "run", *on(pair), "runtime=processes", check=False)
-    assert done.returncode == 2 and "a.npz is not a readable" in done.stderr
+    assert done.returncode == 2 and "z.npz is not a readable" in done.stderr
     wait_for(lambda: not marked(), "all processes to end", 5)

@@ -26,7 +26,7 @@ def test_a_study_of_roc_auc(cli):
 
 def test_a_study_whose_r2_is_negative(cli):
     market = clinics(doses, buyer=lambda frame: frame.assign(label=-frame.label))
-    status, output, _ = cli("run", *market, "metric=r2", "own_rows=false")
+    status, output, _ = cli("run", *market, "metric=r2", "own_rows=false", "budget=200")
     result = result_in("study")
     assert status == 0 and "worse than always answering your mean" in output
     assert result["achieved"]["score"] < 0 and result["predicted"]["low"] < 0

@@ -24,9 +24,9 @@ def plan(*overrides, **values):
 
 
 def decisions(*overrides, **values):
-    """The plan, less the study's id and the parties' keys, which are drawn anew."""
+    """The plan, less the study's id and the data's keyed versions, which are drawn anew."""
     found = flat(plan(*overrides, **values).model_dump(mode="json"))
-    return {key: value for key, value in found.items() if not key.endswith(("study", "sum_key"))}
+    return {key: value for key, value in found.items() if not key.endswith(("study", "version"))}
 
 
 @pytest.fixture

@@ -13,10 +13,15 @@ from marketplace.party.consent import answer_request, requests
 from marketplace.sales import read_sales
 from marketplace.study import attendance
 from marketplace.study.store import Store
-from tests.helpers import BARE, QUICK, blobs, codes, on, result_in, set_policy, tamper
+from tests.helpers import BARE, QUICK, blobs, codes, on, result_in, set_policy, tamper, write_party
 
 PRICES = {"a": 1, "b": 2, "c": 0.5}
 SELLERS = [Path("out/parties", name) for name in PRICES]
+
+
+@pytest.fixture
+def ending():
+    return "csv"
 
 
 @pytest.fixture
@@ -62,7 +67,7 @@ def test_quote_and_accept_give_what_run_gives_and_buy_once(asked, sent, cli, mon
     assert api.accept("out") == bought and not sent
     assert_statements_agree(bought)
     assert api.run(*asked, out="whole") == bought
-    assert api.predict("out", "market/buyer.npz") == api.predict("whole", "market/buyer.npz")
+    assert api.predict("out", "market/buyer.csv") == api.predict("whole", "market/buyer.csv")
     assert api.quote(*asked, out="out") == bought
 
 
@@ -102,8 +107,7 @@ def test_another_offer_is_bought_as_quoted_even_if_accept_is_killed(asked, cli, 
 def test_a_quote_is_refused_by_the_name_of_the_seller_that_changed(asked, market, change):
     api.quote(*asked, out="out")
     if change == "data":
-        x, y = blobs(np.random.default_rng(1), 300)
-        np.savez(market / "sellers/b.npz", x=x, y=y)
+        write_party(market / "sellers/b.csv", blobs(np.random.default_rng(1), 300))
     elif change == "price":
         set_policy(market, "b", "price: 3")
     else:

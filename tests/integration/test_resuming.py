@@ -31,7 +31,7 @@ def test_a_stopped_study_resumes_to_its_own_answer(market, monkeypatch, later_re
         (["seed=1"], [], "'seed'"),
         ([], ["strategy=fedavg"], "'strategy.name'"),
         ([], ["market=demo"], "'market.name'"),
-        ([], ["trials=40", "model=auto", "seed=0"], None),  # typed now, as it was then
+        ([], ["trials=null", "model=auto", "seed=0"], None),  # typed now, as it was then
         (["seed=0", "model=auto"], [], None),  # typed then, as it is now
     ],
 )

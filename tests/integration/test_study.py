@@ -37,6 +37,7 @@ def test_doubling_the_trials_adds_no_exchanges(market, choice):
     assert few.trials < many.trials and few.exchanges == many.exchanges
 
 
+@pytest.mark.parametrize("ending", ["csv"])
 def test_splitting_a_wave_changes_only_the_exchanges(market):
     asked = *on(market), *QUICK, "strategy=scaffold", "budget=450"
     whole, split = api.run(*asked), api.run(*asked, "runtime.message_mb=0.001", out="split")
@@ -197,6 +198,7 @@ def test_without_a_budget_nothing_is_bought_unless_the_verdict_is_buy(tmp_path, 
         assert api.accept("out").cost == sum(s.payment for s in read_sales(Path("out"))) == 300
 
 
+@pytest.mark.parametrize("ending", ["csv"])
 def test_a_number_of_rows_is_bought_whatever_the_verdict(market):
     result = api.run(*on(market), *QUICK, budget=450)
     assert result.verdict != "buy" and sum(result.rows.values()) == 450

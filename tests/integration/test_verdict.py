@@ -207,7 +207,13 @@ def test_no_finished_model_is_lost_or_mixed_with_another_studys():
     api.train(*words, out="second")
     kept = {path.read_bytes() for path in Path("state").rglob("blend.safetensors")}
     assert kept == {Path(out, "blend.safetensors").read_bytes() for out in ("first", "second")}
-    for name in ("study.db", "result.json", "report.html", "model.safetensors"):
+    for name in (
+        "study.db",
+        "result.json",
+        "report.html",
+        "model.safetensors",
+        "trees.safetensors",
+    ):
         Path("first", name).unlink()
     with pytest.raises(api.InputError, match=r"blend\.safetensors would be overwritten"):
         api.train(*words, out="first")

@@ -1,4 +1,4 @@
-"""What a blend gains over the buyer's own model, with a 90% interval. See docs/verdict.md.
+"""What a blend gains over the buyer's own model, with a 90% interval. See docs/method.md.
 
 The plain difference of two scores on a few hundred rows is mostly noise. How far the two models
 disagree needs no label, and so is known much better. The labels are then asked for one number only:

@@ -1,4 +1,4 @@
-# Gradient-boosted trees. docs/trees.md explains these settings.
+# Gradient-boosted trees. docs/settings.md explains these settings.
 name: trees
 args:
   trees: 60

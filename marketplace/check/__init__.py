@@ -1,6 +1,6 @@
 """The data check: what a party notices in its own columns, and what comparing the parties adds.
 
-Both sides load these files, so they import no reader. docs/data-check.md gives the rules.
+Both sides load these files, so they import no reader. docs/data.md gives the rules.
 
 A finding is a `Note` with one of the codes below. It names the party, unless an owner checks its
 own file, and the column. What has no name is told by a value instead: the number of a `feature`,

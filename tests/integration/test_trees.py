@@ -84,7 +84,7 @@ def test_a_missing_cell_is_a_value_of_its_own_through_to_predict():
 def test_the_file_is_as_the_manual_describes_it(clinics):
     api.train(*clinics, *TREES, *EVEN, out="out")
     model = safetensors.numpy.load_file("out/model.safetensors")
-    manual = (ROOT / "docs/trees.md").read_text()
+    manual = (ROOT / "docs/models.md").read_text()
     assert set(model) == set(re.findall(r"^\| `(\w+)` \| \(", manual, re.MULTILINE))
     with safe_open("out/model.safetensors", "np") as file:
         layout = json.loads(file.metadata()["fedmarket"])["layout"]

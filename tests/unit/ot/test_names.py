@@ -30,7 +30,7 @@ DP = "release=dp", "release.epsilon=8", "data.bounds={features:[-4,4]}"
 
 
 def explicit_cost(x, y, wish, wanted):
-    """docs/distance.md, one pair at a time."""
+    """docs/method.md, one pair at a time."""
     x, wish = labelled(x, y), labelled(wish, wanted)
     turned = dict.fromkeys(y, 0.0)
     for c, d in itertools.permutations(set(y) & set(wanted), 2):

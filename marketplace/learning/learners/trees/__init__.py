@@ -1,4 +1,4 @@
-"""Gradient-boosted trees, from histograms that are summed over sellers. See docs/trees.md."""
+"""Gradient-boosted trees, from histograms that are summed over sellers. See docs/method.md."""
 
 import math
 from pathlib import Path

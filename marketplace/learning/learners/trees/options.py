@@ -8,7 +8,7 @@ from marketplace.records import Frozen
 
 
 class Options(Frozen):
-    """Their defaults live in conf/model/trees.yaml, and docs/trees.md explains them."""
+    """Their defaults live in conf/model/trees.yaml, and docs/settings.md explains them."""
 
     trees: int = Field(ge=1, le=5_000)
     depth: int = Field(ge=1, le=10)

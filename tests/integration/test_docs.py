@@ -1,4 +1,4 @@
-"""The manual's examples run as written."""
+"""The manual's examples run as written, and it leaves nothing out."""
 
 import re
 import shlex
@@ -7,16 +7,29 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.metrics import r2_score
 
-from marketplace.config.compose import GROUPS, choices, composed
+from marketplace import api
+from marketplace.cli.help import SETTINGS
+from marketplace.cli.main import _commands
+from marketplace.config.compose import GROUPS, choices, composed, configure
+from marketplace.party.policy import Policy
 from marketplace.study.result import Result
-from tests.helpers import ROOT, result_in
+from tests.helpers import ROOT
+
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
+
+
+def text(page):
+    return (DOCS / page).read_text()
 
 
 def blocks(page, *headings):
-    sections = re.split(r"^## ", (ROOT / "docs" / page).read_text(), flags=re.MULTILINE)
+    sections = re.split(r"^## ", text(page), flags=re.MULTILINE)
     chosen = [s for s in sections if not headings or s.startswith(headings)]
-    return re.findall(r"```(python|sh)\n(.*?)```", "".join(chosen), flags=re.DOTALL)
+    found = re.findall(r"```(\w*)\n(.*?)```", "".join(chosen), flags=re.DOTALL)
+    return [(language, code) for language, code in found if language in ("python", "sh")]
 
 
 @pytest.fixture
@@ -25,7 +38,7 @@ def follow(cli, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", "")
 
     def run(found):
-        names, printed = {}, []
+        names = {}
         for language, code in found:
             if file := re.match(r"# (\w+\.py)", code):
                 Path(file[1]).write_text(code)
@@ -33,45 +46,81 @@ def follow(cli, monkeypatch):
                 exec(code, names)
             else:
                 for line in code.splitlines():
-                    status, output, errors = cli(*shlex.split(line)[1:])
+                    status, _, errors = cli(*shlex.split(line)[1:])
                     assert status == 0, errors
-                    printed.append(output)
-        return names, printed
+        return names
 
     return run
 
 
-def test_the_table_your_own_model_and_plain_pytorch(follow):
-    names, printed = follow(blocks("own-data.md", "Example: a table") + blocks("own-model.md"))
-    result = result_in("clinics-study")
-    assert result["cost"] <= 150 and result["mixture"]["east"] < 0.25
-    assert result["achieved"]["score"] > 0.9
-    assert names["guesses"] == printed[2].split()
+def test_the_tutorial_and_the_uses_of_its_model(follow):
+    names = follow(blocks("tutorial.md") + blocks("models.md", "Predicting", "Without"))
+    result, new = api.load_result("study"), pd.read_csv("new.csv")
+    assert result.status == "bought" and f"Verdict: {result.verdict}." in text("tutorial.md")
+    delivered = r2_score(new.mpg, pd.read_csv("answers.csv").prediction)
+    assert result.predicted.low < delivered < result.predicted.high
+    assert delivered > names["forest"].score(new.drop(columns="mpg"), new.mpg)
+    assert pd.read_csv("scored.csv").weight.tolist() == new.weight.tolist()
+
+    Path("study/blend.safetensors").unlink()  # The network then answers alone.
+    assert names["guesses"] == pytest.approx(api.predict("study", "new.csv"), rel=1e-4)
 
 
-def test_the_regression(follow):
-    _, printed = follow(blocks("own-data.md", "Example: a regression"))
-    result = result_in("diabetes-study")
-    assert result["reachable"] and result["achieved"]["score"] < 5000
-    assert len(printed[1].split()) == 140
+@pytest.mark.parametrize(
+    ("page", "headings", "rows"),
+    [
+        ("buying.md", ["The question"], 150),
+        ("models.md", ["Your own PyTorch module"], 100),
+        ("api.md", [], 90),
+    ],
+)
+def test_an_example_on_the_tutorials_market(follow, page, headings, rows):
+    follow(blocks("tutorial.md", "Make a market") + blocks(page, *headings))
+    [found] = Path().glob("**/result.json")
+    result = api.load_result(found.parent)
+    assert sum(result.rows.values()) == rows and result.achieved.score < result.baseline.constant
 
 
-def test_the_api(follow):
-    names, _ = follow(blocks("api.md"))
-    assert sum(names["result"].rows.values()) == 400 and "valued" in names
+def test_every_command_of_the_manual_is_understood():
+    """Those of extending.md need its files, and test_extending.py runs them."""
+    group, pages = _commands(), [page for page in PAGES if page.name != "extending.md"]
+    code = "".join(code for page in pages for language, code in blocks(page) if language == "sh")
+    lines = re.findall(r"^fedmarket (.*?)(?: &)?$", code, flags=re.MULTILINE)
+    assert len(lines) > 20
+    for line in lines:
+        name, *words = shlex.split(line, comments=True)
+        parsed = group.commands[name].make_context(name, words).params
+        configure([word for word in parsed.get("overrides") or [] if "=" in word])
 
 
-def test_a_quote_and_its_acceptance(follow):
-    follow(blocks("market.md"))
-    sold = pd.read_csv("sales.csv")
-    assert result_in("study")["status"] == "bought" and sold.rows.sum() == 400
+def test_the_settings_begin_with_those_of_the_help():
+    first = re.findall(r"^\| `([\w.]+)` \|", text("settings.md").split("\n## ")[0], re.MULTILINE)
+    assert first == [setting.partition("=")[0] for setting in SETTINGS["run"]]
 
 
-def test_every_setting_and_result_field_is_in_the_manual():
-    page, config = (ROOT / "docs/settings.md").read_text(), composed([])
-    names = [*config, *config["training"], *config["data"], *Result.model_fields]
-    names += [choice for group in GROUPS for choice in choices(group)]
-    assert [name for name in names if not re.search(rf"[`.]{name}[`.=]", page)] == []
+def missing(names, page):
+    return sorted(n for n in set(names) if not re.search(rf"[`=+]{re.escape(n)}[`.=]", text(page)))
+
+
+def test_every_setting_command_and_result_field_is_in_the_manual():
+    chosen = [(group, choice) for group in GROUPS for choice in choices(group)]
+    names = [*_commands().commands, *Result.model_fields, *(choice for _, choice in chosen)]
+    for group, choice in chosen:
+        for key, value in composed([f"{group}={choice}"]).items():
+            inner = value.keys() - {"name"} if isinstance(value, dict) else []
+            names += [key, *(f"{key}.{name}" for name in inner)]
+    assert missing([*names, *composed([])["model"]["args"]], "settings.md") == []
+
+
+def test_every_rule_of_a_policy_is_in_the_manual():
+    assert missing(Policy.model_fields.keys() - {"format"}, "selling.md") == []
+
+
+def test_the_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", text("architecture.md"))
+    assert len(paths) > 30
+    folders = ROOT, ROOT / "marketplace"
+    assert [path for path in paths if not any((f / path).exists() for f in folders)] == []
 
 
 def leads_somewhere(page, anchor):
@@ -84,7 +133,8 @@ def leads_somewhere(page, anchor):
 def test_links_between_pages_lead_somewhere():
     links = [
         (page.parent / (target or page.name), anchor)
-        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+        for page in PAGES
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
     ]
     assert len(links) > 10 and [link for link in links if not leads_somewhere(*link)] == []
+    assert set(DOCS.glob("*.md")) <= {page for page, _ in links}

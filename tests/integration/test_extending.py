@@ -17,7 +17,7 @@ from sklearn.neighbors import NearestCentroid
 
 from buyer_client.buyer import Buyer
 from marketplace.party.policy import Policy
-from marketplace.study.store import INTAKE, STORE_FILE, Store
+from marketplace.study.store import RELEASES, STORE_FILE, Store
 from tests.helpers import ROOT, result_in, shell
 
 COPIED = "marketplace", "strategies", "seller_client", "buyer_client", "conf"
@@ -99,7 +99,7 @@ def check_the_learner(checkout):
 
 def check_the_release(checkout):
     with closing(Store(checkout / "means-study" / STORE_FILE)) as store:
-        sent = store.arrays(INTAKE)
+        sent = store.arrays(RELEASES)
     x, y = scaled_rows(checkout, "sellers/a", "nearest-study")
     assert sent["mass/a"].tolist() == np.bincount(y).tolist()
     means = np.array([x[y == digit].mean(axis=0) for digit in range(5)])

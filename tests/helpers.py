@@ -33,9 +33,8 @@ def write_party(path, rows):
     if path.suffix == ".npz":
         np.savez(path, **arrays)
     else:
-        pd.DataFrame(arrays["x"]).add_prefix("x").assign(label=arrays["y"]).to_csv(
-            path, index=False
-        )
+        frame = pd.DataFrame(arrays["x"]).add_prefix("x").assign(label=arrays["y"])
+        frame.to_csv(path, index=False)
 
 
 def write_market(folder, sellers, buyer, prices=None, ending="npz"):

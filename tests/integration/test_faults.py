@@ -146,17 +146,17 @@ def test_a_study_killed_at_random_writes_repeats_one_round_at_most(study, monkey
 
     def fragile(store, *arguments, **options):
         put(store, *arguments, **options)
-        if rng.random() < 0.04:
+        if next(writes) == fatal:
             raise Killed
 
     monkeypatch.setattr(Store, "put", fragile)
-    deaths = 0
-    while True:
+    for deaths in range(20):  # noqa: B007
+        writes, fatal = itertools.count(), rng.randrange(10, 30)
         try:
             found = study(choice, "trials=12")
             break
         except Killed:
-            deaths += 1
+            continue
     assert deaths >= 2 and found == expected
     assert needed <= sent.count(("a", "train")) <= needed + deaths
 

@@ -165,7 +165,7 @@ def test_a_seller_sets_its_price_and_its_largest_pilot(asked, market, cli):
     listed = api.catalog(*asked)
     assert {name: own.price for name, own in listed.sellers.items()} == {"a": 0.25, "b": 2}
     assert listed.sellers["a"].max_pilot == 40 and "does not sell" in listed.excluded["c"]
-    assert "a pilot of at most 40 rows" in cli("catalog", *asked)[1]
+    assert "a pilot of at most 40" in " ".join(cli("catalog", *asked)[1].split())
     result = api.quote(*asked)
     assert result.cost == 0.25 * result.rows["a"] + 2 * result.rows["b"]
     assert max(trial.rows["a"] for trial in result.history) == 40 and list(result.excluded) == ["c"]

@@ -58,10 +58,10 @@ def figures(facts: Facts) -> Iterator[str]:
         fall = "" if facts.direction > 0 else f" A gain is a fall in the {metric.title}."
         yield f"{kind} gain over your own model: {facts.gain_interval(proposal.gain)}.{fall}"
         if net := facts.net_gain(proposal.gain, proposal.cost):
+            unit = metric.gain_unit.replace("units", "unit" if metric.step == 1 else "units")
             yield (
                 f"Net gain in money: {facts.money_interval(net)} after the cost, if a gain of "
-                f"{metric.show_gain(metric.step)} {metric.gain_unit} is worth "
-                f"{money(result.worth)}."
+                f"{metric.show_gain(metric.step)} {unit} is worth {money(result.worth)}."
             )
     yield (
         f"Your own model's {metric.title}: "

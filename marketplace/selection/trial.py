@@ -26,7 +26,6 @@ class Trial:
         score: The buyer's score of the model. A finished trial without one diverged.
         error: The standard error of the score, which comes from the buyer's finite sample.
         loss: The training loss.
-        weights: The model's parameters, if they were kept.
         own: The score of the buyer's own model, where `score` is that of a blend with it.
         unblended: There, the same trial with the score of the purchased model alone.
     """
@@ -40,7 +39,6 @@ class Trial:
     score: float | None = None
     error: float | None = None
     loss: float | None = None
-    weights: np.ndarray | None = None
     own: float | None = None
     unblended: "Trial | None" = None
 

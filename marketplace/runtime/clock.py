@@ -44,7 +44,7 @@ class ClockCheck:
                 before, answer, after = time.time(), client.get(CLOCK), time.time()
             theirs = float(answer.raise_for_status().text)
         except (httpx.HTTPStatusError, ValueError):
-            return ""  # An older gateway does not tell the time.
+            return ""  # Whoever answered does not tell the time, so Flower is left to judge.
         except (httpx.HTTPError, OSError) as error:
             return self._unanswered(str(error))
         if before - theirs >= _AHEAD:

@@ -12,7 +12,7 @@ from tests.compose.conftest import Project
 from tests.helpers import FEDMARKET, answer, blobs, on, result_in, shell, wait_for, write_market
 
 pytestmark = pytest.mark.compose
-STUDY = ["trials=2", "training.rounds=1", "model=linear"]
+STUDY = ["trials=2", "training.rounds=1", "model=linear", "budget=200"]
 
 
 class Federation:

@@ -123,7 +123,7 @@ def test_an_unregistered_key_is_turned_away(stack):
 def test_a_study_survives_every_fault(stack):
     # A round takes a small part of a second, so there are enough for each fault to fall among them.
     study, out = ["trials=2", "training.rounds=300", "strategy=scaffold"], stack.results / "faults"
-    study += ["model=linear", "training.epochs=1"]
+    study += ["model=linear", "training.epochs=1", "budget=300"]
     runner = stack("run", "--detach", "--no-deps", "study", *study, "out=faults").stdout.strip()
 
     def after(stage, number):

@@ -307,10 +307,10 @@ def test_a_node_whose_streams_keep_breaking_falls_back(site, monkeypatch):
     assert "'a' has no stream (it keeps breaking)" in site.notes[-1]
 
 
-def test_a_node_that_knows_no_streams_falls_back(site):
+def test_a_node_that_fails_on_the_invitation_falls_back(site):
     site.flower.apps[A] = relay.client_app(lambda request: request)
     assert echoes(site.study())
-    assert site.flower.plain == [A] and "too old for streams" in site.notes[0]
+    assert site.flower.plain == [A] and "failed on the invitation" in site.notes[0]
 
 
 def test_without_a_gateway_that_opens_streams_everyone_falls_back(site):

@@ -202,6 +202,6 @@ def _obstacle(reply: Message) -> str:
     """Why the node can have no stream at all, or nothing if another may work."""
     if reply.has_error():
         raised = reply.error.code == ErrorCode.CLIENT_APP_RAISED_EXCEPTION
-        return "its fedmarket is too old for streams, or failed" if raised else ""
+        return "its node failed on the invitation" if raised else ""
     record = reply.content.config_records.get(wire.INVITATION)
     return printable(str(record.get("obstacle", ""))) if record else ""

@@ -40,19 +40,23 @@ _RELEASED = 2_000  # rows in the buyer's release, unless the sellers' pilots are
 _SCORED = 10_000  # rows in each half; more would add time and little precision
 # A ridge regression's time grows with the cube of its rows or columns, whichever are fewer.
 _WIDE, _SCORED_IF_WIDE = 4_096, 2_000
+_NO_PURCHASE: Estimates = {}  # Its blend is the own model.
 
 
 class Buyer(Worker):
     """Half of a labelled buyer's rows guide the selection. The other half judge the result."""
 
     role = "buyer"
+    _split: Split  # This and `_held_out` exist only where there are labels.
+    _held_out: np.ndarray
     _rows: tuple[object, OwnRows] | None = None  # after what they were made for
 
     def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
         super().__init__(name, path, policy, state)
         self.usable = self.data.order(name)
 
-    def offer(self, order: np.ndarray) -> np.ndarray:
+    def shareable_rows(self, order: np.ndarray) -> np.ndarray:
+        """`Worker.__init__` calls this once, so it is also where the rows are split."""
         if self.data.labels is None:
             return order
         if len(order) < 2:
@@ -96,24 +100,27 @@ class Buyer(Worker):
         if request.simulation is None:
             return arrays
         agreement = request.agreement
-        self.learner(agreement)  # for the checks of the policy
+        self.policy.check_model(agreement.model)
+        self.check_encoders(agreement.layout)
         features, _ = self.private.features(self.pilot(agreement.terms), agreement.layout)
         return simulation.stand_ins(request.simulation, arrays, agreement, features)
 
     def _rank(self, agreement: Agreement, arrays: Arrays) -> list[Score | None]:
         rows = self._own_rows(agreement)
-        own = rows.rank({}) if agreement.own_rows else None
+        own = rows.rank(_NO_PURCHASE) if agreement.own_rows else None
         return [
             scoring.trial_score(rows, purchase, own) if purchase else None
-            for purchase in self._purchases(agreement, arrays, rows.x[rows.selecting])
+            for purchase in self._estimates(agreement, arrays, rows.x[rows.selecting])
         ]
 
     def _assess(self, request: Assess, arrays: Arrays) -> tuple[Assessment, Answers, Answers]:
         """Also returns the answers of the own model and of the first purchase's blend."""
         rows = self._own_rows(request.agreement)
-        purchases = self._purchases(request.agreement, arrays, rows.x)
-        own, chosen, *second = rows.judge([{}, *purchases], whole=True)
-        neutral = [*second, own][0] if request.helped else chosen
+        purchases = self._estimates(request.agreement, arrays, rows.x)
+        own, chosen, *even_split = rows.judge([_NO_PURCHASE, *purchases], whole=True)
+        neutral = chosen  # a blend that the buyer's rows did not help to choose
+        if request.helped:
+            neutral = even_split[0] if even_split else own
         return scoring.assess(rows, own, chosen, neutral), own, chosen
 
     def _finish(self, request: Finish, arrays: Arrays) -> Finished:
@@ -127,14 +134,14 @@ class Buyer(Worker):
             self._keep(agreement, models, None)
             return Finished()
         rows = self._own_rows(agreement)
-        [purchase] = self._purchases(agreement, arrays, rows.x) if arrays else [{}]
+        [purchase] = self._estimates(agreement, arrays, rows.x) if arrays else [_NO_PURCHASE]
         if arrays and not purchase:
             raise RefusalError("the trained model's outputs overflow; try a lower training.lr")
         assessment, own = None, None
         if request.assess is not None:
             assessment, own, answers = self._assess(request.assess, arrays)
         elif agreement.own_rows:
-            own, answers = rows.judge([{}, purchase], whole=False)
+            own, answers = rows.judge([_NO_PURCHASE, purchase], whole=False)
         else:
             [answers] = rows.judge([purchase], whole=False)
         if not models:
@@ -192,7 +199,7 @@ class Buyer(Worker):
             metric.checked(guess(half))
         return halves
 
-    def _purchases(self, agreement: Agreement, arrays: Arrays, x: np.ndarray) -> list[Estimates]:
+    def _estimates(self, agreement: Agreement, arrays: Arrays, x: np.ndarray) -> list[Estimates]:
         """What each purchase's models say of the rows x. A model that overflows is left out."""
         count = len(arrays.get(weights_name(0), ()))
         purchases: list[dict[str, np.ndarray]] = [{} for _ in range(count)]

@@ -82,11 +82,7 @@ def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> As
     own_score, constant = measured(metric, alone, rows.split), constant_score(metric, alone)
     gain = estimate_gain(rows, own, chosen, neutral)
     value, error = _blend_score(rows, own, chosen, neutral)
-    # Neither is worse than a constant answer, which is always at hand, nor better than perfect.
-    scores, perfect = sign * value - np.array([gain.value, 0]), sign * metric.bounds[sign > 0]
-    scores += max(sign * constant - scores.min(), 0)
-    scores = np.clip(scores - max(scores.max() - perfect, 0), sign * constant, perfect)
-    own_value, value = sign * scores
+    own_value, value = _within_bounds(metric, constant, value - sign * gain.value, value)
     # The folds learn from each other's rows, which matters where there is little else to learn.
     lead = max(sign * (own_score.value - constant), 0) / (_WEAK_ERRORS * own_score.error or 1)
     share = math.hypot(_LEAST_SHARE, _WEAK_SHARE / (1 + lead**2))
@@ -94,12 +90,25 @@ def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> As
     one_row = span / judges if math.isfinite(span) else 0  # Two models may differ on the next.
     below, above = gain.reach(math.hypot(share * own_score.error, one_row))
     own_error = _WIDENING * own_score.error
+    headroom = abs(metric.bounds[sign > 0] - value) + Z_90 * own_error
     return Assessment(
         constant=constant,
         own=Score(value=own_value, error=own_error, rows=count),
         blend=Score(value=value, error=_WIDENING * error, rows=count),
-        gain_reach=(below, min(above, perfect - scores[1] + Z_90 * own_error)),
+        gain_reach=(below, min(above, headroom)),
     )
+
+
+def _within_bounds(metric: Metric, constant: float, own: float, blend: float) -> np.ndarray:
+    """Both scores, moved together to lie between a constant answer's and a perfect one.
+
+    A constant answer is always at hand. The gap shrinks only where it does not fit between them.
+    """
+    sign = metric.link.direction
+    scores, floor, perfect = sign * np.array([own, blend]), sign * constant, metric.bounds[sign > 0]
+    scores += max(floor - scores.min(), 0)
+    scores -= max(scores.max() - sign * perfect, 0)
+    return np.asarray(sign * np.clip(scores, floor, sign * perfect))
 
 
 def _blend_score(

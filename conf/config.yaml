@@ -8,7 +8,7 @@ defaults:
   - selector: guarded
   - runtime: embedded
 
-budget: null   # rows to buy whatever the verdict; otherwise a purchase is made only on `buy`
+budget: null   # rows to buy whatever the verdict; beside spend, worth or target, the most rows
 spend: null    # a limit in money
 worth: null    # the money that 0.01 of the metric is worth; one unit, for an error
 target: null   # a score to reach at the least cost

@@ -57,7 +57,7 @@ class Seller(Worker):
         self.tallies = Tallies(self.sampler, policy)
         self.masks = Masks(self.ledger, policy)
 
-    def offer(self, order: np.ndarray) -> np.ndarray:
+    def shareable_rows(self, order: np.ndarray) -> np.ndarray:
         """Every study draws from the same `max_rows` rows, so the limit holds across studies."""
         if self.data.labels is None:
             where = f"a column '{self.reading.label or 'label'}' (data.label= names another)"
@@ -70,6 +70,7 @@ class Seller(Worker):
         return min(terms.pilot, self._consented(terms), self.policy.max_pilot or terms.pilot)
 
     def learner(self, agreement: Agreement) -> Learner:
+        """It refuses a model that the owner has not agreed to."""
         self.policy.check_model(agreement.model)
         self._consented(agreement.terms, agreement.model.target or agreement.model.name)
         return super().learner(agreement)

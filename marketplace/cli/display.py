@@ -88,14 +88,20 @@ def show_result(result: Result, out: Path) -> None:
         show_table(offers, ["rows"])
     if result.status == "quoted" and (offers or result.rows is not None):
         print(_how_to_accept(words, out, bool(offers)))
+    if result.status == "bought" and any(out.glob("*.safetensors")):
+        print(f"To use the model: `fedmarket predict {_typed(out)} FILE`.")
     counts = [strategy_title(result.strategy or ""), result.trials and f"{result.trials} trials"]
     summary = ", ".join(map(str, filter(None, [*counts, f"{result.exchanges} exchanges"])))
     print(f"{summary}. Report: {out / 'report.html'}")
 
 
+def _typed(folder: Path) -> str:
+    return escaped(shlex.quote(str(folder)))
+
+
 def _how_to_accept(words: Words, out: Path, has_offers: bool) -> str:
-    command = f"fedmarket accept {escaped(shlex.quote(str(out)))}"
-    if words.bought:
+    command = f"fedmarket accept {_typed(out)}"
+    if words.to_buy:
         other = " Add offer=K for one of those above." * has_offers
         return f"To buy it: `{command}`.{other}"
     ways = [f"To take your own model and close the quote: `{command}`."] * words.keeps_own

@@ -108,7 +108,7 @@ class Harness:
     def _key(self) -> str:
         """A federation may serve one experiment several times."""
         keys = (f"experiment/{number}" for number in self._keys)
-        return next(key for key in keys if not self.federation.store.has(key))
+        return next(key for key in keys if not self.federation.store.has_begun(key))
 
 
 def scores_of(trials: list[Trial]) -> np.ndarray:

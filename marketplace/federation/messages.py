@@ -135,7 +135,7 @@ class Header(Frozen):
     free_text: list[str] = Field(default_factory=list)  # of `columns`
     text: Text | None = None  # what its copy of the text encoder gives
     labels: Literal["none", "text", "classes", "numbers", "scattered", "unclear"]
-    stock: PositiveInt
+    stock: PositiveInt  # the rows that it offers; of a labelled buyer, the selecting half
     min_rows: PositiveInt
     price: NonNegativeFloat | None = None  # its own, which overrides any other
     max_pilot: PositiveInt | None = None

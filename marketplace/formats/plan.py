@@ -64,7 +64,7 @@ def plan_of(intake: Json) -> Json:
 
 
 def _order(settings: Json, parties: Json, agreement: Json) -> Json:
-    (_, buyer), *rest = parties.items()
+    _, *rest = parties.items()  # The buyer comes first.
     sellers, terms = dict(rest), agreement["terms"]
     stock, min_rows = ([own[key] for own in sellers.values()] for key in ("stock", "min_rows"))
     listed = {fold(name): price for name, price in (settings["prices"] or {}).items()}
@@ -81,7 +81,6 @@ def _order(settings: Json, parties: Json, agreement: Json) -> Json:
         "budget": budget,
         "exact": exact,
         "confidence": settings["selector"]["confidence"],
-        "scored_rows": buyer["stock"] if settings["own_rows"] else (buyer["stock"] + 1) // 2,
     }
     # A study without a verdict has promised its purchase.
     promised = settings["command"] == "train" or (

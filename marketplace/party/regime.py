@@ -20,7 +20,7 @@ _SECURE = "secure sum/"  # in the ledger, before a study's id
 
 
 @dataclass(frozen=True)
-class Regime:
+class PartyRegime:
     """The exact one, in which a party tells all that its policy allows."""
 
     owner: Owner
@@ -61,11 +61,11 @@ class Regime:
             raise RefusalError("this study began under privacy.secure_sum, and stays under it")
 
 
-class NoisyRelease(Regime):
+class NoisyParty(PartyRegime):
     tells_values = False
 
 
-class Private(Regime):
+class PrivateSeller(PartyRegime):
     """A seller under `privacy.epsilon`. It gives public facts and noisy sums, and nothing else."""
 
     tells_reading = tells_values = False
@@ -90,9 +90,9 @@ class Private(Regime):
         return super().join(hello, header)
 
 
-def regime_of(owner: Owner, role: Role, terms: Terms | Hello) -> Regime:
+def party_regime(owner: Owner, role: Role, terms: Terms | Hello) -> PartyRegime:
     if terms.guarantee is not None and role == "seller":
-        return Private(owner, terms)
+        return PrivateSeller(owner, terms)
     name = terms.release.name
     noisy = name in owner.policy.releases and release_class(name).private
-    return (NoisyRelease if noisy else Regime)(owner, terms)
+    return (NoisyParty if noisy else PartyRegime)(owner, terms)

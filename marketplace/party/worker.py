@@ -37,7 +37,7 @@ from marketplace.party.matching import public_key, run_checks
 from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
 from marketplace.party.private import PrivateAnswers
-from marketplace.party.regime import Regime, regime_of
+from marketplace.party.regime import PartyRegime, party_regime
 from marketplace.records import Role
 from marketplace.schema import Depth, Schema, Text
 
@@ -54,7 +54,7 @@ class Worker(ABC):
         self.name, self.policy, self.state = name, policy, state
         self.reading = policy.reading or ReadOptions()
         self.data = read(path, self.reading)
-        self.offered = self.offer(self.data.order(name))
+        self.offered = self.shareable_rows(self.data.order(name))
         self.usable = self.offered  # the rows that a study uses in any way
         self.ledger = Ledger(state)
         self.owner = Owner(self.data, self.offered, policy, self.ledger)
@@ -63,19 +63,19 @@ class Worker(ABC):
         self._last: tuple[str, str, Envelope] | None = None
 
     @abstractmethod
-    def offer(self, order: np.ndarray) -> np.ndarray:
+    def shareable_rows(self, order: np.ndarray) -> np.ndarray:
         """The rows that releases may describe."""
 
     @abstractmethod
     def pilot(self, terms: Terms) -> int:
-        """How many of those rows take part in this study's selection."""
+        """How many of those rows take part in this study's selection. A seller may refuse."""
 
     @abstractmethod
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         """Answer a request that only this role answers."""
 
-    def regime(self, terms: Terms | Hello) -> Regime:
-        return regime_of(self.owner, self.role, terms)
+    def regime(self, terms: Terms | Hello) -> PartyRegime:
+        return party_regime(self.owner, self.role, terms)
 
     def close(self) -> None:
         self.ledger.close()
@@ -207,7 +207,7 @@ class Worker(ABC):
         """A plain hash would let someone who knows all rows but one guess the last."""
         return hmac.new(self.ledger.secret, fingerprint.encode(), "sha256").hexdigest()
 
-    def _depths(self, regime: Regime) -> dict[Depth, tuple[float, float] | None]:
+    def _depths(self, regime: PartyRegime) -> dict[Depth, tuple[float, float] | None]:
         """Where no exact figure may leave, it depends on no image's values."""
         if not isinstance(data := self.data, ImageData):
             return {}

@@ -24,10 +24,10 @@ class Facts:
         self.result, self.metric = result, get_metric(result.metric or "accuracy")
         self.score = self.metric.show
         self.direction = self.metric.link.direction
-        self.bought = sum((result.rows or {}).values())
-        self.keeps_own = result.rows is not None and not self.bought
+        self.to_buy = sum((result.rows or {}).values())  # rows, whether quoted or bought
+        self.keeps_own = result.rows is not None and not self.to_buy
         self.proposal: Proposal | None = None
-        if self.bought and result.rows:
+        if self.to_buy and result.rows:
             terms = result.rows, result.cost, result.predicted, result.gain
             self.proposal = Proposal("the purchase", *terms)
         elif best := result.declined or result.best_reachable:

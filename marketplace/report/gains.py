@@ -112,7 +112,7 @@ def _gains(facts: Facts, offers: list[Offer], by_cost: bool, net: bool = False) 
     axes.axhline(0, color=ORANGE, zorder=1.5, label="buying nothing")
     if (proposal := facts.proposal) and proposal.gain:
         place, value, *_ = point(proposal.rows, proposal.cost, proposal.gain)
-        fill = BLUE if facts.bought else "white"
+        fill = BLUE if facts.to_buy else "white"
         axes.plot(place, value, "o", color=BLUE, mfc=fill, markersize=9, label=proposal.title)
     axes.set_xlabel("cost" if by_cost else "rows bought")
     axes.set_ylabel("net gain, in money" if net else f"gain, in {facts.metric.gain_unit}")

@@ -15,7 +15,7 @@ _TINY = 1e-9  # Less than this is rounding error, in ranks and in gradients.
 def basis(facts: Facts) -> str | None:
     """What decided the mixture as a whole."""
     result, even = facts.result, facts.result.even_split
-    if not facts.bought:
+    if not facts.to_buy:
         return None if result.command == "value" else "Nothing is bought from any seller."
     if result.offer is not None:
         return f"You accepted offer {result.offer}, in place of the recommended purchase."
@@ -35,7 +35,7 @@ def basis(facts: Facts) -> str | None:
         return "By the trials, these shares beat an even split by more than noise."
     if result.reachable:
         return "These shares are the cheapest way found to reach the target."
-    cheaper = even and even.budget == facts.bought and (result.cost or 0) < (even.cost or 0)
+    cheaper = even and even.budget == facts.to_buy and (result.cost or 0) < (even.cost or 0)
     return "By the trials, these shares do not beat an even split by more than noise" + (
         ", but they cost less." if cheaper else "."
     )
@@ -87,7 +87,7 @@ def trend(facts: Facts, name: str) -> int | None:
 
 
 def _offered(facts: Facts, name: str) -> str | None:
-    if facts.bought or facts.proposal is None:
+    if facts.to_buy or facts.proposal is None:
         return None
     rows = facts.proposal.rows.get(name)
     return f"The best offer would take {counted(rows, 'row') if rows else 'nothing'} from it."

@@ -54,7 +54,7 @@ def figures(facts: Facts) -> Iterator[str]:
         yield f"The best offer, which was turned down, is {counted(declined.budget, 'row')}{cost}."
     if proposal and proposal.gain:
         kind = "measured" if facts.measured else "expected"
-        kind = kind.capitalize() if facts.bought else f"That offer's {kind}"
+        kind = kind.capitalize() if facts.to_buy else f"That offer's {kind}"
         fall = "" if facts.direction > 0 else f" A gain is a fall in the {metric.title}."
         yield f"{kind} gain over your own model: {facts.gain_interval(proposal.gain)}.{fall}"
         if net := facts.net_gain(proposal.gain, proposal.cost):

@@ -64,11 +64,12 @@ class Words(Facts):
         elif len(bought) <= _NAMED:
             whom = ": " + listed([f"{n:,} from {name}" for n, name in bought])
         cost = "" if result.cost is None else f", at a cost of {money(result.cost)}"
-        verb = {"run": "Buy", "train": "Trained on", "value": "Nearest to your data are"}
+        buy = "Bought" if result.status == "bought" else "Buy"
+        verb = {"run": buy, "train": "Trained on", "value": "Nearest to your data are"}
         opening = "Even so, the study bought" if self._overruled else verb[result.command]
         if self._overruled and result.status == "quoted":
             opening = "Even so, what you asked for comes to"
-        return f"{opening} {counted(self.bought, 'row')}{whom}{cost}."
+        return f"{opening} {counted(self.to_buy, 'row')}{whom}{cost}."
 
     def details(self) -> list[str]:
         result, lines = self.result, []
@@ -80,7 +81,7 @@ class Words(Facts):
                 "count on the target."
             )
         lines += verdict.figures(self)
-        if self.bought:
+        if self.to_buy:
             lines += self._expected()
         if result.selector == "distance":
             lines.append("The mixture was chosen by distance alone, without trial trainings.")
@@ -135,7 +136,7 @@ class Words(Facts):
         return f"What you receive gives all its weight to {next(iter(used))}." if used else None
 
     def learners(self) -> str | None:
-        if not (self.result.models and self.bought):
+        if not (self.result.models and self.to_buy):
             return None
         kinds = [_LEARNERS.get(name, f"the model {name}") for name in self.result.models]
         return f"The purchased rows trained {listed(kinds)}."
@@ -163,7 +164,7 @@ class Words(Facts):
     @property
     def _overruled(self) -> bool:
         """Whether rows were bought although the verdict does not favour it."""
-        return self.bought > 0 and self.result.verdict not in (None, "buy")
+        return self.to_buy > 0 and self.result.verdict not in (None, "buy")
 
     def _expected(self) -> Iterator[str]:
         result = self.result
@@ -177,7 +178,7 @@ class Words(Facts):
             if even.rows == result.rows:
                 yield "No mixture beat an even split by more than noise, so this is that split."
             else:
-                same = "size" if even.budget == self.bought else "cost"
+                same = "size" if even.budget == self.to_buy else "cost"
                 score = self.score(even.predicted.score)
                 yield f"An even split of the same {same} is expected to score {score}."
 
@@ -185,7 +186,7 @@ class Words(Facts):
         if (achieved := self.result.achieved) is None:
             return
         whose, own = " of your own model" if self.keeps_own else "", ""
-        if achieved.own is not None and self.bought:
+        if achieved.own is not None and self.to_buy:
             own = f" On those rows, your own model scores {self.score(achieved.own)}."
         # A verdict rests on those rows too, so they have a part in whether anything is bought.
         choice = "the trials" if self.result.baseline and self.result.trials else "the choice"

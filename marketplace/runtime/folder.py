@@ -60,34 +60,40 @@ def claimed(request: StudyRequest) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"out={out} cannot be written: {error.strerror}") from None
     try:
-        resumed(out, request.command, request.settings)  # Another may have begun meanwhile.
+        check_resumable(out, request.command, request.settings)  # Another may have begun since.
         yield
     finally:
         lock.release()
 
 
-def resumed(out: Path, command: Command, typed: Settings) -> Settings | None:
-    """The settings of the study in `out`, which this command must fit. None if there is none."""
-    if (began := _origin(out)) is None:
-        if foreign := [name for name in _OUTPUTS if (out / name).exists()]:
-            raise InputError(f"{out / foreign[0]} would be overwritten; choose another out=")
-        return None
-    _refuse(out, _conflicts(began, Origin.of(command, typed)))
-    return began.at(typed)
+def check_resumable(out: Path, command: Command, typed: Settings) -> None:
+    """Refuse a folder that holds another study, or files that this one would overwrite."""
+    if began := _origin(out):
+        _refuse(out, _conflicts(began, Origin.of(command, typed)))
+    elif foreign := [name for name in _OUTPUTS if (out / name).exists()]:
+        raise InputError(f"{out / foreign[0]} would be overwritten; choose another out=")
 
 
-def settled(out: Path, began: Settings | None, typed: Settings, facts: Path) -> Settings:
-    """The settings to run with. What the files in `facts` say counts as typed."""
-    settings = with_public_facts(typed, facts)
-    if began is not None:
-        then, now = began.prices or {}, settings.prices or {}
+def stored_settings(out: Path, command: Command, typed: Settings) -> Settings | None:
+    """Those of the study in `out`, which this command must fit. None if there is none."""
+    check_resumable(out, command, typed)
+    return began.at(typed) if (began := _origin(out)) else None
+
+
+def effective_settings(
+    out: Path, stored: Settings | None, typed: Settings, market: Path
+) -> Settings:
+    """The settings to run with. What prices.yaml and market.yaml say counts as typed."""
+    settings = with_public_facts(typed, market)
+    if stored is not None:
+        then, now = stored.prices or {}, settings.prices or {}
         if changed := sorted(n for n in then.keys() | now.keys() if then.get(n) != now.get(n)):
             raise OtherStudyError(
                 f"the price of {quoted(changed[:8])} changed since this study began, which had "
                 "other values of 'prices'"
             )
-        _refuse(out, Origin.of("run", began).differences(Origin.of("run", settings), FACTS))
-    return began or settings
+        _refuse(out, Origin.of("run", stored).differences(Origin.of("run", settings), FACTS))
+    return stored or settings
 
 
 def quoted_place(out: Path) -> Values:

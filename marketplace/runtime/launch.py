@@ -15,12 +15,13 @@ from marketplace.files import read_record, write_whole
 from marketplace.learning.metrics import get_metric
 from marketplace.runtime.folder import (
     as_typed,
+    check_resumable,
     claimed,
+    effective_settings,
     find_folders,
     quoted_place,
-    resumed,
     seen_revision,
-    settled,
+    stored_settings,
 )
 from marketplace.runtime.workers import WorkerSpec, collect_finished, local_specs
 from marketplace.study.regime import regime_of
@@ -40,7 +41,7 @@ def launch(command: Command, typed: Settings, watch: Watcher = ignore, step: Ste
                 "This is a new study, in %s. %s stays as it is: %s.", folder, folders[0], reason
             )
         try:
-            resumed(folder, command, typed)  # Only then is any result.json there known to be ours.
+            check_resumable(folder, command, typed)  # Only then is a result.json there ours.
             task = Instruction(command=command, step=step, revision=seen_revision(folder))
             launch_in(folder.absolute(), task, typed, watch)
         except OtherStudyError as error:
@@ -83,13 +84,14 @@ def catalog(settings: Settings, watch: Watcher = ignore) -> Catalog:
 def launch_in(
     out: Path, task: Instruction, typed: Settings, watch: Watcher, runtime: Runtime | None = None
 ) -> None:
-    began = resumed(out, task.command, typed)
-    with market_folder(began or typed) as market:
-        facts = market or (typed.runtime.kit or Path()) / "config"  # of a remote study's prices
-        settings, place = settled(out, began, typed, facts), identity.place_of(typed)
+    """`typed` is what the command gave. A study that has begun keeps the settings that it had."""
+    stored = stored_settings(out, task.command, typed)
+    with market_folder(stored or typed) as local:
+        market = local or (typed.runtime.kit or Path()) / "config"  # which has a kit's prices
+        settings, place = effective_settings(out, stored, typed, market), identity.place_of(typed)
         request = StudyRequest(**dict(task), settings=settings, out=out, place=place)
         try:
-            (runtime or _RUNTIMES[settings.runtime.name])(request, facts, watch)
+            (runtime or _RUNTIMES[settings.runtime.name])(request, market, watch)
         except MarketError:
             if runtime is None and seen_revision(out) > task.revision:  # It left a new quote.
                 from marketplace.report.page import write_report
@@ -113,7 +115,8 @@ def check_choices(settings: Settings) -> None:
 def _local_parties(request: StudyRequest, market: Path) -> tuple[StudyRequest, list[WorkerSpec]]:
     """An excluded seller gets no worker, so its data is not even read."""
     specs = local_specs(request.settings, market, request.out)
-    request = request.excluding(specs)
+    [reading] = [spec.policy.reading for spec in specs if spec.role == "buyer"]
+    request = request.excluding(specs).model_copy(update={"reading": reading})
     return request, [spec for spec in specs if spec.name not in request.excluded]
 
 

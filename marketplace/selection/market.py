@@ -85,7 +85,7 @@ class Goal:
         worth: The money that one `step` of the score is worth. With it, the greatest net gain is
             sought, which is the score's worth less the cost.
         step: The change in the score on which `worth` puts a price.
-        scored_rows: The number of the buyer's rows on which a target is judged.
+        scored_rows: The number of the buyer's rows on which a target is judged, once known.
     """
 
     budget: int
@@ -95,7 +95,7 @@ class Goal:
     exact: bool = True
     worth: float | None = None
     step: float = 1.0
-    scored_rows: float = np.inf
+    scored_rows: int | None = None
 
     @property
     def finds_size(self) -> bool:
@@ -104,7 +104,7 @@ class Goal:
 
     def asks_too_much(self, link: Link) -> bool:
         """Return whether the target is nearer to a perfect score than the scored rows can show."""
-        return self.target is not None and self.target > link.ceiling(self.scored_rows)
+        return self.target is not None and self.target > link.ceiling(self.scored_rows or np.inf)
 
     def caps(self, market: Market) -> np.ndarray:
         """Return the largest share (sellers,) that each seller's stock can fill.

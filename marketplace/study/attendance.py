@@ -30,7 +30,9 @@ Study = Callable[[StudyRequest, Federation], Result]
 def attended(study: Study, request: StudyRequest, grid: Grid, watch: Watcher) -> Result:
     """Run the study, and each time that it loses sellers, run it again without them.
 
-    The store keeps the earlier work until the remaining parties have agreed anew.
+    The store keeps the earlier work until the remaining parties have agreed anew. Once a
+    purchase is under way, a seller with no rows in it is `idle`. If that one stops answering, it is
+    only `away`, and the quote stands. Any other is `lost`, and the study is planned again.
     """
     away, losses = set[str](), list[LostError]()
     with closing(Store(request.out / STORE_FILE)) as store:
@@ -39,7 +41,7 @@ def attended(study: Study, request: StudyRequest, grid: Grid, watch: Watcher) ->
             buying = _under_way(request, store)
             idle = {name for name, count in buying.items() if not count}
             try:
-                with connect(request, grid, watch, idle, away & idle) as federation:
+                with connect(request, grid, watch, optional=idle, away=away & idle) as federation:
                     return study(request.model_copy(update={"buying": buying}), federation)
             except LostError as error:
                 losses.append(error)
@@ -67,7 +69,7 @@ def _as_begun(request: StudyRequest, store: Store) -> StudyRequest:
     if request.step != "accept" and request.ticket is None:
         return request
     kept = tuple(member for member in request.members if member.name in plan.parties)
-    gone = [] if _is_final(store) else sorted(plan.parties.keys() - {own.name for own in kept})
+    gone = [] if _is_final(store) else sorted(plan.parties.keys() - {m.name for m in kept})
     left = dict.fromkeys(gone, "it has left the market")
     return request.model_copy(update={"members": kept}).without(left)
 
@@ -87,7 +89,7 @@ def _is_final(store: Store) -> bool:
     """Whether it is too late to plan the study anew."""
     if (plan := store.read(PLAN, Plan)) is None:
         return False
-    spent = regime_of(plan.protection).trains_once and store.has(FORMAL)
+    spent = regime_of(plan.protection).trains_once and store.has_begun(FORMAL)
     return spent or store.has(QUOTE if plan.command == "value" else SOLD)
 
 

@@ -80,7 +80,7 @@ def trial_notes(
     if (times := purchase.budget / min(tried[0], max(trial.size for trial in trials))) > _FAR:
         yield note("extrapolates", times=float(times))
     if goal.asks_too_much(selector.link):
-        ceiling = float(selector.link.ceiling(goal.scored_rows))
+        ceiling = float(selector.link.ceiling(goal.scored_rows or np.inf))
         yield note("target_too_high", target=goal.target, rows=goal.scored_rows, ceiling=ceiling)
     if purchase.dearer:
         offers = [offer_of(plan, distances, each) for each in (purchase.dearer, purchase)]

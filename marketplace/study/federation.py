@@ -27,7 +27,7 @@ class Federation:
 
     dispatcher: Dispatcher
     store: Store
-    message_bytes: float  # A larger wave travels in parts.
+    message_bytes: float  # A larger wave travels in batches.
 
     def ask_buyer(self, request: Frozen, arrays: Arrays) -> Payload:
         buyer = self.dispatcher.roster.buyer
@@ -68,7 +68,10 @@ def connect(
 
 
 def remembered(key: str, exchanges: int = 0) -> Callable[[Stage[P, T]], Stage[P, T]]:
-    """Run a stage once, and from then on give the answer that is stored under `key`."""
+    """Run a stage once, and from then on give the answer that is stored under `key`.
+
+    The arguments of a later call are ignored.
+    """
 
     def decorate(stage: Stage[P, T]) -> Stage[P, T]:
         @functools.wraps(stage)

@@ -65,7 +65,7 @@ def measure_distances(plan: Plan, federation: Federation) -> Distances:
     store, regime = federation.store, regime_of(plan.protection)
     federation.progress(_TITLE, 3, 3)
     distances = regime.distances(plan, store.arrays(RELEASES), store.require(RELEASES, list[Note]))
-    faults = [own for own in (*distances.findings, *plan.notes) if own.code in FINDINGS | CHEATING]
+    faults = [n for n in (*distances.findings, *plan.notes) if n.code in FINDINGS | CHEATING]
     for text in worded(faults) if plan.command != "value" else []:
         federation.dispatcher.watch(Event(text=text))
     return distances

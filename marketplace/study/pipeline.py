@@ -17,7 +17,7 @@ from marketplace.study.handshake import handshake, measure_distances
 from marketplace.study.plan import Plan
 from marketplace.study.purchase import (
     Acceptance,
-    check_same_purchase,
+    check_may_go_on,
     deliver,
     is_wanted,
     other_offer,
@@ -29,7 +29,7 @@ from marketplace.study.quote import Quote, quote_by_distance, quote_offer, quote
 from marketplace.study.regime import regime_of
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import Result
-from marketplace.study.store import ACCEPTANCE, QUOTE, RESULT, STORE_FILE, Store
+from marketplace.study.store import ACCEPTANCE, QUOTE, RESULT, SOLD, STORE_FILE, Store
 from marketplace.study.trials import Evidence, make_selector, rehearse, run_wave
 
 
@@ -68,6 +68,7 @@ def quote(plan: Plan, federation: Federation, distances: Distances) -> Quote:
 def accept(
     plan: Plan, federation: Federation, distances: Distances, quoted: Quote, request: StudyRequest
 ) -> Acceptance:
+    """The first acceptance stands. `conduct` refuses a later request that asks for another."""
     if (number := other_offer(quoted.result, request)) is not None:
         evidence = select(plan, federation, distances)  # from the store, so no trial is repeated
         quoted = quote_offer(plan, distances, evidence, quoted, number)
@@ -88,7 +89,7 @@ def conduct(request: StudyRequest, grid: Grid, watch: Watcher) -> None:
         return
     with closing(Store(request.out / STORE_FILE)) as store:
         if accepted := store.read(ACCEPTANCE, Acceptance):
-            check_same_purchase(accepted.quote.result, request)
+            check_may_go_on(accepted.quote.result, store.has(SOLD), request)
         result = store.read(RESULT, Result)
         if not (request.step == "accept" and result and result.status == "bought"):
             result = attended(study, request, grid, watch)

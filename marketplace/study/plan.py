@@ -1,6 +1,7 @@
 """Every decision of a study. `planning` makes them once, and the store keeps them.
 
-No later stage reads the settings, so a resumed study needs none of the defaults that it began with.
+Later stages read the settings only to reach and greet the parties, so a new default cannot change a
+study that has begun.
 """
 
 from typing import Annotated, Any, Literal
@@ -43,7 +44,7 @@ class Order(Frozen):
     min_rows: BySeller
     prices: BySeller | None
     goal: Goal
-    sized: bool  # whether the buyer said how much to buy; otherwise only the verdict `buy` buys
+    sized: bool  # whether the buyer named rows, money or a target. `is_wanted` says what follows.
     mixture: BySeller | None  # the buyer's own, if it gave one
     source: Source  # where the sellers draw the rows of the purchase
 
@@ -89,7 +90,7 @@ class Plan(Frozen):
     agreement: Agreement  # the schema, the models and the metric, as the parties are told them
     search: Search | None  # None where the distances or the buyer choose the mixture
     training: Training
-    reading: ReadOptions  # for the model's file
+    reading: ReadOptions  # of the buyer's file, which the model's file keeps for `predict`
     notes: list[Note]
 
     @property

@@ -63,7 +63,13 @@ def other_offer(quoted: Result, asked: Instruction) -> int | None:
 
 
 def is_wanted(plan: Plan, quoted: Quote, asked: Instruction) -> bool:
-    """Rows are bought on the buyer's word, or on the verdict `buy`.
+    """Whether the study goes on from its quote. `Judge.decide` has chosen the quote's rows.
+
+    The quote holds                 `run` and `train`     `accept`
+    no purchase (rows is None)      stop                  stop, unless an offer is named
+    no rows (the own model)         go on                 go on
+    rows, and the order is sized    go on                 go on
+    rows, otherwise                 go on only on `buy`   go on
 
     A quote that took the place of the one that the buyer knows needs a new decision.
     """
@@ -75,7 +81,13 @@ def is_wanted(plan: Plan, quoted: Quote, asked: Instruction) -> bool:
     return ordered or quoted.result.verdict == "buy" or not any(rows.values())
 
 
-def check_same_purchase(accepted: Result, asked: Instruction) -> None:
+def check_may_go_on(accepted: Result, sold: bool, asked: Instruction) -> None:
+    """An accepted quote goes on to its own purchase, and only on a command that buys."""
+    if asked.step == "quote" and not sold:
+        raise InputError(
+            "this quote was already accepted, and nothing is bought yet; to finish the purchase, "
+            "repeat the command that began it"
+        )
     if wanted_rows(accepted, asked) != accepted.rows:
         which = "its own purchase" if accepted.offer is None else f"offer={accepted.offer}"
         raise InputError(
@@ -134,7 +146,11 @@ def deliver(
     sales: list[Sale],
     request: StudyRequest,
 ) -> Result:
-    """Save the purchased models in the study's folder, hand them over, and complete the result."""
+    """Save the purchased models in the study's folder, hand them over, and complete the result.
+
+    The blend never reaches the platform. `Buyer._keep` saves it, and a runtime that is on the
+    buyer's machine then copies it here (`collect_finished`, or `queue.asking`).
+    """
     agreement, metric = plan.agreement, get_metric(plan.agreement.metric)
     parts = agreement.parts if models else []
     trained = [(agreed_learner(part), models[weights_name(n)][0]) for n, part in enumerate(parts)]
@@ -169,8 +185,8 @@ def _hand_over(
     agreement, requests = plan.agreement, {}
     for name, seller in quote.result.sellers.items():
         if seller.statement is not None and name in federation.dispatcher.nodes:
-            own = [sale for sale in sales if sale.seller == name]
-            settle = Settle(terms=agreement.terms, statement=seller.statement, sales=own)
+            its = [sale for sale in sales if sale.seller == name]
+            settle = Settle(terms=agreement.terms, statement=seller.statement, sales=its)
             requests[name] = Payload.of(settle)
     assess = Assess(agreement=agreement, helped=plan.order.mixture is None)
     unjudged = agreement.own_rows and quote.result.baseline is None

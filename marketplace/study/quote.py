@@ -32,10 +32,9 @@ def quote_recommendation(plan: Plan, distances: Distances, evidence: Evidence) -
     """The purchase that the trials favour, unless it misses the target or is not worth buying."""
     best, selector, judgement = evidence.recommend(), evidence.selector, Judgement()
     offer, reaches = offer_of(plan, distances, best.purchase), best.purchase.reaches
-    notes = list(trial_notes(plan, distances, selector, best.purchase))
+    notes = _notes(plan, distances, evidence, best.purchase)
     if judge := _judge(plan, evidence):
         judgement = judge.decide(selector.goal, plan.order.sized, offer, reaches)
-        notes += lopsided_note(plan.agreement.metric, judge.assessment.constant)
     result = _valuation(plan, distances, notes).with_parts(
         selection(plan, distances, selector, best), comparison(plan, distances, best), judgement
     )
@@ -44,7 +43,8 @@ def quote_recommendation(plan: Plan, distances: Distances, evidence: Evidence) -
         result = _selling(result, plan, distances, nothing, judge.baseline.own)
         result = result.model_copy(update={"reachable": True if plan.order.goal.target else None})
     elif reaches is False:
-        result = result.with_parts(Basket()).model_copy(update={"best_reachable": offer})
+        no_purchase = Basket()  # which has no distance either
+        result = result.with_parts(no_purchase).model_copy(update={"best_reachable": offer})
     else:
         shares = _contributions(plan, evidence, best.optimizer, best.purchase)
         result = _selling(result, plan, distances, best.purchase, offer.predicted, shares)
@@ -58,7 +58,7 @@ def quote_offer(
     """The quote for one of its own offers, at the cost and with the prediction that it stated."""
     offer, selector = quoted.result.offers()[number], evidence.selector
     purchase = Purchase(np.array([offer.rows[name] for name in plan.order.sellers]))
-    result = _valuation(plan, distances, trial_notes(plan, distances, selector, purchase))
+    result = _valuation(plan, distances, _notes(plan, distances, evidence, purchase))
     result = result.with_parts(quoted.result.part(Selection)).model_copy(update={"offer": number})
     if (judge := _judge(plan, evidence)) and offer.gain is not None:
         result = result.with_parts(judge.judge(offer.gain, price_in_gain(selector.goal, offer)))
@@ -74,22 +74,22 @@ def quote_by_distance(plan: Plan, distances: Distances) -> Quote:
 
     `value` sells nothing, and names a purchase only for a budget or a sum of money.
     """
-    order, own, sells = plan.order, plan.order.mixture, plan.command != "value"
+    order, given, sells = plan.order, plan.order.mixture, plan.command != "value"
     if not (sells or order.sized):
         return Quote(result=_valuation(plan, distances))
     market, notes = distances.market, []
-    path = least_distance(market.landscape, order.goal.caps(market)) if own is None else [own]
+    path = least_distance(market.landscape, order.goal.caps(market)) if given is None else [given]
     purchase = largest_purchase(market, order.goal, path[-1])
-    if purchase is None or (own is not None and purchase.rows[own == 0].any()):
+    if purchase is None or (given is not None and purchase.rows[given == 0].any()):
         raise InputError("not even the smallest order of this mixture can be bought")
     if sells and not plan.agreement.terms.labelled:
         notes.append(note("unscored"))
-    if own is not None and np.abs(purchase.rows - own * purchase.budget).max() > 1:
+    if given is not None and np.abs(purchase.rows - given * purchase.budget).max() > 1:
         notes.append(note("mixture_adjusted"))
     chosen = Selection(
         strategy=plan.training.names[0] if sells else None,
-        selector="distance" if own is None else None,
-        path=list(map(order.by_name, path)) if own is None else None,
+        selector="distance" if given is None else None,
+        path=list(map(order.by_name, path)) if given is None else None,
     )
     result = _valuation(plan, distances, notes).with_parts(chosen)
     if not sells:
@@ -160,6 +160,13 @@ def _selling(
         sellers[name] = seller.model_copy(update={"statement": statement})
     basket = _basket(plan, distances, purchase, predicted)
     return result.with_parts(basket).model_copy(update={"sellers": sellers})
+
+
+def _notes(plan: Plan, distances: Distances, evidence: Evidence, purchase: Purchase) -> list[Note]:
+    notes = list(trial_notes(plan, distances, evidence.selector, purchase))
+    if evidence.rehearsal is not None:
+        notes += lopsided_note(plan.agreement.metric, evidence.rehearsal.assessment.constant)
+    return notes
 
 
 def _judge(plan: Plan, evidence: Evidence) -> Judge | None:

@@ -6,14 +6,14 @@ from typing import Any, Literal, Protocol
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from marketplace.config.settings import Command, Settings
+from marketplace.config.settings import Command, ReadOptions, Settings
 from marketplace.errors import InputError, quoted
 from marketplace.records import Frozen, Member, Role
 from marketplace.schema import fold
 
 _ON_REQUEST = "it was left out by exclude="
-# How far a `run` goes: to its quote, through the purchase, or from an earlier quote onwards.
-# "browse" only asks for the catalog.
+# How far a study goes. "buy" is all the way, which may end in buying nothing. `fedmarket quote` and
+# `accept` are the two halves of the command "run", and `catalog` is "value" with "browse".
 Step = Literal["quote", "buy", "accept", "browse"]
 
 
@@ -46,9 +46,8 @@ class StudyRequest(Instruction):
     steps_aside: bool = False  # whether it then waits for another turn, and leaves nobody out
     members: tuple[Member, ...] = ()  # those who take part
     excluded: dict[str, str] = Field(default_factory=dict)  # why each other seller does not
-    buying: dict[str, int] = Field(
-        default_factory=dict
-    )  # the rows of the purchase that is under way
+    buying: dict[str, int] = Field(default_factory=dict)  # the rows of a purchase under way
+    reading: ReadOptions = ReadOptions()  # the buyer's, where its policy is on this machine
 
     @property
     def books(self) -> list[Path]:

@@ -70,7 +70,7 @@ class TrialResult(Frozen):
     score: float | None
     loss: float | None
     diverged: bool
-    held_out: float | None = None  # its score as predicted from the other trials
+    held_out: float | None = None  # its score as the other trials predict it (leave-one-out)
 
 
 class AggregatorResult(Frozen):
@@ -119,7 +119,7 @@ class Comparison(Frozen):
 
 
 class Basket(Frozen):
-    """The purchase."""
+    """The purchase. Without `rows` there is none; with all at 0 the buyer takes its own model."""
 
     mixture: dict[str, float] | None = None
     rows: dict[str, int] | None = None
@@ -151,7 +151,7 @@ class Valuation(Frozen):
 
     format: Literal[3] = 3
     command: Command
-    status: Literal["quoted", "bought"] | None = None
+    status: Literal["quoted", "bought"] | None = None  # "bought" once delivered, even of no rows
     revision: int = 1  # of the quote; it rises when a lost seller makes a new one necessary
     offer: int | None = None  # the one that was accepted, if not the recommended purchase
     metric: str | None = None

@@ -41,7 +41,11 @@ class Store:
         return transaction(self._db)
 
     def has(self, key: str) -> bool:
-        """Whether that step is there, or a part of it."""
+        query = "SELECT 1 FROM steps WHERE key = ?"
+        return self._db.execute(query, (key,)).fetchone() is not None
+
+    def has_begun(self, key: str) -> bool:
+        """Whether that step is there, or one that is named under it."""
         query = "SELECT 1 FROM steps WHERE key = ? OR instr(key, ?) = 1"
         return self._db.execute(query, (key, f"{key}/")).fetchone() is not None
 
@@ -71,10 +75,10 @@ class Store:
             self._db.executemany("INSERT INTO arrays VALUES (?, ?, ?)", rows)
 
     def clear(self) -> None:
-        """Forget every step, but not the number of exchanges that they took."""
+        """Forget every step, but not their number of exchanges, nor where the parties are."""
         with self.transaction():
             spent = self.exchanges()
-            self._db.execute("DELETE FROM steps")
+            self._db.execute("DELETE FROM steps WHERE key != ?", (PLACE,))
             self._db.execute("DELETE FROM arrays")
             self.put("withdrawn", True, exchanges=spent)
 

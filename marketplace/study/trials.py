@@ -20,7 +20,7 @@ from marketplace.study.distances import Distances
 from marketplace.study.federation import Federation, remembered
 from marketplace.study.plan import Plan
 from marketplace.study.regime import regime_of
-from marketplace.study.training.loop import in_parts
+from marketplace.study.training.loop import in_batches
 from strategies.base import read_scores
 
 # Shares that differ by less than this in sum are one mixture, rounded to other whole rows.
@@ -55,7 +55,11 @@ class Evidence:
 def make_selector(plan: Plan, distances: Distances) -> Selector:
     assert plan.search is not None
     search, names, metric = plan.search, plan.training.names, get_metric(plan.agreement.metric)
-    question = distances.market, replace(plan.order.goal, step=metric.step), metric.link
+    # A rehearsal is judged on both halves of the buyer's rows, and a trial on the selecting one.
+    halves = 2 if plan.agreement.own_rows else 1
+    scored_rows = halves * plan.parties[plan.buyer].stock
+    goal = replace(plan.order.goal, step=metric.step, scored_rows=scored_rows)
+    question = distances.market, goal, metric.link
     rng = generator(plan.seed, "selector")
     if search.selector.name == "guarded":
         return GuardedSelector(*question, names, search.trials, rng, plan.agreement.own_rows)
@@ -88,18 +92,18 @@ def scored(
     if not store.has(step := f"{key}/scores"):
         models = regime_of(plan.protection).try_out(plan, federation, key, title, trials)
         request = Evaluate(agreement=plan.agreement, simulation=models.simulation)
-        parts = in_parts(federation, range(len(trials)), models.bytes_each)
-        for done, part in enumerate(parts):
-            federation.progress(f"{title}, scores", done, len(parts))
-            reply = federation.ask_buyer(request, models.arrays(part))
-            scores = read_scores(plan.buyer, reply, len(part), plan.agreement)
+        batches = in_batches(federation, range(len(trials)), models.bytes_each)
+        for done, batch in enumerate(batches):
+            federation.progress(f"{title}, scores", done, len(batches))
+            reply = federation.ask_buyer(request, models.arrays(batch))
+            scores = read_scores(plan.buyer, reply, len(batch), plan.agreement)
             outcomes += [
                 _Outcome(loss=models.losses[n], score=None if models.diverged[n] else score)
-                for n, score in zip(part, scores, strict=True)
+                for n, score in zip(batch, scores, strict=True)
             ]
-        federation.progress(f"{title}, scores", len(parts), len(parts))
+        federation.progress(f"{title}, scores", len(batches), len(batches))
         with store.transaction():
-            store.put(step, outcomes, exchanges=len(parts))
+            store.put(step, outcomes, exchanges=len(batches))
             store.drop_arrays(key)
     return list(map(_finished, trials, store.require(step, list[_Outcome])))
 
@@ -109,7 +113,8 @@ def rehearse(
 ) -> Rehearsal | None:
     """Train the favoured purchase once more on the pilots, and have the buyer judge what it adds.
 
-    The even split, which no score chose, is rehearsed too if the trials chose another.
+    The even split, which no score chose, is rehearsed too if the trials chose another. As with any
+    trial, the buyer's worker is sent the models, so a seller's pilot is lent before any sale.
     """
     if not (plan.agreement.own_rows and isinstance(selector, GuardedSelector)):
         return None

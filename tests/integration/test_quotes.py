@@ -11,7 +11,7 @@ import pytest
 from marketplace import api
 from marketplace.party.consent import answer_request, requests
 from marketplace.sales import read_sales
-from marketplace.study import attendance
+from marketplace.study import attendance, pipeline
 from marketplace.study.store import Store
 from tests.helpers import BARE, QUICK, blobs, codes, on, result_in, set_policy, tamper, write_party
 
@@ -66,6 +66,8 @@ def test_quote_and_accept_give_what_run_gives_and_buy_once(asked, sent, cli, mon
     sent.clear()
     assert api.accept("out") == bought and not sent
     assert_statements_agree(bought)
+    printed = cli("accept", "out")[1]
+    assert "bought 300 rows" in printed.lower() and "fedmarket predict out FILE" in printed
     assert api.run(*asked, out="whole") == bought
     assert api.predict("out", "market/buyer.csv") == api.predict("whole", "market/buyer.csv")
     assert api.quote(*asked, out="out") == bought
@@ -91,6 +93,9 @@ def test_another_offer_is_bought_as_quoted_even_if_accept_is_killed(asked, cli, 
 
         monkeypatch.setattr(Store, "put", fragile)
         assert cli("accept", "out", "offer=0")[0] == 130
+        if step == "formal/mlp/0":  # A quote buys nothing, not even what was accepted.
+            status, _, errors = cli("quote", *asked, "out=out")
+            assert status == 2 and "already accepted" in errors and not read_sales(Path("out"))
     result = api.accept("out")
     assert (result.offer, result.rows, result.cost) == (0, offer.rows, offer.cost)
     assert result.predicted == offer.predicted and offer.budget != 300
@@ -117,9 +122,16 @@ def test_a_quote_is_refused_by_the_name_of_the_seller_that_changed(asked, market
     assert result_in("out")["status"] == "quoted" and not list(Path().rglob("sales"))
 
 
-def test_a_seller_lost_in_the_purchase_leads_to_a_new_quote(asked, sent, cli):
+def test_a_seller_lost_in_the_purchase_leads_to_a_new_quote(asked, sent, cli, monkeypatch):
     assert api.quote(*asked, out="out").rows["b"]
     sent.lost = lambda party, kind: (party, kind) == ("b", "train")
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:  # once the new plan is stored
+        patch.setattr(pipeline, "run_wave", interrupt)
+        assert cli("accept", "out")[0] == 130
     status, _, errors = cli("accept", "out")
     assert status == 1 and "nothing was bought" in errors and "'b' takes no part" in errors
     quote = api.load_result("out")

@@ -16,7 +16,7 @@ from marketplace import api
 from marketplace.config.settings import ReadOptions
 from marketplace.data.reader import read
 from marketplace.federation.envelope import Envelope
-from tests.helpers import answer, codes, noted, result_in, tables, tamper
+from tests.helpers import QUICK, answer, codes, noted, result_in, set_policy, tables, tamper
 
 SMALL = ("trials=4", "model.args.trees=12", "training.rounds=8", "training.lr=0.2")
 
@@ -161,6 +161,31 @@ def test_accuracy_on_rare_positives_comes_with_a_cure(own_rows):
     assert "lopsided" not in codes(f1)
     assert [note.values["label"] for note in noted(f1, "positive_class")] == ["worn"]
     assert not own_rows or f1.achieved.score > 0.7
+
+
+def test_the_cure_stays_with_another_offer():
+    rare = {n: machines(s, 400) for s, n in enumerate(["buyer", "x"])}
+    rare = {n: f.assign(label=np.where(f.a > 1.7, "worn", "fine")) for n, f in rare.items()}
+    assert "lopsided" in codes(api.quote(*tables("m", **rare), *QUICK, budget=300, out="out"))
+    result = api.accept("out", offer=0)
+    assert result.offer == 0 and len(noted(result, "lopsided")) == 1
+
+
+@pytest.mark.parametrize(("own_rows", "rows"), [(True, 100), (False, 50)])
+def test_a_target_is_held_against_the_rows_that_score_it(own_rows, rows):
+    result = api.quote(*market(), *QUICK, target=0.999, own_rows=own_rows)
+    [note] = noted(result, "target_too_high")
+    assert (note.values["rows"], note.values["ceiling"]) == (rows, pytest.approx(1 - 1 / rows))
+
+
+def test_the_model_reads_new_rows_as_the_buyers_policy_says():
+    words = market()
+    for path, rows in (("m/buyer.csv", BUYER), ("new.csv", FRESH[:50])):
+        rows.assign(a=rows.a.where(rows.index % 5 > 0, -99)).to_csv(path, index=False)
+    set_policy(Path("m"), "buyer", "{models: ['*'], reading: {missing: ['-99.0']}}")
+    api.train(*words, *SMALL, "mixture={x:1}", budget=600, out="out")
+    FRESH[:50].assign(a=FRESH.a.where(FRESH.index % 5 > 0)).to_csv("blank.csv", index=False)
+    assert api.predict("out", "new.csv") == api.predict("out", "blank.csv")
 
 
 @pytest.mark.parametrize("positives", [1, 2])

@@ -27,7 +27,11 @@ def make_plan(
     study: str,
     revision: int,
 ) -> Plan:
-    """The buyer's header comes first. Checks go before the profiles, which may cost privacy."""
+    """The buyer's header comes first. Checks go before the profiles, which may cost privacy.
+
+    So the search and the steps of SGD are planned twice: from the outline for those checks, and
+    for good once the layout and the models are known.
+    """
     regime, trains = regime_of(request.settings.protection), request.command != "value"
     remaining = {"model": regime.model(request.settings.model), "exclude": list(request.excluded)}
     settings, buyer = request.settings.model_copy(update=remaining), next(iter(headers.values()))
@@ -35,18 +39,18 @@ def make_plan(
     regime.check_parties(headers)
 
     order, pilot, notes = take_order(request.command, settings, headers, regime.usual_pilot)
-    layout = regime.outline(settings, list(headers.values()))
-    metric = _metric(settings, layout)
+    outline = regime.outline(settings, list(headers.values()))
+    metric = _metric(settings, outline)
     models = settings.model.candidates[:1]  # `value` trains none
     if trains:
-        models, skipped = allowed_models(settings.model, regime, headers, layout)
+        models, skipped = allowed_models(settings.model, regime, headers, outline)
         notes += skipped
-    training = plan_training(settings, regime, models[0], layout, len(order.sellers))
+    training = plan_training(settings, regime, models[0], outline, len(order.sellers))
     search = plan_search(request.command, settings, order, buyer, len(models))
     if trains:
-        sgd = default_sgd(settings.training, models[0], layout, order.goal.budget)
+        sgd = default_sgd(settings.training, models[0], outline, order.goal.budget)
         check_round(models[0], training, sgd, order, search)
-        check_early(models[0], training, layout)
+        check_early(models[0], training, outline)
 
     terms = Terms(
         study=study,
@@ -60,15 +64,15 @@ def make_plan(
     )
     described = regime.described(list(headers))
     rows = max(headers[name].stock for name in described)
-    asked = regime.profiles.question(settings.data, layout, terms, rows)
+    asked = regime.profiles.question(settings.data, outline, terms, rows)
     profiles = _profiles(dispatcher, described, asked)
-    layout = regime.profiles.complete(settings.data, layout, asked, profiles)
+    layout = regime.profiles.complete(settings.data, outline, asked, profiles)
     release = ReleaseRequest(terms=terms, layout=layout, described=asked)
     notes += data_notes(settings, regime, headers, profiles, release)
 
     sgd = default_sgd(settings.training, models[0], layout, order.goal.budget)
     agreement = Agreement(terms=terms, layout=layout, model=models[0], sgd=sgd, metric=metric)
-    if trains:
+    if trains:  # This may ask the parties whether they load the same frozen weights.
         agreement, found = with_models(agreement, models[1:], settings, buyer, dispatcher)
         notes += found
     return Plan(
@@ -82,7 +86,7 @@ def make_plan(
         agreement=agreement,
         search=plan_search(request.command, settings, order, buyer, len(agreement.parts)),
         training=training,
-        reading=settings.data.reading(),
+        reading=request.reading,
         notes=[*notes, *regime.privacy_notes(headers, agreement)],
     )
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -44,8 +43,6 @@ def take_order(
     # Appendix C.3: with one seller and no labels, the choice is among that seller's rows.
     picks_rows = command != "train" and buyer.labels == "none" and len(sellers) == 1
     pilot = settings.pilot or (int(stock[0]) if picks_rows else usual_pilot)
-    # Unless the buyer finishes the model on its rows, half of them are kept for the final score.
-    scored_rows = buyer.stock if settings.own_rows else (buyer.stock + 1) // 2
     if not (sized := settings.budget is not None or not goal.exact):
         notes.append(note("no_budget", rows=goal.budget, stock=int(stock.sum())))
     order = Order(
@@ -54,7 +51,7 @@ def take_order(
         pilots=np.minimum(pilot, lent),
         min_rows=min_rows,
         prices=prices,
-        goal=replace(goal, scored_rows=scored_rows),
+        goal=goal,
         sized=sized or command == "train",
         mixture=mixture,
         source="best" if picks_rows else "stock",

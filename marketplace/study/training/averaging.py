@@ -18,7 +18,7 @@ from marketplace.learning.learners import Learner, get_learner, start_seed
 from marketplace.plugins import load_class
 from marketplace.selection.trial import Trial
 from marketplace.study.plan import Plan
-from marketplace.study.training.loop import Algorithm, part_of, within
+from marketplace.study.training.loop import Algorithm, named_under, within
 from marketplace.study.training.sums import OpenSum
 from strategies import Course, FedAvg, FedNova, FedProx, MarketStrategy, Scaffold, ScaffoldM
 from strategies.base import Schedule
@@ -63,7 +63,7 @@ class Averaging(Algorithm):
         self._batches: dict[str, _Batch] = {}
         for name in dict.fromkeys(trial.strategy for trial in trials):
             places = [n for n, trial in enumerate(trials) if trial.strategy == name]
-            strategy, own = self.strategy_for([trials[n] for n in places]), part_of(name, saved)
+            strategy, own = self.strategy_for([trials[n] for n in places]), named_under(name, saved)
             weights = _record(own.pop("weights")) if own else self.fresh(len(places))
             strategy.state |= own
             self._batches[name] = _Batch(places, strategy, weights)

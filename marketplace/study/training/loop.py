@@ -68,16 +68,16 @@ def train(
 ) -> Models:
     """Train each kind of model on every trial. It goes on from what is stored under `key`."""
     store, keys = federation.store, [f"{key}/{name}" for name in algorithms]
-    for own, (name, algorithm) in zip(keys, algorithms.items(), strict=True):
-        pending = [n for n in range(len(trials)) if not store.has(f"{own}/{n}")]
-        parts = in_parts(federation, pending, algorithm.message_bytes)
-        for number, part in enumerate(parts, 1):
-            label = title if own == keys[0] else f"{title}, {name}"
-            label += f", part {number} of {len(parts)}" * (len(parts) > 1)
-            _run_rounds(federation, algorithm, own, label, {n: trials[n] for n in part})
+    for model, (name, algorithm) in zip(keys, algorithms.items(), strict=True):
+        pending = [n for n in range(len(trials)) if not store.has(f"{model}/{n}")]
+        batches = in_batches(federation, pending, algorithm.message_bytes)
+        for number, batch in enumerate(batches, 1):
+            label = title if model == keys[0] else f"{title}, {name}"
+            label += f", part {number} of {len(batches)}" * (len(batches) > 1)
+            _run_rounds(federation, algorithm, model, label, {n: trials[n] for n in batch})
 
     def arrays(numbers: Sequence[int]) -> Arrays:
-        stacks = [[store.arrays(f"{own}/{n}")["weights"] for n in numbers] for own in keys]
+        stacks = [[store.arrays(f"{model}/{n}")["weights"] for n in numbers] for model in keys]
         return model_arrays(list(map(np.stack, stacks)))
 
     losses = [store.get(f"{keys[0]}/{n}")["loss"] for n in range(len(trials))]
@@ -108,7 +108,7 @@ def _run_rounds(
     federation.progress(title, rounds, rounds)
 
 
-def in_parts(federation: Federation, numbers: Sequence[int], bytes_each: int) -> list[list[int]]:
+def in_batches(federation: Federation, numbers: Sequence[int], bytes_each: int) -> list[list[int]]:
     """These trials in as few parts as fit a message each."""
     limit = min(federation.message_bytes, _ROUND_BYTES / len(federation.dispatcher.nodes))
     count = math.ceil(len(numbers) / max(limit // max(bytes_each, 1), 1))
@@ -120,7 +120,7 @@ def within(name: object, arrays: Arrays) -> Arrays:
     return {f"{name}/{key}": array for key, array in arrays.items()}
 
 
-def part_of(name: object, state: Arrays) -> Arrays:
+def named_under(name: object, state: Arrays) -> Arrays:
     """Undo `within`."""
     prefix = f"{name}/"
     return {k.removeprefix(prefix): array for k, array in state.items() if k.startswith(prefix)}

@@ -25,7 +25,7 @@ from marketplace.learning.summing import Fit, SummingLearner
 from marketplace.seeds import derive
 from marketplace.selection.trial import Trial
 from marketplace.study.plan import Plan
-from marketplace.study.training.loop import Algorithm, part_of, within
+from marketplace.study.training.loop import Algorithm, named_under, within
 
 # Weights are multiples of this, so that rows of equal weight have a weight of exactly 1.
 _WEIGHT_STEP = 2.0**-12
@@ -63,7 +63,7 @@ class _Model:
         }
 
     def restore(self, saved: Arrays) -> None:
-        self.fit.state = part_of("state", saved)
+        self.fit.state = named_under("state", saved)
         for question in np.split(saved["questions"], saved["lengths"].cumsum()[:-1]):
             self.record(question.tobytes())
 
@@ -80,7 +80,7 @@ class Summing(Algorithm):
     def init(self, trials: Sequence[Trial], saved: Arrays) -> None:
         self._models = models = list(map(self._model, trials))
         for place, model in enumerate(models if saved else []):
-            model.restore(part_of(place, saved))
+            model.restore(named_under(place, saved))
         held = {seller: [m for m in models if seller in m.samples] for seller in self._sellers}
         self._held = {seller: own for seller, own in held.items() if own}
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 SAMPLES = Path(__file__).parent / "1"
-SECOND = SAMPLES.with_name("2")
+SECOND, THIRD = SAMPLES.with_name("2"), SAMPLES.with_name("3")
 
 
 def take(name, to=None):

@@ -1,4 +1,4 @@
-"""Finished studies and open quotes of format 2 open whole, and models predict what they did."""
+"""Finished studies and open quotes open whole, and models predict what they did."""
 
 import json
 import shutil
@@ -10,6 +10,7 @@ import pytest
 from marketplace import api
 from tests.formats.samples import (
     SECOND,
+    THIRD,
     assert_finishes,
     assert_holds,
     assert_predicts,
@@ -24,8 +25,8 @@ from tests.helpers import result_in, set_policy
 OF_A_QUOTE = ("rows", "cost", "verdict", "predicted", "gain", "baseline", "history", "frontier")
 
 
-def opened(name):
-    shutil.copytree(SECOND / name, ".", dirs_exist_ok=True)
+def opened(name, samples=SECOND):
+    shutil.copytree(samples / name, ".", dirs_exist_ok=True)
     return command_in(Path())
 
 
@@ -68,6 +69,13 @@ def test_an_offer_of_that_quote_is_accepted(cli):
     offer = result_in("out")["frontier"][0]
     result = assert_finishes(cli, ["accept", "out", "offer=0"], Path("out"))
     assert (result["rows"], result["cost"]) == (offer["rows"], offer["cost"])
+
+
+def test_a_quote_of_format_3_stays_as_it_is_and_is_accepted(cli):
+    assert_reruns(cli, opened("quote", THIRD), Path("out"))
+    quoted = result_in("out")
+    result = assert_finishes(cli, ["accept", "out"], Path("out"))
+    assert_holds(result, {key: quoted[key] for key in (*OF_A_QUOTE, "notes")}, 0)
 
 
 def test_an_owners_approval_still_covers_its_quote(cli):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.formats.samples import SAMPLES, SECOND, assert_holds, log, stored, succeed, take
+from tests.formats.samples import SAMPLES, SECOND, THIRD, assert_holds, log, stored, succeed, take
 from tests.formats.scans import write_scans
 from tests.helpers import result_in
 
@@ -86,7 +86,7 @@ def test_a_private_answer_on_text_limits_or_windows_is_given_again_at_no_cost(cl
 
 
 def test_a_ledger_without_a_table_for_its_log_answers_again_at_no_cost(cli):
-    sample = SAMPLES.with_name("3") / "ledgers"
+    sample = THIRD / "ledgers"
     shutil.copytree(sample / "state", "state")
     answer = stored(sample / "answer.json")
     succeed(cli, *answer.pop("command").split(), "out=out")

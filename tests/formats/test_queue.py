@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from marketplace.runtime.queue import asking
-from tests.formats.samples import SECOND, assert_holds, assert_predicts, succeed
-from tests.helpers import result_in
+from tests.formats.samples import SECOND, THIRD, assert_holds, assert_predicts, succeed
+from tests.helpers import result_in, wait_for
 from tests.market_site import Site
 
 SAMPLE = SECOND / "federation"
@@ -58,3 +58,14 @@ def test_a_buyers_folders_find_their_jobs_and_the_open_ones_finish(site, cli):
     book = listed(cli, "platform")
     assert {study["id"] for study in book["studies"]} == ids
     assert sum(sale["rows"] for sale in book["sales"]) == 3 * 100
+
+
+def test_a_job_in_a_queue_of_format_2_runs(site, cli):
+    shutil.rmtree("kits/platform/state/queue")
+    shutil.copytree(THIRD / "queue", "kits/platform/state/queue")
+    [study] = listed(cli, "platform")["studies"]
+    assert (study["command"], study["state"]) == ("quote", "queued")
+    site.run_queue()
+    result = Path("kits/platform/state/queue", study["id"], "result.json")
+    wait_for(result.exists, "the quote")
+    assert sum(result_in(result.parent)["rows"].values()) == 100

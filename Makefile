@@ -31,7 +31,7 @@ test-lowest: $(LOWEST)/.installed
 $(LOWEST)/.installed: pyproject.toml | $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct \
-		-e '.[bench,encoders]' 'pytest>=8'
+		-e '.[bench,encoders]' 'pytest>=8' 'grimp>=3'
 	touch $@
 
 # The containers use every core, and the embedded run must too if the last digits are to agree.

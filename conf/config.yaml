@@ -43,7 +43,7 @@ privacy:
 
 training:
   rounds: null  # 45 for linear and mlp, up to 90 with many sellers of images; 150 for other networks
-  epochs: null  # passes over the purchase in each round; by its size and the model otherwise
+  epochs: null  # passes over the purchase in each round; by its size and the rounds otherwise
   batch_size: auto  # 32 to 128 by the data
   lr: null      # 0.05 or 0.1 for classification, less for regression
   schedule: linear  # which lowers the rate towards zero; or constant

@@ -51,7 +51,7 @@ def test_typing_what_the_open_settings_came_to_changes_nothing(clinics):
 @pytest.mark.parametrize(
     ("setting", "changes"),
     [
-        ("training.rounds=9", "training.rounds"),
+        ("training.rounds=90", "training.rounds"),
         ("training.epochs=3", "training.epochs"),
         ("training.schedule=constant", "training.schedule"),
         ("training.lr=0.01", "agreement.sgd.lr"),
@@ -80,6 +80,12 @@ def test_more_sellers_of_images_share_the_same_passes_among_more_rounds(model, s
     found = plan(*on(market), f"model={model}")
     assert found.training.rounds == rounds
     assert rounds * found.samples_per_round(10_000) == pytest.approx(30 * 10_000)
+
+
+@pytest.mark.parametrize(("rounds", "passes"), [(5, 10), (15, 30), (20, 30), (45, 30), (90, 60)])
+def test_fewer_rounds_keep_the_usual_passes_until_each_has_two(clinics, rounds, passes):
+    found = plan(*clinics, f"training.rounds={rounds}")
+    assert rounds * found.samples_per_round(10_000) == pytest.approx(passes * 10_000)
 
 
 def test_the_settings_and_the_plan_travel_unchanged(clinics):

@@ -50,10 +50,15 @@ def plan_training(
         names=names,
         rounds=given.rounds or rounds,
         epochs=given.epochs,
-        pace=_LONG_ROUNDS / rounds,
+        pace=_pace(given.rounds or rounds, usual=rounds),
         schedule=given.schedule,
         fix_statistics=given.fix_statistics,
     )
+
+
+def _pace(rounds: int, usual: int) -> float:
+    """Fewer rounds share the usual training between them, until each is a long one."""
+    return _LONG_ROUNDS / min(max(rounds, _LONG_ROUNDS), usual)
 
 
 def default_sgd(given: TrainingSettings, model: ModelSettings, layout: Schema, budget: int) -> Sgd:

@@ -1,5 +1,6 @@
 """Lists the commands, and turns errors into a message and an exit status."""
 
+import io
 import logging
 import os
 import signal
@@ -107,6 +108,8 @@ def _misuse(error: click.UsageError) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may not spell a user's labels.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("fedmarket").addHandler(logging.lastResort or logging.StreamHandler())
     try:

@@ -1,5 +1,7 @@
 """How the command line is read, what --help shows, and how a command ends."""
 
+import json
+import os
 import sys
 from functools import reduce
 from importlib.metadata import version
@@ -12,7 +14,7 @@ from marketplace.cli.help import SETTINGS
 from marketplace.config.compose import composed
 from marketplace.report import page
 from marketplace.runtime import launch, standing
-from tests.helpers import shell
+from tests.helpers import FEDMARKET, shell
 
 DOZEN = """market.path data.label data.ignore metric budget spend worth target exclude model
     privacy.epsilon out"""
@@ -125,3 +127,9 @@ def test_the_list_of_commands_loads_nothing_heavy():
     assert (
         "typer" in modules and not {"rich", "pydantic", "numpy", "hydra", "torch", "flwr"} & modules
     )
+
+
+def test_a_label_is_printed_under_a_locale_that_cannot_spell_it():
+    Path("rows.csv").write_text("size,label\n" + "1,Zoë\n2,Ann\n" * 10, encoding="utf-8")
+    done = shell(*FEDMARKET, "inspect", "rows.csv", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert json.loads(done.stdout)["labels"] == {"Ann": 10, "Zoë": 10}

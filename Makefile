@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 LOWEST := .venv-lowest
 
-.PHONY: install demo test test-lowest test-compose lint lock
+.PHONY: install demo test test-processes test-lowest test-compose lint lock
 
 install: $(INSTALLED)
 
@@ -22,6 +22,10 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q marketplace seller_client buyer_client strategies
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 3 --dist worksteal
+
+# Standing federations, crashes and Ctrl-C. Nearly all of their time goes into starting Python.
+test-processes: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 -m processes tests/formats tests/integration
 
 # The quick tests, with each direct dependency at the lowest version that pyproject.toml allows.
 test-lowest: $(LOWEST)/.installed

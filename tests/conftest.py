@@ -1,12 +1,15 @@
 import shutil
 import signal
 from collections import OrderedDict
+from copy import deepcopy
 from functools import cache
 
 import hydra
 import numpy as np
 import pytest
 import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from marketplace.cli.main import main
 from marketplace.config import compose
@@ -25,16 +28,26 @@ def pytest_collection_modifyitems(items):
 
 
 @cache
-def composed(conf, name, overrides):
-    return hydra.compose(name, list(overrides))
+def composed(conf, name, choices):
+    return hydra.compose(name, list(choices))
 
 
 @pytest.fixture(autouse=True)
-def composed_once(monkeypatch):
-    """Hydra is slow, and many tests give it the same overrides. They are resolved afresh."""
-    monkeypatch.setattr(
-        compose, "compose", lambda name, rest: composed(compose.CONF, name, tuple(rest))
-    )
+def composed_once(request, monkeypatch):
+    """Hydra is slow to read its files. Each set of choices is read once, and then given values."""
+
+    def quickly(name, overrides):
+        parsed = OverridesParser.create().parse_overrides(overrides)
+        choices = [
+            o for o in parsed if o.is_sweep_override() or (compose.CONF / o.key_or_group).is_dir()
+        ]
+        config = deepcopy(composed(compose.CONF, name, tuple(o.input_line for o in choices)))
+        values = [o for o in parsed if o not in choices]
+        ConfigLoaderImpl._apply_overrides_to_config(values, config)
+        return config
+
+    if request.path.parent.name != "config":  # Those tests are of the composing itself.
+        monkeypatch.setattr(compose, "compose", quickly)
 
 
 _SMOOTHERS = OrderedDict()
@@ -45,14 +58,22 @@ def smoothed_once(monkeypatch):
     """A verdict sets up the buyer's own models a dozen times, and many tests share a buyer."""
 
     def remembered(z, plain, targets, split, seed):
-        key = z.shape, z.tobytes(), plain, targets.tobytes(), split, seed
+        key = z.shape, z.tobytes(), plain, targets.tobytes(), split, seed, smoothers._TREES
         found = _SMOOTHERS.pop(key, None) or smoothers.smoothers(z, plain, targets, split, seed)
         _SMOOTHERS[key] = found
-        if len(_SMOOTHERS) > 40:
+        if len(_SMOOTHERS) > 80:
             _SMOOTHERS.popitem(last=False)
         return found
 
     monkeypatch.setattr(blender, "smoothers", remembered)
+
+
+@pytest.fixture
+def rough_verdicts(monkeypatch):
+    """Smaller own models and fewer resamples, for tests of the way that a study takes."""
+    monkeypatch.setattr(smoothers, "_TREES", 12)
+    monkeypatch.setattr(smoothers, "_UNITS", 60)
+    monkeypatch.setattr("marketplace.split._RESAMPLES", 40)
 
 
 @pytest.fixture(autouse=True)
@@ -63,10 +84,10 @@ def isolated(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def unrendered_charts(request, monkeypatch):
-    """Every report builds its charts. Rendering them takes longer than a small study does."""
+def no_charts(request, monkeypatch):
+    """A report's charts take longer than a small study does, so only marked tests draw them."""
     if not request.node.get_closest_marker("charts"):
-        monkeypatch.setattr(page, "drawn", lambda chart, result: chart(result) and "data:,")
+        monkeypatch.setattr(page, "drawn", lambda chart, result: "data:,")
 
 
 @pytest.fixture

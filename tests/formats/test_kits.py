@@ -86,7 +86,7 @@ def test_every_command_in_a_compose_file_is_understood(cli, kit):
             assert status == 2 and "absent is not a kit" in errors, line
 
 
-@pytest.mark.superlink
+@pytest.mark.processes
 def test_a_standing_federation_without_docker(cli, tmp_path):
     rng = np.random.default_rng(0)
     market = write_market(tmp_path / "m", {"a": blobs(rng, 100)}, blobs(rng, 100))

@@ -11,6 +11,7 @@ from tests.formats.samples import SECOND, THIRD, assert_holds, assert_predicts, 
 from tests.helpers import result_in, wait_for
 from tests.market_site import Site
 
+pytestmark = pytest.mark.usefixtures("rough_verdicts")
 SAMPLE = SECOND / "federation"
 COMMANDS = json.loads((SAMPLE / "commands.json").read_text())
 FILES = {"a": "market/sellers/a.csv", "b": "market/sellers/b.csv", "buyer": "market/buyer.csv"}

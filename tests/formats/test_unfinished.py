@@ -19,6 +19,8 @@ from tests.formats.samples import (
 from tests.formats.scans import write_scans
 from tests.helpers import result_in
 
+pytestmark = pytest.mark.usefixtures("rough_verdicts")
+
 
 def the_study():
     [store] = Path().rglob("study.db")

@@ -138,7 +138,7 @@ def test_a_folders_console_needs_its_secret_and_its_own_origin(market):
             assert [*strangers, accept("", origin=origin)] == [403] * 3
             assert not read_sales(Path("studies/<i>one")) and accept(secret, origin=origin) == 303
             wait_for(
-                lambda: "Your model" in client.get(f"/study?{secret}&id=<i>one").text, "it", 120
+                lambda: "Your model" in client.get(f"/study?{secret}&id=<i>one").text, "it", 120, 2
             )
         finally:
             process.terminate()

@@ -16,6 +16,7 @@ from marketplace.experiments.paper.sweeps import grid
 from marketplace.experiments.paper.unlabelled import daved
 from tests.helpers import blobs, patients
 
+pytestmark = pytest.mark.usefixtures("rough_verdicts")
 TINY = "cases=[digits]", "seeds=[0]", "mixtures=8", "scale=0.013", "training.rounds=2"
 
 

@@ -28,7 +28,7 @@ def ending():
 
 
 @pytest.fixture
-def study(market, monkeypatch, virtual_time):
+def study(market, monkeypatch, virtual_time, rough_verdicts):
     monkeypatch.setattr(dispatcher, "_SILENCE", 0.01)
 
     def run(*overrides, out="out"):
@@ -161,8 +161,9 @@ def test_a_study_killed_at_random_writes_repeats_one_round_at_most(study, monkey
     assert needed <= sent.count(("a", "train")) <= needed + deaths
 
 
+@pytest.mark.processes
 def test_a_process_killed_outright_resumes(market):
-    settings = [*on(market), *QUICK, "training.rounds=30", "strategy=scaffold", "budget=450"]
+    settings = [*on(market), *QUICK, "training.rounds=20", "strategy=scaffold", "budget=450"]
     for stage in ("wave/1", "formal"):
         with subprocess.Popen([*FEDMARKET, "run", *settings, "out=out"]) as process:
             wait_for(lambda s=stage: rounds_done("out", s) or process.poll() is not None, stage)

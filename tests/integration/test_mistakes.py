@@ -9,6 +9,8 @@ from filelock import FileLock
 from seller_client import Seller
 from tests.helpers import QUICK, on
 
+pytestmark = pytest.mark.usefixtures("rough_verdicts")
+
 
 @pytest.fixture
 def refused(cli, market, monkeypatch):

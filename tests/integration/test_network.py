@@ -55,7 +55,7 @@ def make_kits(address, name):
 
 
 @pytest.mark.skipif(not has_ipv6(), reason="this machine has no IPv6 loopback")
-@pytest.mark.superlink
+@pytest.mark.processes
 def test_streams_pass_a_proxy_survive_cuts_and_give_way_to_messages(tmp_path):
     rng, (port, private) = np.random.default_rng(0), free_ports(2)
     market = write_market(tmp_path / "m", {"a": blobs(rng, 200)}, blobs(rng, 200))

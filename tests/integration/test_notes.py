@@ -12,6 +12,8 @@ from marketplace.errors import InputError
 from marketplace.wording.notes import worded
 from tests.helpers import QUICK, codes, noted, patients, tables
 
+pytestmark = pytest.mark.usefixtures("rough_verdicts")
+
 
 def remarks(*settings, change=lambda frame: frame, everywhere=False):
     frames = {name: patients(seed) for seed, name in enumerate(("a", "b", "buyer"))}

@@ -17,6 +17,7 @@ from marketplace import api
 from marketplace.learning.delivered import Delivered
 from tests.helpers import ROOT, patients, shell, tables
 
+pytestmark = pytest.mark.usefixtures("rough_verdicts")
 STORED = ROOT / "tests/formats/1"
 IDS = ["007", "1.50", "NA", "-3", "=1+1", "@home", "-2+3", "a,b", "12345678901234567890", "007"]
 WRITTEN = [f"'{each}" if each in ("=1+1", "@home", "-2+3") else each for each in IDS]

@@ -29,6 +29,7 @@ def with_terms(request, release=None, **changes):
     return request.model_copy(update={"terms": request.terms.model_copy(update=changes)})
 
 
+@pytest.mark.usefixtures("rough_verdicts")
 def test_no_message_of_a_default_study_holds_a_raw_row(market, monkeypatch):
     def leaks(*settings, out):
         replies = []

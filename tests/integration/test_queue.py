@@ -22,6 +22,7 @@ from marketplace.study.result import load_result
 from tests.helpers import QUICK, answer
 from tests.market_site import Site, add_rules
 
+pytestmark = pytest.mark.usefixtures("rough_verdicts")
 QUOTE, ACCEPT = Instruction(command="run", step="quote"), Instruction(command="run", step="accept")
 STUDY = *QUICK, "budget=300"
 

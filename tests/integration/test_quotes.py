@@ -15,6 +15,7 @@ from marketplace.study import attendance, pipeline
 from marketplace.study.store import Store
 from tests.helpers import BARE, QUICK, blobs, codes, on, result_in, set_policy, tamper, write_party
 
+pytestmark = pytest.mark.usefixtures("rough_verdicts")
 PRICES = {"a": 1, "b": 2, "c": 0.5}
 SELLERS = [Path("out/parties", name) for name in PRICES]
 
@@ -224,7 +225,7 @@ def test_an_offer_above_the_approved_rows_needs_another_approval(
         return reply
 
     tamper(monkeypatch, owner)
-    offers = api.quote(*asked, "budget=60", out="out").offers()
+    offers = api.quote(*asked, "budget=60", own_rows=False, out="out").offers()
     offer = max(range(len(offers)), key=lambda number: offers[number].rows["a"])
     if honest:
         assert api.accept("out", offer=offer).rows == offers[offer].rows

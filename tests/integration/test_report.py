@@ -10,7 +10,7 @@ from marketplace.report.page import render
 from tests.helpers import QUICK, SHORT, on
 from tests.unit.report.results import KINDS, MARKUP
 
-pytestmark = pytest.mark.charts
+pytestmark = [pytest.mark.charts, pytest.mark.usefixtures("rough_verdicts")]
 
 ODD = "<b>Ünï & co</b>"
 NASTY = "$x^$ <script>throw 1<"

@@ -12,6 +12,8 @@ from marketplace import api
 from marketplace.errors import InputError
 from tests.helpers import QUICK, blobs, codes, noted, on, patients, tables, write_market
 
+pytestmark = pytest.mark.usefixtures("rough_verdicts")
+
 
 def layout(out):
     with safe_open(f"{out}/model.safetensors", "np") as file:

@@ -21,6 +21,7 @@ from marketplace.runtime.workers import WorkerSpec
 from strategies.masked import Masked
 from tests.helpers import QUICK, codes, on, set_policy, tamper, write_market
 
+pytestmark = pytest.mark.usefixtures("rough_verdicts")
 SECURE = "privacy.secure_sum=true"
 MIXTURE = {"a": 3, "b": 2, "c": 1}
 

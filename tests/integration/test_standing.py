@@ -38,7 +38,7 @@ class Machines(ExitStack):
         self.start_platform()
 
 
-@pytest.mark.superlink
+@pytest.mark.processes
 def test_two_buyers_ask_at_once_and_one_sale_outlives_the_platform(cli):
     assert cli("provision", "--address", f"127.0.0.1:{neighbouring_ports()}", *PARTIES)[0] == 0
     set_terms(Path("kits"))

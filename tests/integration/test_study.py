@@ -32,12 +32,14 @@ def test_the_demo(cli):
 
 
 @pytest.mark.parametrize("choice", ["selector=paper", "strategy=auto"])
+@pytest.mark.usefixtures("rough_verdicts")
 def test_doubling_the_trials_adds_no_exchanges(market, choice):
     few, many = (api.run(*on(market), *QUICK, choice, trials=count) for count in (12, 24))
     assert few.trials < many.trials and few.exchanges == many.exchanges
 
 
 @pytest.mark.parametrize("ending", ["csv"])
+@pytest.mark.usefixtures("rough_verdicts")
 def test_splitting_a_wave_changes_only_the_exchanges(market):
     asked = *on(market), *QUICK, "strategy=scaffold", "budget=450"
     whole, split = api.run(*asked), api.run(*asked, "runtime.message_mb=0.001", out="split")
@@ -58,6 +60,7 @@ def test_achieved_is_the_models_accuracy_on_rows_that_selection_never_saw(market
     assert second.achieved != first.achieved
 
 
+@pytest.mark.usefixtures("rough_verdicts")
 def test_the_buyer_gets_the_model_and_each_seller_its_statement(market):
     (market / "prices.yaml").write_text("a: 0.5\nb: 0.25\nc: 0.1\n")
     result = api.run(*on(market), *BARE, spend=80, out="out")
@@ -83,6 +86,7 @@ def test_targets(market, cli):
     assert not Path("out/model.safetensors").exists()
 
 
+@pytest.mark.usefixtures("rough_verdicts")
 def test_train_buys_only_from_the_named_sellers(market, cli):
     assert (
         cli("train", *on(market), *QUICK, "mixture={a:0.25,b:0.75}", "budget=200", "out=o")[0] == 0
@@ -156,6 +160,7 @@ def test_row_scores_find_corrupted_rows(tmp_path, release):
     assert roc_auc_score(bad[rows.astype(int)], gradients) > 0.9
 
 
+@pytest.mark.usefixtures("rough_verdicts")
 def test_diverging_trials_are_recorded_and_count_against_their_aggregator(market):
     unstable = "strategy=auto", "strategy.mu=1e9", "trials=16"  # overshoots under FedProx alone
     result = api.run(*on(market), *QUICK, *unstable, budget=450)
@@ -165,17 +170,20 @@ def test_diverging_trials_are_recorded_and_count_against_their_aggregator(market
     assert result.achieved.score > 0.5 and "diverged" in codes(result)
 
 
+@pytest.mark.usefixtures("rough_verdicts")
 def test_a_far_extrapolation_is_said(market):
     far, near = (api.run(*on(market), *QUICK, budget=600, pilot=n) for n in (20, 300))
     assert ["extrapolates" in codes(r) for r in (far, near)] == [True, False]
 
 
+@pytest.mark.usefixtures("rough_verdicts")
 def test_one_seller_is_a_market_too(tmp_path):
     rng = np.random.default_rng(0)
     market = write_market(tmp_path / "m", {"only": blobs(rng, 300)}, blobs(rng, 100))
     assert api.run(*on(market), *QUICK, trials=12, budget=100).rows == {"only": 100}
 
 
+@pytest.mark.usefixtures("rough_verdicts")
 def test_multirun_gives_each_study_a_folder(market, cli):
     assert cli("run", *on(market), *QUICK, "--multirun", "seed=1,2", "out=sweep")[0] == 0
     assert answer(result_in("sweep/0")) != answer(result_in("sweep/1"))
@@ -199,12 +207,14 @@ def test_without_a_budget_nothing_is_bought_unless_the_verdict_is_buy(tmp_path, 
 
 
 @pytest.mark.parametrize("ending", ["csv"])
+@pytest.mark.usefixtures("rough_verdicts")
 def test_a_number_of_rows_is_bought_whatever_the_verdict(market):
     result = api.run(*on(market), *QUICK, budget=450)
     assert result.verdict != "buy" and sum(result.rows.values()) == 450
     assert result.models == ["mlp", "trees"] and result.baseline.rows == 400
 
 
+@pytest.mark.usefixtures("rough_verdicts")
 def test_train_does_not_choose_how_many_priced_rows_to_buy(market):
     with pytest.raises(api.InputError, match="budget= or spend="):
         api.train(*on(market), mixture={"a": 1}, prices={"a": 1, "b": 1, "c": 1})

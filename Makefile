@@ -18,12 +18,12 @@ demo: $(INSTALLED)
 	$(BIN)/fedmarket run
 
 # The tests' models are tiny, and more threads would only wait for each other. The third worker
-# keeps two cores busy while a test waits for Flower, whose many processes then find bytecode.
+# keeps two cores busy while a test waits. The processes that tests start then find bytecode.
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q marketplace seller_client buyer_client strategies
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 3 --dist worksteal
 
-# Standing federations, crashes and Ctrl-C. Nearly all of their time goes into starting Python.
+# Real SuperLinks, crashes and the wheel. Nearly all of their time goes into starting Python.
 test-processes: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 -m processes tests/formats tests/integration
 

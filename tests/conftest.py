@@ -24,7 +24,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_collection_modifyitems(items):
     """The longest tests go first, so that no worker is left alone with them at the end."""
-    items.sort(key=lambda item: not item.get_closest_marker("superlink"))
+    items.sort(key=lambda item: not item.get_closest_marker("processes"))
 
 
 @cache

@@ -114,6 +114,7 @@ def test_a_buyer_a_seller_and_the_operator_make_a_sale(visit, monkeypatch):
         assert sale.sale in download.value.path().read_text()
 
 
+@pytest.mark.processes
 def test_a_folders_console_needs_its_secret_and_its_own_origin(market):
     api.quote(*on(market), *QUICK, budget=300, out="studies/<i>one")
     command = [*FEDMARKET, "console", "studies", "--port", "0"]

@@ -44,15 +44,8 @@ def marked(monkeypatch):
     return commands
 
 
-@pytest.mark.superlink
-def test_processes_give_the_embedded_answer(pair, marked):
-    shell(*FEDMARKET, "run", *on(pair), *STUDY, "runtime=processes", "out=out")
-    wait_for(lambda: not marked(), "all processes to end", 5)
-    assert answer(result_in("out")) == answer(api.run(*on(pair), *STUDY).model_dump())
-
-
 @pytest.mark.processes
-def test_ctrl_c_ends_every_process_and_frees_the_study(pair, marked):
+def test_processes_give_the_embedded_answer_after_a_ctrl_c(pair, marked):
     command = [*FEDMARKET, "run", *on(pair), *STUDY, "runtime=processes", "out=out"]
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, start_new_session=True
@@ -68,12 +61,14 @@ def test_ctrl_c_ends_every_process_and_frees_the_study(pair, marked):
         assert "Traceback" not in run.stderr.read()
     assert run.returncode == 130
     wait_for(lambda: not marked(), "all processes to end", 5)
-    assert api.run(*on(pair), *STUDY, out="out").status == "bought"
+
+    shell(*command)
+    wait_for(lambda: not marked(), "all processes to end", 5)
+    assert answer(result_in("out")) == answer(api.run(*on(pair), *STUDY).model_dump())
 
 
 @pytest.mark.processes
 def test_a_bad_file_is_named_and_leaves_nothing_running(pair, marked):
-    (pair / "sellers/a.csv").unlink()
     (pair / "sellers/z.npz").write_text("broken")
     done = shell(*FEDMARKET, "run", *on(pair), "runtime=processes", check=False)
     assert done.returncode == 2 and "z.npz is not a readable" in done.stderr

@@ -11,6 +11,7 @@ import pytest
 from tests.helpers import ROOT, SHORT, result_in, shell
 
 
+@pytest.mark.processes
 def test_the_wheel_runs_the_demo_on_its_own_and_loads_no_experiment(tmp_path):
     if not (uv := shutil.which("uv", path=Path(sys.executable).parent)):
         pytest.skip("needs uv, which Flower installs")

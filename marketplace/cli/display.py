@@ -88,7 +88,8 @@ def show_result(result: Result, out: Path) -> None:
         show_table(offers, ["rows"])
     if result.status == "quoted" and (offers or result.rows is not None):
         print(_how_to_accept(words, out, bool(offers)))
-    if result.status == "bought" and any(out.glob("*.safetensors")):
+    elsewhere = any(note.code == "model_at_buyer" for note in result.notes)
+    if result.status == "bought" and not elsewhere and any(out.glob("*.safetensors")):
         print(f"To use the model: `fedmarket predict {_typed(out)} FILE`.")
     counts = [strategy_title(result.strategy or ""), result.trials and f"{result.trials} trials"]
     summary = ", ".join(map(str, filter(None, [*counts, f"{result.exchanges} exchanges"])))

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from marketplace.cli.display import show_result
+from marketplace.notes import note
 from marketplace.report import gains
 from marketplace.report.canvas import tick
 from marketplace.report.words import Words
@@ -125,3 +126,12 @@ def test_numbers_are_written_for_people():
     assert list(map(Words(STORED).signed_gain, [-1e-5, -0.01, 0.01])) == ["0.0", "-1.0", "+1.0"]
     assert list(map(ordinal, [2, 3, 11, 21, 112])) == ["2nd", "3rd", "11th", "21st", "112th"]
     assert list(map(tick, [-1e-17, 0.25, 2e4, 3e9])) == ["0", "0.25", "20k", "3bn"]
+
+
+def test_the_folder_is_named_for_predict_only_if_the_finished_model_is_there(said):
+    bought = WORTH_IT.model_copy(update={"status": "bought"})
+    assert "predict out" not in said(bought)
+    Path("out").mkdir()
+    Path("out/model.safetensors").touch()
+    assert "predict out" in said(bought)
+    assert "predict out" not in said(bought.noting([note("model_at_buyer", study="1")]))

@@ -100,8 +100,7 @@ class Buyer(Worker):
         if request.simulation is None:
             return arrays
         agreement = request.agreement
-        self.policy.check_model(agreement.model)
-        self.check_encoders(agreement.layout)
+        self.learner(agreement)  # It refuses what the policy forbids, before any row is read.
         features, _ = self.private.features(self.pilot(agreement.terms), agreement.layout)
         return simulation.stand_ins(request.simulation, arrays, agreement, features)
 

@@ -66,18 +66,21 @@ def claimed(request: StudyRequest) -> Iterator[None]:
         lock.release()
 
 
-def check_resumable(out: Path, command: Command, typed: Settings) -> None:
-    """Refuse a folder that holds another study, or files that this one would overwrite."""
+def check_resumable(out: Path, command: Command, typed: Settings) -> Origin | None:
+    """Refuse another study's folder, or files that this one would overwrite.
+
+    Returns the origin of the study that is there, if any.
+    """
     if began := _origin(out):
         _refuse(out, _conflicts(began, Origin.of(command, typed)))
     elif foreign := [name for name in _OUTPUTS if (out / name).exists()]:
         raise InputError(f"{out / foreign[0]} would be overwritten; choose another out=")
+    return began
 
 
 def stored_settings(out: Path, command: Command, typed: Settings) -> Settings | None:
     """Those of the study in `out`, which this command must fit. None if there is none."""
-    check_resumable(out, command, typed)
-    return began.at(typed) if (began := _origin(out)) else None
+    return began.at(typed) if (began := check_resumable(out, command, typed)) else None
 
 
 def effective_settings(

@@ -36,6 +36,12 @@ def market(shuffled=False, buyer=BUYER):
     return tables("m", buyer=buyer, x=machines(2, 600, shuffled), y=machines(3, 600, shuffled))
 
 
+def rare_market():
+    rare = {n: machines(s, 400) for s, n in enumerate(["buyer", "x"])}
+    rare = {n: f.assign(label=np.where(f.a > 1.7, "worn", "fine")) for n, f in rare.items()}
+    return tables("m", **rare)
+
+
 def fresh_score(study="out"):
     return api.load_model(study).score(FRESH, FRESH.label)
 
@@ -153,9 +159,7 @@ def test_a_buyer_that_can_have_no_baseline_is_told(buyer, note):
 
 @pytest.mark.parametrize("own_rows", [True, False])
 def test_accuracy_on_rare_positives_comes_with_a_cure(own_rows):
-    rare = {n: machines(s, 400) for s, n in enumerate(["buyer", "x"])}
-    rare = {n: f.assign(label=np.where(f.a > 1.7, "worn", "fine")) for n, f in rare.items()}
-    words = (*tables("m", **rare), *SMALL, "mixture={x:1}")
+    words = (*rare_market(), *SMALL, "mixture={x:1}")
     assert "lopsided" in codes(api.train(*words, own_rows=own_rows))
     f1 = api.train(*words, metric="f1", own_rows=own_rows)
     assert "lopsided" not in codes(f1)
@@ -164,9 +168,7 @@ def test_accuracy_on_rare_positives_comes_with_a_cure(own_rows):
 
 
 def test_the_cure_stays_with_another_offer():
-    rare = {n: machines(s, 400) for s, n in enumerate(["buyer", "x"])}
-    rare = {n: f.assign(label=np.where(f.a > 1.7, "worn", "fine")) for n, f in rare.items()}
-    assert "lopsided" in codes(api.quote(*tables("m", **rare), *QUICK, budget=300, out="out"))
+    assert "lopsided" in codes(api.quote(*rare_market(), *QUICK, budget=300, out="out"))
     result = api.accept("out", offer=0)
     assert result.offer == 0 and len(noted(result, "lopsided")) == 1
 

@@ -1,13 +1,17 @@
 import hashlib
 import math
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from buyer_client import scoring, simulation
-from buyer_client.own_rows import Answers, OwnRows, own_columns
+from buyer_client.errors import error_groups, survivors
+from buyer_client.later_rows import LaterRows
+from buyer_client.own_rows import OwnRows, at, own_columns
 from marketplace.check.strays import tame_targets
+from marketplace.data.design import structure_of
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import (
     Agreement,
@@ -17,6 +21,8 @@ from marketplace.federation.messages import (
     Evaluate,
     Finish,
     Finished,
+    Header,
+    Hello,
     Payload,
     Score,
     Scores,
@@ -40,6 +46,7 @@ _RELEASED = 2_000  # rows in the buyer's release, unless the sellers' pilots are
 _SCORED = 10_000  # rows in each half; more would add time and little precision
 # A ridge regression's time grows with the cube of its rows or columns, whichever are fewer.
 _WIDE, _SCORED_IF_WIDE = 4_096, 2_000
+_MOST_PAIRS = 1_000_000  # of rows within one group, with which leaving groups out is still quick
 _NO_PURCHASE: Estimates = {}  # Its blend is the own model.
 
 
@@ -54,16 +61,38 @@ class Buyer(Worker):
     def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
         super().__init__(name, path, policy, state)
         self.usable = self.data.order(name)
+        if self.data.labels is not None and not self._split.independent:
+            choice = hashlib.sha256(self.offered.tobytes()).hexdigest()
+            self.owner = replace(self.owner, choice=(choice,))
 
     def shareable_rows(self, order: np.ndarray) -> np.ndarray:
         """`Worker.__init__` calls this once, so it is also where the rows are split."""
+        self._structure = structure_of(self.data, self.reading)
         if self.data.labels is None:
             return order
         if len(order) < 2:
             raise InputError(f"{self.data.path} has one row; a buyer needs more to score a model")
-        self._split = Split(self.data.rows)
+        self._split = self._structure.split(self.data)
         selecting, self._held_out = self._split.halves(order)
         return selecting
+
+    def greet(self, hello: Hello) -> Header:
+        """The buyer's header says how its rows hang together, and has only the model's columns."""
+        header, found = self.header(hello), self._structure
+        columns = {
+            name: kind for name, kind in header.columns.items() if name not in found.left_out
+        }
+        return header.model_copy(
+            update={
+                "columns": columns | found.calendar,
+                "left_out": [*header.left_out, *found.left_out],
+                "design": found.design(self.data),
+                "period": found.period,
+                "dates": found.dates,
+                "exposure": self.reading.exposure,
+                "notes": found.with_notes(self.data),
+            }
+        )
 
     def pilot(self, terms: Terms) -> int:
         return min(max(terms.pilot, _RELEASED), len(self.offered))
@@ -105,17 +134,17 @@ class Buyer(Worker):
         return simulation.stand_ins(request.simulation, arrays, agreement, features)
 
     def _rank(self, agreement: Agreement, arrays: Arrays) -> list[Score | None]:
-        rows = self._own_rows(agreement)
+        rows = self.own_rows(agreement)
         own = rows.rank(_NO_PURCHASE) if agreement.own_rows else None
         return [
             scoring.trial_score(rows, purchase, own) if purchase else None
-            for purchase in self._estimates(agreement, arrays, rows.x[rows.selecting])
+            for purchase in self._estimates(agreement, arrays, rows.examples.x[rows.ranking])
         ]
 
-    def _assess(self, request: Assess, arrays: Arrays) -> tuple[Assessment, Answers, Answers]:
-        """Also returns the answers of the own model and of the first purchase's blend."""
-        rows = self._own_rows(request.agreement)
-        purchases = self._estimates(request.agreement, arrays, rows.x)
+    def _assess(self, request: Assess, arrays: Arrays) -> tuple[Assessment, np.ndarray, np.ndarray]:
+        """Also returns the outputs of the own model and of the first purchase's blend."""
+        rows = self.own_rows(request.agreement)
+        purchases = self._estimates(request.agreement, arrays, rows.examples.x)
         own, chosen, *even_split = rows.judge([_NO_PURCHASE, *purchases], whole=True)
         neutral = chosen  # a blend that the buyer's rows did not help to choose
         if request.helped:
@@ -125,38 +154,44 @@ class Buyer(Worker):
     def _finish(self, request: Finish, arrays: Arrays) -> Finished:
         agreement = request.agreement
         learners = [self.learner(part) for part in agreement.parts]
+        count = 1 if agreement.terms.period is None else 2
         models = [
-            (each, stacked(arrays, weights_name(n), each.size, 1)[0])
+            (each, stacked(arrays, weights_name(n), each.size, count)[0])
             for n, each in enumerate(learners if arrays else [])
         ]
         if self.data.labels is None:
             self._keep(agreement, models, None)
             return Finished()
-        rows = self._own_rows(agreement)
-        [purchase] = self._estimates(agreement, arrays, rows.x) if arrays else [_NO_PURCHASE]
-        if arrays and not purchase:
+        rows = self.own_rows(agreement)
+        examples = rows.examples
+        purchases = self._estimates(agreement, arrays, examples.x) if arrays else [_NO_PURCHASE]
+        purchase, judged = purchases[0], purchases[-1]
+        if arrays and not (purchase and purchase.keys() == judged.keys()):
             raise RefusalError("the trained model's outputs overflow; try a lower training.lr")
         assessment, own = None, None
         if request.assess is not None:
-            assessment, own, answers = self._assess(request.assess, arrays)
+            last = {name: weights[-1:] for name, weights in arrays.items()}
+            assessment, own, outputs = self._assess(request.assess, last)
         elif agreement.own_rows:
-            own, answers = rows.judge([_NO_PURCHASE, purchase], whole=False)
+            own, outputs = rows.judge([_NO_PURCHASE, judged], whole=False)
         else:
-            [answers] = rows.judge([purchase], whole=False)
+            [outputs] = rows.judge([judged], whole=False)
         if not models:
-            y = tame_targets(rows.y, agreement.layout)
-            models = [(learners[0], train_alone(learners[0], rows.x, y, agreement))]
-        blend = rows.finish(purchase)
+            y = tame_targets(examples.y, agreement.layout)
+            alone = train_alone(learners[0], examples.x, y, agreement, examples.weights)
+            models = [(learners[0], alone)]
+        blend = rows.finish(purchase, judged)
         self._keep(agreement, models, blend if agreement.blended else None)
-        delivered = rows.predictions(answers.outputs, rows.held_out)
-        alone = None if own is None else rows.predictions(own.outputs, rows.held_out)
-        errors = scoring.error_groups(delivered, alone, self.policy.min_group)
+        delivered = rows.predictions(outputs, rows.held_out)
+        unaided = None if own is None else rows.predictions(own, rows.held_out)
+        least = self.policy.min_group if self.regime(agreement.terms).tells_values else math.inf
         return Finished(
-            achieved=scoring.score_on(rows, answers.outputs, rows.held_out),
-            own=alone and rows.metric.checked(alone),
+            achieved=scoring.score_on(rows, outputs, rows.held_out),
+            own=unaided and rows.metric.checked(unaided),
             context=scoring.context(rows.metric, delivered),
             weights={member.name: member.weight for member in blend.members},
-            errors=errors if self.regime(agreement.terms).tells_values else [],
+            errors=error_groups(delivered, unaided, least),
+            calibration=survivors(rows, at(judged, rows.ranking), delivered, least),
             assessment=assessment,
         )
 
@@ -168,7 +203,7 @@ class Buyer(Worker):
         if blend is not None:
             write_whole(folder / BLEND_FILE, blend.to_bytes())
 
-    def _own_rows(self, agreement: Agreement) -> OwnRows:
+    def own_rows(self, agreement: Agreement) -> OwnRows:
         if self.data.labels is None:
             raise RefusalError("it has no labels to finish a model on")
         wanted = agreement.terms, agreement.layout, agreement.metric, agreement.own_rows
@@ -176,11 +211,22 @@ class Buyer(Worker):
             self.check_encoders(agreement.layout)
             layout = agreement.layout.widened(own_columns(self.data, agreement))
             slow = agreement.own_rows and math.prod(layout.input_shape) > _WIDE
-            halves = self._halves(agreement, _SCORED_IF_WIDE if slow else _SCORED)
-            self._rows = wanted, OwnRows(self.data, self._split, halves, agreement)
+            # A study without a period was planned for the same dates, or trains nothing.
+            split = self._split if agreement.terms.period else replace(self._split, times=None)
+            # Thinning the rows by a factor thins the pairs within groups by its square.
+            thinned = split.rows * math.sqrt(_MOST_PAIRS / split.pairs) / 2
+            most = min(
+                _SCORED_IF_WIDE if slow else _SCORED,
+                _SCORED if split.groups is None else int(thinned),
+            )
+            kind = OwnRows if split.times is None else LaterRows
+            self._rows = (
+                wanted,
+                kind(self.data, split, self._halves(split, agreement, most), agreement),
+            )
         return self._rows[1]
 
-    def _halves(self, agreement: Agreement, most: int) -> Halves:
+    def _halves(self, split: Split, agreement: Agreement, most: int) -> Halves:
         """The selecting rows and the held-out ones. The metric must be able to score both."""
         assert self.data.labels is not None
         layout, labels = agreement.layout, self.data.labels.under(agreement.layout)
@@ -189,13 +235,13 @@ class Buyer(Worker):
         def guess(rows: np.ndarray) -> Predictions:
             return Predictions(np.zeros((len(rows), layout.outputs)), labels[rows], layout)
 
-        halves = self._split.mended(
+        halves = split.mended(
             (self.offered[:most], self._held_out[:most]),
             task_of(layout).strata(labels),
-            can_judge=lambda rows: not math.isnan(metric.measure(guess(rows))),
+            can_judge=lambda rows: len(rows) > 0 and not math.isnan(metric.measure(guess(rows))),
         )
         for half in halves:
-            metric.checked(guess(half))
+            metric.checked(guess(half[split.later[half]]))
         return halves
 
     def _estimates(self, agreement: Agreement, arrays: Arrays, x: np.ndarray) -> list[Estimates]:

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,106 +12,125 @@ from marketplace.data.table import TableData
 from marketplace.federation.messages import Agreement
 from marketplace.learning.blend.blender import Blender
 from marketplace.learning.blend.model import Blend, Estimates, Member
+from marketplace.learning.examples import Examples
 from marketplace.learning.metrics import Predictions, get_metric
 from marketplace.schema import Column, Schema, Text
 from marketplace.seeds import derive
-from marketplace.split import Halves, Split
-from marketplace.tasks import Task, task_of
+from marketplace.split import Halves, Split, picked
+from marketplace.tasks import task_of
 
-_KEPT_ROWS = 2_000  # With more, the folds' own models take too much memory to keep.
+# With more rows, or pairs of them within groups, the folds' own models are too large to keep.
+_KEPT_ROWS, _KEPT_PAIRS = 2_000, 100_000
 _MOST_CATEGORIES = 200  # of one column, since each becomes a feature
 
 
-@dataclass(frozen=True)
-class Answers:
-    """A model's answers (n, outputs) on all the buyer's rows."""
-
-    estimates: np.ndarray
-    outputs: np.ndarray  # with the offsets that suit the metric
-
-    @classmethod
-    def of(cls, task: Task, outputs: np.ndarray, offsets: np.ndarray | float = 0.0) -> "Answers":
-        return cls(task.estimates_of(outputs), outputs + offsets)
-
-
 class OwnRows:
-    """The rows that guide the selection come first, and then those that are `held_out`."""
+    """`examples` has the rows that guide the selection, then those that are `held_out`.
+
+    Those two kinds judge. Any rows after them only teach. A purchase's estimates are for all.
+    """
 
     def __init__(self, data: Dataset, split: Split, halves: Halves, agreement: Agreement) -> None:
         """`split` and `halves` are of all the rows in `data`."""
         assert data.labels is not None
-        self.agreement, layout, rows = agreement, agreement.layout, np.concatenate(halves)
+        self.agreement, layout, later = agreement, agreement.layout, split.later
+        parts = [half[later[half] == judges] for judges in (True, False) for half in halves]
+        rows, ends = np.concatenate(parts), np.cumsum([len(part) for part in parts])
         self.task, labels = task_of(layout), data.labels.under(layout)
         self._columns = own_columns(data, agreement)
-        self._layout = layout.widened(self._columns)
-        self.x = model_inputs(data, rows, self._layout, missing=True)
-        self.y, self.split = labels[rows], split[rows]
+        wider = layout.widened(self._columns)
+        weights = picked(data.weights, rows) if layout.weighted else None
+        x = model_inputs(data, rows, wider, missing=True)
+        self.examples = Examples(x, labels[rows], split[rows], wider, weights)
         self.metric = get_metric(agreement.metric).for_buyer(labels, layout)
-        self.selecting, self.held_out = np.split(np.arange(len(rows)), [len(halves[0])])
-        self._kept: dict[int, Blender] = {}  # by the fold's place
+        self.selecting, self.held_out, earlier, *_ = np.split(np.arange(len(rows)), ends)
+        self.judges = np.arange(ends[1])
+        self.ranking = np.append(self.selecting, earlier)  # all rows of the first half
+        self._kept: dict[tuple[str, int], Blender] = {}  # by the folds' purpose and place
 
     def predictions(self, outputs: np.ndarray, rows: np.ndarray) -> Predictions:
-        """`outputs` has all rows, of which `rows` are taken."""
-        return Predictions(outputs, self.y, self.agreement.layout)[rows]
+        """`outputs` begins with the rows that judge, of which `rows` are taken."""
+        return self.examples.predictions(outputs)[rows]
 
     def held(self, sample: np.ndarray) -> np.ndarray:
         """The held-out rows in a sample."""
         return sample[sample >= len(self.selecting)]
 
     def rank(self, purchase: Estimates) -> np.ndarray:
-        """Outputs for the selecting rows, in which the held-out rows have no part."""
+        """Outputs for the selecting rows, from estimates for the `ranking` ones.
+
+        The held-out rows have no part in them.
+        """
         if not self.agreement.own_rows:
             return self.unblended(purchase)
-        blend, outputs = self._selecting.blend(_at(purchase, self.selecting))
-        return outputs + blend.offsets
+        return self._ranked(purchase)
 
     def unblended(self, purchase: Estimates) -> np.ndarray:
         """The best purchased model's outputs for the selecting rows."""
         return self.task.outputs_of(purchase[self._best(purchase)][self.selecting])
 
-    def judge(self, purchases: Sequence[Estimates], whole: bool) -> list[Answers]:
-        """Each purchase's answers for the held-out rows, or for all if `whole`. The rest are void.
+    def judge(self, purchases: Sequence[Estimates], whole: bool) -> list[np.ndarray]:
+        """Each purchase's outputs for the rows that judge. Unless `whole`, the selecting are void.
 
         No row has a part in the blend that predicts it, neither in its members nor in its weights.
+        The outputs have the offsets that suit the metric.
         """
-        task = self.task
         if not self.agreement.own_rows:
-            return [Answers.of(task, task.outputs_of(each[self._best(each)])) for each in purchases]
-        found = np.zeros((len(purchases), len(self.y), task.outputs))
-        offsets, levels = np.zeros(found.shape), np.full(found.shape, np.nan)
-        judges = [self.held_out, self.selecting] if whole else [self.held_out]
-        for place, (rest, fold) in enumerate(self.split.folds(task.sort_key(self.y), *judges)):
-            blender = self._kept.get(place) or self._blender(rest)
-            if len(self.y) <= _KEPT_ROWS:
-                self._kept[place] = blender
+            return [self.task.outputs_of(own[self._best(own)][self.judges]) for own in purchases]
+        return self._judged(purchases, whole)
+
+    def finish(self, purchase: Estimates, judged: Estimates) -> Blend:
+        """The model to deliver, which learns from all rows. `judged` is what `judge` was given."""
+        if not self.agreement.own_rows:
+            best = Member(purchased=self._best(judged), weight=1)
+            return Blend([best], np.zeros(self.task.outputs))
+        blend, outputs = self._finished(purchase, judged)
+        calibration = self.calibration(outputs, self.judges)
+        return replace(blend, columns=self._columns, calibration=calibration)
+
+    def calibration(self, outputs: np.ndarray, rows: np.ndarray) -> list[float]:
+        own = self.predictions(outputs, rows)
+        return self.task.calibration(own.outputs, own.y, own.row_weights)
+
+    def _ranked(self, purchase: Estimates) -> np.ndarray:
+        blend, outputs = self._blender(self.selecting, ("rank", 0)).blend(purchase)
+        return outputs + blend.offsets
+
+    def _judged(self, purchases: Sequence[Estimates], whole: bool) -> list[np.ndarray]:
+        task, examples = self.task, self.examples
+        found = np.zeros((len(purchases), len(self.judges), task.outputs))
+        levels = np.full(found.shape, np.nan)
+        parts = [self.held_out, self.selecting] if whole else [self.held_out]
+        for place, (rest, fold) in enumerate(
+            examples.split.folds(task.sort_key(examples.y), *parts)
+        ):
+            blender = self._blender(rest, ("judge", place))
             for number, purchase in enumerate(purchases):
-                blend, usual = blender.blend(_at(purchase, rest))
-                found[number, fold] = blend.outputs(self.x[fold], _at(purchase, fold), task)
-                offsets[number, fold] = blend.offsets
+                blend, usual = blender.blend(at(purchase, rest))
+                outputs = blend.outputs(examples.x[fold], at(purchase, fold), task)
+                found[number, fold] = outputs + blend.offsets
                 levels[number, fold] = task.outputs_of(task.estimates_of(usual).mean(axis=0)[None])
         if self.metric.by_rank:
             # A fold with more of a class leaves less of it to learn from, and so gets lower
             # probabilities. Ranked among the other folds, a weak model would lose to chance.
             found -= np.nan_to_num(levels - np.nanmean(levels, axis=1, keepdims=True))
-        return [Answers.of(task, *each) for each in zip(found, offsets, strict=True)]
+        return list(found)
 
-    def finish(self, purchase: Estimates) -> Blend:
-        """The model to deliver, which learns from all rows."""
-        if not self.agreement.own_rows:
-            best = Member(purchased=self._best(purchase), weight=1)
-            return Blend([best], np.zeros(self.task.outputs))
-        blend, _ = self._blender(np.arange(len(self.y))).blend(purchase)
-        return replace(blend, columns=self._columns)
+    def _finished(self, purchase: Estimates, judged: Estimates) -> tuple[Blend, np.ndarray]:
+        """Also returns outputs for the rows that judge, from members that did not see them."""
+        return self._blender(self.judges).blend(purchase)
 
-    @cached_property
-    def _selecting(self) -> Blender:
-        return self._blender(self.selecting)
-
-    def _blender(self, rows: np.ndarray) -> Blender:
+    def _blender(self, rows: np.ndarray, place: tuple[str, int] | None = None) -> Blender:
+        """It is kept under its `place`, if there is room."""
+        if place in self._kept:
+            return self._kept[place]
         seed = derive(self.agreement.terms.seed, "blend")
-        return Blender(
-            self.x[rows], self.y[rows], self.split[rows], self._layout, self.metric, seed
-        )
+        blender, split = Blender(self.examples[rows], self.metric, seed), self.examples.split
+        if place and (
+            place[0] == "rank" or (split.rows <= _KEPT_ROWS and split.pairs <= _KEPT_PAIRS)
+        ):
+            self._kept[place] = blender
+        return blender
 
     def _best(self, purchase: Estimates) -> str:
         """Where the buyer's rows only validate, they choose one of the purchased models."""
@@ -150,5 +168,5 @@ def _own_categories(data: Dataset, layout: Schema) -> list[Column]:
     return found
 
 
-def _at(purchase: Estimates, rows: np.ndarray) -> Estimates:
+def at(purchase: Estimates, rows: np.ndarray) -> Estimates:
     return {model: estimates[rows] for model, estimates in purchase.items()}

@@ -63,6 +63,11 @@ data:
   missing: null   # codes for a missing cell, such as [-9,unknown]
   encoding: null
   text: null      # the columns of free text; those that hold sentences otherwise
+  group: null     # the column of a person's id, or none; found in the buyer's file otherwise
+  time: null      # the column of dates, [year,month,day], or none; found otherwise
+  event: null     # 1 if the event was seen and 0 if censored; the label is then the time
+  exposure: null  # the time or size at risk; the label is then a count
+  weight: null    # each row's weight, in training and in every score
   task: null
   labels: null
   bounds: null

@@ -13,7 +13,7 @@ from marketplace.study.request import Step
 from marketplace.study.result import Catalog, Result, load_result
 
 if TYPE_CHECKING:
-    from marketplace.prediction.estimator import StudyClassifier, StudyRegressor
+    from marketplace.prediction.estimator import StudyClassifier, StudyRegressor, StudySurvival
 
 __all__ = [
     "Catalog",
@@ -99,10 +99,10 @@ def predict(study: str | Path, data: str | Path) -> list[str] | list[float]:
 
     model = open_delivered(Path(study))
     rows = read(Path(data), model.card.reading, model.card.layout)
-    return answers(model, model_outputs(model, rows))
+    return answers(model, rows, model_outputs(model, rows))
 
 
-def load_model(study: str | Path) -> "StudyClassifier | StudyRegressor":
+def load_model(study: str | Path) -> "StudyClassifier | StudyRegressor | StudySurvival":
     """A study's model as a fitted scikit-learn estimator, for data frames and arrays."""
     from marketplace.prediction.estimator import load_estimator
 

@@ -5,7 +5,17 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "counts", "survival"]
+# What a party's labels look like. The last two come with events, and with exposures.
+LabelKind = Literal["none", "text", "classes", "numbers", "scattered", "unclear", "times", "counts"]
+USUAL_TASKS: dict[LabelKind, Task] = {
+    "text": "classification",
+    "classes": "classification",
+    "numbers": "regression",
+    "scattered": "regression",
+    "times": "survival",
+    "counts": "counts",
+}
 Role = Literal["seller", "buyer"]
 
 

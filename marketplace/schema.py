@@ -1,6 +1,7 @@
 """The one description of rows and labels that all parties agree on."""
 
 import math
+import re
 import unicodedata
 from typing import Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from marketplace.records import Frozen, Task
-from marketplace.tasks import task_of
+from marketplace.tasks import get_task, task_of
 
 Kind = Literal["table", "array", "images"]
 Depth = Literal["bytes", "integers", "floats"]  # how an image stores its values
@@ -18,6 +19,10 @@ Windows = dict[Depth, tuple[float, float]]  # the stored values that become the 
 TEXT_LENGTH = 8
 # Hashed features: of one column, and of all together. With fewer, unrelated words share too many.
 _WIDTH, ALL_TEXT_WIDTHS = 8_192, 16_384
+
+
+# The name of a column that is made of dates: what it tells of them, and whose they are.
+CALENDAR = re.compile(r"(weekday|(?:season|hour) (?:sine|cosine)|days|age) \((.*)\)")
 
 
 def fold(name: str) -> str:
@@ -39,6 +44,11 @@ def label_order(label: str) -> tuple[int, int, str]:
     key, text = label_key(label), fold(label)
     whole = key.removeprefix("-").isdecimal() and not text.isalpha()
     return (0, int(key), "") if whole else (1, 0, text)
+
+
+def calendar_names(names: list[str], dates: dict[str, list[str]]) -> list[str]:
+    """Those of these columns that are made of a schema's `dates`."""
+    return [name for name in names if (found := CALENDAR.fullmatch(name)) and found[2] in dates]
 
 
 def held(scaled: np.ndarray, limit: float | None) -> np.ndarray:
@@ -106,6 +116,13 @@ class Schema(Frozen):
     labels: list[str] = Field(default_factory=list)
     target_centre: float = 0.0
     target_scale: PositiveFloat = 1.0
+    rare_targets: bool = False  # whether labels that lie far off are real, up to `target_limit`
+    # For counts and survival: the expected count of a usual row, at some exposures or times.
+    baseline: list[tuple[PositiveFloat, PositiveFloat]] = Field(default_factory=list)
+    exposure: str | None = None  # the buyer's column, which `predict` reads too
+    weighted: bool = False
+    # By the name that their calendar columns carry: the columns of the buyer's file that hold them.
+    dates: dict[str, list[str]] = Field(default_factory=dict)
     # Training and the distance hold scaled features and targets within these. Of the models, only
     # the one on fixed features does.
     limit: PositiveFloat | None = None
@@ -127,6 +144,19 @@ class Schema(Frozen):
     def without_limits(self) -> "Schema":
         """All that a trained network or tree needs."""
         return self.model_copy(update={"limit": None, "target_limit": None})
+
+    @property
+    def file_columns(self) -> list[Column]:
+        """Those that a table to predict must have."""
+        made = calendar_names([column.name for column in self.columns], self.dates)
+        own = {column.name: column for column in self.columns if column.name not in made}
+        further = [*(name for names in self.dates.values() for name in names), self.exposure]
+        return list((own | {n: Column(name=n) for n in further if n and n not in own}).values())
+
+    @property
+    def discrete(self) -> bool:
+        """Whether its labels are classes, and not numbers."""
+        return get_task(self.task).discrete
 
     @property
     def outputs(self) -> int:

@@ -1,6 +1,7 @@
 """Draws the rows of each training, and keeps in memory only the rows in use."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from marketplace.learning.learners import get_learner
 from marketplace.party.ledger import Ledger
 from marketplace.schema import Schema
 from marketplace.seeds import key_of
+from marketplace.split import picked
 from marketplace.tasks import task_of
 from seller_client.taming import training_inputs, training_targets
 
@@ -22,16 +24,20 @@ def ranking_key(data: Dataset, study: str) -> str:
     return key_of("ranking", data.fingerprint, study)
 
 
+class Drawn(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None
+    samples: list[np.ndarray]  # each job's rows, as positions in the above
+
+
 class RowSampler:
-    def __init__(self, data: Dataset, stock: np.ndarray, ledger: Ledger) -> None:
-        self._data, self._stock, self._ledger = data, stock, ledger
+    def __init__(self, data: Dataset, stock: np.ndarray, ledger: Ledger, min_rows: int) -> None:
+        self._data, self._stock, self._ledger, self._min_rows = data, stock, ledger, min_rows
         self._form: tuple[Schema, bool] | None = None
         self._rows = self._x = self._y = np.empty(0, dtype=np.int64)
 
-    def take(
-        self, agreement: Agreement, jobs: Sequence[Sample], pilot: int
-    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        """Inputs, targets, and each job's rows as positions in them."""
+    def take(self, agreement: Agreement, jobs: Sequence[Sample], pilot: int) -> Drawn:
         layout, missing = form = agreement.layout, get_learner(agreement.model).reads_missing
         if form != self._form:
             assert self._data.labels is not None
@@ -42,7 +48,9 @@ class RowSampler:
         if not np.isin(needed, self._rows).all():
             self._x = training_inputs(self._data, needed, self._stock, layout, missing)
             self._rows = needed
-        return self._x, self._y[self._rows], [np.searchsorted(self._rows, s) for s in samples]
+        weights = picked(self._data.weights, self._rows) if layout.weighted else None
+        places = [np.searchsorted(self._rows, own) for own in samples]
+        return Drawn(self._x, self._y[self._rows], weights, places)
 
     def _pilot(self, terms: Terms, size: int) -> np.ndarray:
         if terms.draw is None:
@@ -65,4 +73,7 @@ class RowSampler:
             raise RefusalError(
                 "many of its labels are not in the study's list; give data.labels in full"
             )
-        return rows[: job.rows]
+        if not job.judged or agreement.terms.period is None:
+            return rows[: job.rows]
+        spared = self._data.outside(agreement.terms.period)[rows]
+        return rows[spared][: max(spared[: job.rows].sum(), self._min_rows)]

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 
 from marketplace.data.table import TableData
-from marketplace.errors import InputError, RefusalError
+from marketplace.errors import InputError, RefusalError, broken
 from marketplace.federation.messages import (
     Agreement,
     Appraise,
@@ -16,6 +16,7 @@ from marketplace.federation.messages import (
     Listing,
     Masking,
     Payload,
+    ReleaseRequest,
     Sample,
     Settle,
     Sum,
@@ -53,7 +54,7 @@ class Seller(Worker):
         super().__init__(name, path, policy, state)
         if isinstance(self.data, TableData):
             self.data.may_lack_columns = True
-        self.sampler = RowSampler(self.data, self.offered, self.ledger)
+        self.sampler = RowSampler(self.data, self.offered, self.ledger, policy.min_rows)
         self.tallies = Tallies(self.sampler, policy)
         self.masks = Masks(self.ledger, policy)
 
@@ -93,6 +94,16 @@ class Seller(Worker):
             self.regime(terms).admit(request.kind)
         return super().handle(request, arrays)
 
+    def check(self, request: ReleaseRequest) -> None:
+        super().check(request)
+        spared = self.data.outside(request.terms.period)[self.offered[: self.pilot(request.terms)]]
+        if not spared.all() and spared.sum() < self.policy.min_rows:
+            raise broken(
+                "min_rows",
+                f"under {self.policy.min_rows} rows of its pilot lie outside the later dates that "
+                "judge a model; if the model is for the same period, set data.time=none",
+            )
+
     def greet(self, hello: Hello) -> Header:
         policy, most = self.policy, self.policy.max_pilot
         if hello.purpose is not None:
@@ -125,7 +136,7 @@ class Seller(Worker):
                 read = self.pilot(agreement.terms)
                 self.check_encoders(agreement.layout)
                 self.masks.check_keys(request.keys)
-                found = self.private.statistics(request, read)
+                found = self.private.statistics(request, read, agreement.terms.period)
                 return Payload.of(Summarised(rows=read), **found)
             case Gradient():
                 return self._gradient(request, arrays)
@@ -172,7 +183,9 @@ class Seller(Worker):
         learner = self.learner(agreement)
         self._check_training(agreement.terms, _bought(jobs), request.masking)
         drawn = self.sampler.take(agreement, jobs, self.pilot(agreement.terms))
-        for job, sample in zip(jobs, drawn[2], strict=True):  # the rows that are really touched
+        for job, sample in zip(
+            jobs, drawn.samples, strict=True
+        ):  # the rows that are really touched
             self.policy.check_rows(min(len(sample), job.steps * agreement.sgd.batch_size))
         controls = Controls(self.folder(agreement.terms))
         return local_steps(request, arrays, learner, drawn, controls, self.masks)

@@ -9,24 +9,20 @@ from marketplace.learning.learners import Learner, LocalRound, draw_batches
 from marketplace.party.masks import Masks
 from marketplace.party.worker import stacked
 from marketplace.privacy.secure_sum import encode, largest, word_type
+from marketplace.split import picked
 from seller_client.controls import Controls
+from seller_client.sampler import Drawn
 
 
 def local_steps(
     request: Train,
     arrays: Arrays,
     learner: Learner,
-    drawn: tuple[np.ndarray, np.ndarray, list[np.ndarray]],
+    drawn: Drawn,
     controls: Controls,
     masks: Masks,
 ) -> Payload:
-    """`drawn` has the inputs, the targets, and each job's rows as positions in them."""
-    jobs, sgd, masking, (x, y, samples) = (
-        request.jobs,
-        request.agreement.sgd,
-        request.masking,
-        drawn,
-    )
+    jobs, sgd, masking = request.jobs, request.agreement.sgd, request.masking
     half = any(array.dtype == np.uint16 for array in arrays.values())
     arrays = {name: widen(array, learner.trainable) for name, array in arrays.items()}
     start, corrections = stacked(arrays, "weights", learner.size, len(jobs)), None
@@ -37,17 +33,19 @@ def local_steps(
     rounds = [
         LocalRound(
             weights=start[number],
-            rows=samples[number],
-            batches=draw_batches(samples[number], job.steps, sgd.batch_size, job.order_seed),
+            rows=own,
+            batches=draw_batches(
+                own, job.steps, sgd.batch_size, job.order_seed, picked(drawn.weights, own)
+            ),
             sgd=sgd,
             mu=request.mu,
             correction=None if corrections is None else corrections[number],
             seed=job.order_seed,
             fixed=request.fixed,
         )
-        for number, job in enumerate(jobs)
+        for number, (job, own) in enumerate(zip(jobs, drawn.samples, strict=True))
     ]
-    weights, losses = learner.local_steps(x, y, rounds)
+    weights, losses = learner.local_steps(drawn.x, drawn.y, rounds)
     sound = np.isfinite(weights).all(axis=1) & np.isfinite(losses)
     weights[~sound], rows = start[~sound], [job.rows for job in jobs]
     if masking is not None:

@@ -7,6 +7,7 @@ from marketplace.errors import RefusalError
 from marketplace.federation.messages import Arrays, Payload, Sample, Sum, Summed, chained
 from marketplace.learning.summing import SummingLearner, Tally
 from marketplace.party.policy import Policy
+from marketplace.split import picked
 from seller_client.sampler import RowSampler
 
 
@@ -47,7 +48,7 @@ class Tallies:
         """A tally for each job that starts from its first question."""
         if not (samples := [job.sample for job in request.jobs if not job.after]):
             return []
-        x, y, drawn = self._sampler.take(request.agreement, samples, pilot)
+        x, y, weights, drawn = self._sampler.take(request.agreement, samples, pilot)
         for rows in drawn:
             self._policy.check_rows(len(rows))
-        return [learner.new_tally(x[rows], y[rows]) for rows in drawn]
+        return [learner.new_tally(x[rows], y[rows], picked(weights, rows)) for rows in drawn]

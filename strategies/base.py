@@ -40,6 +40,7 @@ class Course:
     shares: Mapping[str, float]
     seed: int
     source: Source = "pilot"
+    judged: bool = True
 
     def __post_init__(self) -> None:
         if not self.rows or min(self.rows.values()) < 1:
@@ -52,6 +53,7 @@ class Course:
             sample_seed=derive(self.seed, seller),
             order_seed=derive(self.seed, server_round, seller),
             source=self.source,
+            judged=self.judged,
         )
 
 

@@ -35,7 +35,7 @@ from marketplace.records import Frozen
 from marketplace.runtime.workers import WorkerSpec
 from marketplace.schema import Schema
 from marketplace.study.regime import regime_of
-from marketplace.tasks import task_of
+from marketplace.tasks import private_task
 
 _RUNS, _FEWEST_RUNS = 400, 20  # on each stock, for each platform
 _PRACTICE = 0.25  # the share of the runs that choose the guess's threshold, and then do not count
@@ -183,7 +183,7 @@ class _Platform:
 
     def _contribution(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         layout, arrays = self._layout, self._arrays
-        rows = Rows(design(x, arrays["centre"]), finite_targets(y, layout), task_of(layout))
+        rows = Rows(design(x, arrays["centre"]), finite_targets(y, layout), private_task(layout))
         return exact_statistics(x, y, layout) | {"gradient": rows.clipped_sum(arrays["weights"])}
 
     def _weigh(self, arrays: Arrays) -> float:

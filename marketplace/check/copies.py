@@ -47,16 +47,18 @@ def rare_rows(data: "Dataset", rows: np.ndarray, layout: Schema) -> tuple[np.nda
     digests = np.frombuffer(b"".join(found.digest() for found in hashes), "<i8")
     distinct, first, counts = np.unique(digests, return_index=True, return_counts=True)
     judged = x[first][:, :: -(-x.shape[1] // _JUDGED) or 1]
-    bits = sum(map(_bits, judged.T), np.zeros(len(first)))
+    bits = sum(map(surprise, judged.T), np.zeros(len(first)))
     for column in (column for column in layout.columns if not column.numeric):
         own = texts[column.name][first]
-        bits += _BITS_A_CHARACTER * np.array(list(map(len, own))) if column.text else _bits(own)
+        bits += surprise(own, column.text is not None)
     rare = bits >= 2 * math.log2(len(rows)) + _MARGIN
     return distinct[rare], counts[rare]
 
 
-def _bits(values: np.ndarray) -> np.ndarray:
-    """How surprising it would be if another row had the same cell."""
+def surprise(values: np.ndarray, free_text: bool = False) -> np.ndarray:
+    """In bits, how surprising it would be if another row had the same cell."""
+    if free_text:
+        return _BITS_A_CHARACTER * np.array(list(map(len, values)))
     _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
     # A value that occurs once is as likely to recur as the column's values are to do so at all.
     lone = max((counts[index] > 1).mean(), 1 / len(values))

@@ -17,9 +17,10 @@ def own_check(data: "Dataset") -> list[Note]:
     if data.kind == "images":
         return []
     labelled = data.labels is not None
-    quantities = data.labels is not None and data.labels.kind in ("numbers", "scattered", "unclear")
+    quantities = data.labels is not None and data.labels.kind not in ("text", "classes")
+    dated = getattr(data, "date_columns", [])
     numeric = [name for name, kind in data.columns.items() if kind is not False]
-    texts = [name for name, kind in data.columns.items() if kind is False]
+    texts = [name for name, kind in data.columns.items() if kind is False and name not in dated]
     sketched = "rows" if alike(data.kind, data.shape) else "columns"
     asked = Question(
         task="regression" if quantities else "classification",

@@ -50,14 +50,38 @@ def find_strays(values: np.ndarray) -> Strays:
     return Strays(float(tame[0]), float(tame[-1]), tuple(codes))
 
 
+def is_nines(value: float) -> bool:
+    """Whether it is one of the usual codes for missing."""
+    return _NINES.fullmatch(f"{value:.6g}") is not None
+
+
+def without_nines(values: np.ndarray, strays: Strays) -> np.ndarray:
+    """The values, with NaN for the codes that no real label is likely to be."""
+    return np.where(np.isin(values, list(filter(is_nines, strays.codes))), np.nan, values)
+
+
 def tame_targets(y: np.ndarray, layout: Schema) -> np.ndarray:
-    """Standardised targets (n,) within the schema's limit. A stray becomes the others' median."""
-    if layout.target_limit is None:
+    """A task's y within the schema's limit. A stray becomes a usual label."""
+    if (limit := layout.target_limit) is None or layout.task == "survival":
         return y
+    if layout.task == "counts":
+        return _tame_counts(y, layout)
     labels = y.astype(np.float64) * layout.target_scale + layout.target_centre
     labels[np.abs(labels) < 1e-6 * abs(layout.target_centre)] = 0  # as it was before rounding
-    strays = np.isnan(find_strays(labels).blanked(labels))
-    return held(np.where(strays, np.median(y[~strays]), y), layout.target_limit)
+    strays = np.isnan((found := find_strays(labels)).blanked(labels))
+    if layout.rare_targets:
+        strays &= np.isnan(without_nines(labels, found)) | (np.abs(y) > limit)
+    return held(np.where(strays, np.median(y[~strays]), y), limit)
+
+
+def _tame_counts(y: np.ndarray, layout: Schema) -> np.ndarray:
+    """A count that its exposure explains is no stray."""
+    counts, usual = np.round(y.T.astype(np.float64) * layout.target_scale, 3)
+    ratios, found = counts / np.maximum(usual, 1), find_strays(counts)
+    strays = np.isnan(without_nines(counts, found))
+    if not layout.rare_targets:
+        strays |= np.isnan(found.blanked(counts)) & (ratios > find_strays(ratios).high)
+    return np.where(strays[:, None], y[:, 1:], y)
 
 
 def _is_code(end: float, ordered: np.ndarray) -> bool:
@@ -70,7 +94,7 @@ def _is_code(end: float, ordered: np.ndarray) -> bool:
     lower, median, upper = np.quantile(rest, [0.25, 0.5, 0.75])
     reach = max(abs(nearest - median), upper - lower) or rest[-1] - rest[0]
     gap, varied = abs(end - nearest) / reach, np.count_nonzero(np.diff(rest)) >= _FEWEST
-    if _NINES.fullmatch(f"{end:.6g}"):
+    if is_nines(end):
         return bool(end < 0 <= nearest or gap > (_NINES_GAP if varied else _ANY_GAP))
     return bool(repeats >= _FEWEST and varied and gap > _ANY_GAP)
 

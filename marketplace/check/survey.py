@@ -1,15 +1,19 @@
 """A party's look at its own numbers, and the exact figures that it sends of them."""
 
 from functools import cached_property
+from itertools import chain
 from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from marketplace.check.leaks import ranks, telling
+from marketplace.check.rare import is_explained, wide_spread
 from marketplace.check.sketch import category_sketch, sketch
 from marketplace.check.strays import Strays, find_strays
 from marketplace.federation.profile import Moments, Profile, Question, Sketch
+from marketplace.tasks import get_task
+from marketplace.tasks._rates import Rates, roughly
 
 if TYPE_CHECKING:
     from marketplace.data.dataset import Dataset
@@ -35,20 +39,41 @@ class Survey:
 
     def profile(self, pilot: np.ndarray) -> Profile:
         """The moments are those of the tame cells in the `pilot` rows."""
-        labels, target, target_sketch = self._data.labels, Moments(), None
-        if self._asked.target and labels is not None and labels.numbers is not None:
-            strays = find_strays(targets := labels.numbers[self._rows])
-            target = self._moments(strays.blanked(labels.numbers[pilot]))
-            target_sketch = self._sketch(targets, strays)
         numeric = zip(self._columns, self._strays, strict=True)
         return Profile(
             moments=self._feature_moments(pilot),
-            target=target,
             sketches=[self._told(self._sketch(v, s), s.blanked(v)) for v, s in numeric],
-            target_sketch=target_sketch,
             category_sketches={name: self._category(name) for name in self._asked.categories},
             **self._class_rows(),
+            **self._targets(pilot),
         )
+
+    def _targets(self, pilot: np.ndarray) -> dict[str, Any]:
+        if (
+            not self._asked.target
+            or (labels := self._data.labels) is None
+            or labels.numbers is None
+        ):
+            return {}
+        strays = find_strays(targets := labels.numbers[self._rows])
+        own = self._sketch(targets, strays)
+        found: dict[str, Any] = {
+            "target": self._moments(strays.blanked(labels.numbers[pilot])),
+            "target_sketch": own,
+        }
+        if own.tame and (spread := wide_spread(targets, strays, own.moments()[1])):
+            numeric = map(Strays.blanked, self._strays, self._columns)
+            named = (self._data.texts(name)[self._rows] for name in self._asked.categories)
+            columns = chain(numeric, named)
+            found |= {"wide_spread": spread, "explained": is_explained(targets, strays, columns)}
+        if issubclass(task := get_task(self._asked.task), Rates) and len(self._rows) >= self._least:
+            events, exposures = (values[self._rows] for values in labels.outcomes())
+            if labels.events is None:  # A wild count must not set the usual rate.
+                tame = ~np.isnan(strays.blanked(events))
+                events, exposures = events[tame], exposures[tame]
+            found["baseline"] = task.baseline_of(events, exposures, self._least)
+            found["mean_events"] = roughly((events.sum() + 0.5) / len(events))
+        return found
 
     def _class_rows(self) -> dict[str, Any]:
         if (labels := self._data.labels) is None or not self._asked.labels:

@@ -30,7 +30,9 @@ def predict(
     data: DataFile,
     output: Annotated[
         Path | None,
-        Option(metavar="OUT.csv", help="Write a table, with each class's probability too."),
+        Option(
+            metavar="OUT.csv", help="Write a table, with the chances of classes or of survival too."
+        ),
     ] = None,
     id: Annotated[
         str | None, Option(metavar="COLUMN", help="Copy this column of FILE into the table.")
@@ -61,7 +63,7 @@ def inspect(path: DataFile, overrides: Overrides) -> None:
     from marketplace.data.reader import read
 
     reading = configure(overrides).data.reading()
-    text = json.dumps(describe(read(path, reading)), indent=2, ensure_ascii=False)
+    text = json.dumps(describe(read(path, reading), reading), indent=2, ensure_ascii=False)
     print(*map(escaped, text.split("\n")), sep="\n")  # JSON leaves some control characters bare.
 
 

@@ -93,6 +93,18 @@ class ReadOptions(Frozen):
     missing: list[str] | None = None
     encoding: str | None = None
     text: list[str] | None = None
+    # None leaves these two to be found, and "none" says that there is no such column.
+    group: str | None = None
+    time: str | Annotated[list[str], Field(min_length=1, max_length=4)] | None = None
+    event: str | None = None
+    exposure: str | None = None
+    weight: str | None = None
+
+    @model_validator(mode="after")
+    def _one_outcome(self) -> Self:
+        if self.event is not None and self.exposure is not None:
+            raise ValueError("event makes the label a time, and exposure a count; give only one")
+        return self
 
 
 class DataSettings(ReadOptions):

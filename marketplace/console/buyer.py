@@ -1,5 +1,7 @@
 """A buyer browses the catalog, asks for a quote, follows it, and accepts an offer."""
 
+from typing import get_args
+
 from starlette.responses import Response
 
 from marketplace.config.compose import choices, configure
@@ -7,6 +9,7 @@ from marketplace.console.site import Form, Handler, Page, Redirect, Site, report
 from marketplace.errors import InputError, MarketError
 from marketplace.learning.metrics import metric_names
 from marketplace.party import study_folder
+from marketplace.records import Task
 from marketplace.report.words import Words
 from marketplace.runtime import overview
 from marketplace.runtime.kits import Kit
@@ -29,7 +32,7 @@ class BuyerSite(Site):
         super().__init__(kit.folder, kit.identity().name, "buyer")
         self._kit, self._client = kit, Client(kit)
         self._choices = {
-            "metric": ["", *metric_names("classification"), *metric_names("regression")],
+            "metric": ["", *(name for task in get_args(Task) for name in metric_names(task))],
             "model": ["", *(name for name in choices("model") if name not in ("auto", "custom"))],
             "release": ["", *choices("release")],
         }

@@ -2,27 +2,37 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from marketplace.errors import InputError
+from marketplace.design import Period
+from marketplace.errors import InputError, RefusalError
 from marketplace.notes import Note, note
+from marketplace.records import LabelKind
 from marketplace.schema import Kind, Schema, Windows, held, label_key, label_order
 from marketplace.seeds import generator
+from marketplace.tasks import task_of
+from marketplace.tasks._rates import Rates
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 MAX_FILE_BYTES = 4 << 30
 MAX_ARRAY_BYTES = 16 << 30
 MAX_COLUMNS = 20_000
 LARGEST = 1e30  # float32 overflows not far beyond
-LabelKind = Literal["none", "text", "classes", "numbers", "scattered", "unclear"]
 
 
 class Labels:
-    """One label for each row, as a code into `names`. Spellings of one label are merged."""
+    """One label for each row, as a code into `names`. Spellings of one label are merged.
+
+    Labels of the kind "times" come with `events`, and those of the kind "counts" with `exposures`.
+    """
+
+    events: np.ndarray | None = None
+    exposures: np.ndarray | None = None
 
     def __init__(
         self, texts: np.ndarray, numbers: np.ndarray | None = None, kind: LabelKind | None = None
@@ -53,12 +63,32 @@ class Labels:
         return cls(texts.astype(str), values.astype(np.float64), kind)
 
     def under(self, layout: Schema) -> np.ndarray:
-        """Standardised targets, or class numbers with -1 for a label that the schema lacks."""
-        if layout.task == "regression":
+        """The task's y. Among class numbers, -1 is a label that the schema lacks."""
+        if isinstance(task := task_of(layout), Rates):
+            return task.encoded(*self.outcomes())
+        if not task.discrete:
             assert self.numbers is not None
             return ((self.numbers - layout.target_centre) / layout.target_scale).astype(np.float32)
         agreed = {label_key(name): number for number, name in enumerate(layout.labels)}
         return np.array([agreed.get(label_key(name), -1) for name in self.names])[self.codes]
+
+    def positions(self, layout: Schema) -> np.ndarray:
+        """What a distance compares (rows,): class numbers, or floats within the schema's limit."""
+        return held(task_of(layout).position(self.under(layout)), layout.target_limit)
+
+    def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's events, and the exposure or the time in which they came."""
+        assert self.numbers is not None
+        if self.events is not None:
+            return self.events, self.numbers
+        if (self.numbers < 0).any():
+            raise RefusalError(
+                "some of its labels are below 0, so they are no counts; if that stands for "
+                "missing, list it in data.missing"
+            )
+        return self.numbers, np.ones(
+            len(self.numbers)
+        ) if self.exposures is None else self.exposures
 
 
 def _kind(numbers: np.ndarray | None) -> LabelKind:
@@ -87,6 +117,8 @@ class Dataset(ABC):
         self.path, self.rows, self.shape, self.labels = path, rows, shape, labels
         self.columns: dict[str, bool | None] = {}
         self.positions = np.arange(rows)  # in the file: an array's index, or a table's line
+        self.weights: np.ndarray | None = None  # of the rows, with a mean of 1
+        self.times: np.ndarray | None = None  # when each row happened, or NaN
         self.left_out: list[str] = []
         self.free_text: list[str] = []  # of `columns`
         self.notes: list[Note] = []  # shared with the platform, so they quote no cell
@@ -110,6 +142,12 @@ class Dataset(ABC):
         """A column's cells as categories, with '' where missing."""
         raise InputError(f"{self.path} has no named columns")
 
+    def items(self) -> Iterator[bytes]:
+        """Bytes for each row, which are equal for its copies."""
+        return (
+            self.numbers(np.array([row]), list(self.columns)).tobytes() for row in range(self.rows)
+        )
+
     @abstractmethod
     def content(self) -> list[bytes | memoryview]:
         """Bytes that change when the features do."""
@@ -121,6 +159,12 @@ class Dataset(ABC):
     def windowed(self, windows: Windows | None) -> "Dataset":
         """The same rows, whose `numbers` are pixels under these windows if they are images."""
         return self
+
+    def outside(self, period: Period | None) -> np.ndarray:
+        """Which rows (rows,) lie outside it. Without any dates, all are taken to."""
+        if period is None or self.times is None:
+            return np.ones(self.rows, bool)
+        return period.spares(self.times)
 
     def order(self, party: str) -> np.ndarray:
         """A fixed shuffle of the rows that does not depend on their values."""
@@ -134,7 +178,14 @@ class Dataset(ABC):
             digest.update(part)
         if self.labels is not None:
             digest.update(repr(self.labels.names).encode() + self.labels.codes.tobytes())
+            for further in self.labels.events, self.labels.exposures, self.weights:
+                digest.update(b"" if further is None else further.tobytes())
         return digest.hexdigest()
+
+    @property
+    def version(self) -> str:
+        """It changes with anything that a study reads, of which the fingerprint may lack some."""
+        return self.fingerprint
 
     def inputs(self, rows: np.ndarray, layout: Schema, missing: bool = False) -> np.ndarray:
         """What a model reads: scaled float32. A missing cell is NaN if `missing`, else 0."""

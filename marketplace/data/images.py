@@ -112,6 +112,13 @@ class ImageData(Dataset):
         pixels = self._pixels(rows, thumbnail, self._windows)
         return pixels.reshape(len(rows), -1).astype(np.float64)
 
+    def items(self) -> Iterator[bytes]:
+        """Only files of the same size are opened."""
+        sizes = [(self.path / name).stat().st_size for name in self.files]
+        shared = Counter(sizes)
+        for name, size in zip(self.files, sizes, strict=True):
+            yield (self.path / name).read_bytes() if shared[size] > 1 else b"%d" % size
+
     def content(self) -> list[bytes | memoryview]:
         """Names, sizes and a sample's bytes: reading all would cost as much as the whole stock."""
         sizes = (os.fsencode(f"{n}\0{(self.path / n).stat().st_size}\0") for n in self.files)

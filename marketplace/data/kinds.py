@@ -6,7 +6,6 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from marketplace.data import dates
 from marketplace.data.rawtable import RawTable
 from marketplace.notes import note
 from marketplace.seeds import generator
@@ -83,8 +82,6 @@ def doubt(
     raw: RawTable, name: str, typed: pd.Series | None, left_out: bool, kept: bool
 ) -> str | None:
     """The code of a note on how a column was taken, if it might have been meant otherwise."""
-    if typed is not None and dates.looks_like_dates(typed):
-        return "dates_left_out" if left_out else "dates_as_text"
     if typed is None or left_out:
         return "id_left_out"
     if kept or typed.dtype.kind != "f":

@@ -1,11 +1,14 @@
 """A table that has been read, and the features that a schema makes of it."""
 
+import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from marketplace.data.calendar import calendar_column
 from marketplace.data.dataset import Dataset, Labels
 from marketplace.data.text import text_features
 from marketplace.errors import InputError
@@ -16,6 +19,9 @@ class TableData(Dataset):
     """`values` holds, by folded name, floats with NaN or folded text with '' where missing.
 
     A column of free text is an array of objects, which are its cells as they were written.
+
+    Some columns are no features, and serve the split: `ids` gives their cells as numbers, with -1
+    where missing, and `dates` as days since 1970. Among those, `TIME` stands for `time_columns`.
     """
 
     kind = "table"
@@ -26,6 +32,12 @@ class TableData(Dataset):
     ) -> None:
         super().__init__(path, rows, (len(columns),), labels)
         self.values = {fold(name): values for name, values in columns.items()}
+        self.ids: dict[str, Callable[[], np.ndarray]] = {}
+        self.dates: dict[str, np.ndarray] = {}  # by folded name
+        self.date_columns: list[str] = []  # as the file names them
+        self.time_columns: list[str] = []
+        self.exposures: np.ndarray | None = None  # of rows to predict
+        self._calendar: dict[str, np.ndarray | None] = {}  # the columns that were made of dates
         self.hashed: dict[str, np.ndarray] = {}  # stand-ins for `values` in the fingerprint
         for name, values in columns.items():
             numeric = values.dtype.kind == "f"
@@ -35,6 +47,10 @@ class TableData(Dataset):
     def column(self, name: str) -> np.ndarray:
         if fold(name) in self.values:
             return self.values[fold(name)]
+        if name not in self._calendar:
+            self._calendar[name] = calendar_column(fold(name), self.dates)
+        if (made := self._calendar[name]) is not None:
+            return made
         if self.may_lack_columns:
             return np.full(self.rows, np.nan)
         raise InputError(f"{self.path} has no column '{name}'")
@@ -75,11 +91,20 @@ class TableData(Dataset):
             for name, own in sorted((self.values | self.hashed).items())
         ]
 
+    @property
+    def version(self) -> str:
+        if not self.date_columns:
+            return self.fingerprint
+        dates = b"".join(days.tobytes() for days in self.dates.values())
+        return hashlib.sha256(self.fingerprint.encode() + dates).hexdigest()
+
     def summary(self) -> dict[str, Any]:
         described: dict[str, Any] = {}
         total, count = 0.0, 0
         for name in self.columns:
             values = self.column(name)
+            if name in self.date_columns:
+                continue
             if values.dtype.kind == "f":
                 known = values[~np.isnan(values)]
                 total, count = total + known.sum(), count + len(known)
@@ -90,6 +115,11 @@ class TableData(Dataset):
                 known = values[values != ""]
                 detail = {"type": "category", "categories": len(set(known))}
             described[name] = {**detail, "missing": len(values) - len(known)}
+        for name in self.date_columns:
+            described[name] = {
+                "type": "date",
+                "missing": int(np.isnan(self.dates[fold(name)]).sum()),
+            }
         return {"mean": total / count if count else None, "columns": described}
 
 

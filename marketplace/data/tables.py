@@ -3,19 +3,21 @@
 import difflib
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from marketplace.config.settings import ReadOptions
-from marketplace.data import dates, kinds, numbers
+from marketplace.data import dates, kinds, numbers, roles
 from marketplace.data.dataset import LARGEST, Labels
 from marketplace.data.delimited import read_delimited
 from marketplace.data.labels import are_numbers, labels_in
 from marketplace.data.parquet import read_parquet
 from marketplace.data.rawtable import TEXT, RawTable
 from marketplace.data.table import TableData
+from marketplace.design import TIME
 from marketplace.errors import InputError, some
 from marketplace.notes import Note, note
 from marketplace.schema import Schema, fold, label_key
@@ -33,7 +35,8 @@ def for_model(options: ReadOptions, layout: Schema | None) -> ReadOptions:
         "categorical": [column.name for column in layout.columns if column.categories is not None],
         "text": [column.name for column in layout.columns if column.text is not None],
     }
-    return options.model_copy(update=lists)
+    alone = {"time": layout.dates.get(TIME, roles.NONE), "exposure": layout.exposure}
+    return options.model_copy(update=lists | alone | dict.fromkeys(("group", "event", "weight")))
 
 
 def read_raw_table(
@@ -87,32 +90,48 @@ def table_of(
     if both := free & (categorical | dated):
         raise InputError(f"column '{min(both)}' is in data.text and in another list; choose one")
     settled = categorical | dated | free
+    outcomes = _outcome_columns(path, by_key, options, label, expected)
+    others = [name for name in cells if name != label and name not in outcomes.values()]
     used = kept if expected is not None and expected.columns else set(cells) - named(options.ignore)
-    names = [name for name in cells if name in used and name != label]
+    names = [name for name in others if name in used]
     if raw.from_file:
         _refuse_totals(path, cells)
     ids = [name for name in names if name not in settled | kept and kinds.ID_NAME.fullmatch(name)]
     label = None if expected is not None else label
     for name, fault in raw.faults.items():
-        if name == label or (name in names and name not in ids):
+        if name in (label, *outcomes.values()) or (name in names and name not in ids):
             raise InputError(f"{path}: column '{name}' {fault}, or set data.ignore=[{name}]")
 
     plain = [name for name in names if name not in ids and name not in dated]
     target = [label] if label is not None and are_numbers(raw, label, options) else []
-    typed = typed_columns(path, raw, plain + target, settled - set(target), options)
+    sources = _date_sources(path, by_key, expected) if expected else None
+    ignored = [name for name in (others if sources is None else sources) if name not in names]
+    parts = [n for n in ignored if n in named(roles.stated(options.time))]
+    read = [*plain, *target, *outcomes.values(), *parts]
+    typed = typed_columns(path, raw, read, settled - {*target, *outcomes.values()}, options)
+    unread = set(ignored) | categorical if sources is None else set()
+    days = roles.read_dates(path, raw, others if sources is None else sources, unread, options)
     typed |= {name: dates.days(path, name, cells[name], options) for name in names if name in dated}
     for name in (name for name in plain if name not in settled):
         if expected is None and kinds.holds_sentences(raw, name, typed[name]):
             free.add(name)
         elif name not in kept and kinds.is_id(raw, name, typed[name]):
             ids.append(name)
+    found = {
+        role: roles.outcome_values(path, role, typed[name].rename(name))
+        for role, name in outcomes.items()
+    }
     labels, lines = None, cells.index
     if label is not None:
-        labels, lines = labels_in(path, raw, label, typed.get(label, cells[label]), options)
+        own = typed.get(label, cells[label]).rename(label)
+        own = own[roles.usable_lines(path, raw, own, found)] if found else own
+        labels, lines = labels_in(path, raw, label, own, options)
+        if len(lines) < len(own):
+            raw.notes.append(note("unlabelled_rows_left_out"))
     doubts = {
         name: kinds.doubt(raw, name, typed.get(name), name in ids, name in kept)
         for name in names
-        if name not in settled and name not in free
+        if name not in settled | free and name not in days
     }
 
     columns, hashed = {}, {}
@@ -122,7 +141,7 @@ def table_of(
         columns[name] = column.to_numpy(dtype=object) if name in free else values_of(column)
         if name not in free and (spelled := _hashed(cells[name].iloc[rows], column)) is not None:
             hashed[fold(name)] = spelled
-    if not columns:
+    if not columns and not days:
         why = f"its columns are {list(cells.columns)}"
         if ids:
             why = f"it leaves out {some(ids)} as ids, unless data.keep says otherwise"
@@ -130,13 +149,58 @@ def table_of(
     data = TableData(path, columns, labels, len(lines))
     data.left_out, data.positions = ids, lines.to_numpy()
     data.hashed, data.close_calls = hashed, raw.close_calls
+    values = {role: own.iloc[rows].to_numpy() for role, own in found.items()}
+    if labels is not None:
+        roles.attach_outcomes(data, labels, values)
+    data.exposures = values.get("exposure")
+    data.dates = {fold(name): own.iloc[rows].to_numpy() for name, own in days.items()}
+    data.date_columns = list(days)
+    roles.attach_times(data, columns | {n: values_of(typed[n].iloc[rows]) for n in parts}, options)
+    if sources is None:
+        # Such a column is no feature, but it may well say which rows belong together.
+        apart = [n for n in (*ids, *ignored) if n not in days and n not in raw.faults]
+        data.ids = {name: partial(_codes, cells[name].iloc[rows], options) for name in apart}
     data.notes += [*raw.notes, *_strays(options, list(cells.columns), names)]
     data.notes += [note(code, columns=[name]) for name, code in doubts.items() if code]
     if options.label is not None and label is None and expected is None:
         data.notes.append(note("no_label_column", columns=[options.label]))
-    if len(lines) < len(cells):
-        data.notes.append(note("unlabelled_rows_left_out"))
     return data
+
+
+def _outcome_columns(
+    path: Path,
+    by_key: dict[str, str],
+    options: ReadOptions,
+    label: str | None,
+    expected: Schema | None,
+) -> dict[str, str]:
+    """By setting. A file without labels need not have them."""
+    found: dict[str, str] = {}
+    for setting in roles.OUTCOMES:
+        if (name := getattr(options, setting)) is None:
+            continue
+        if (own := by_key.get(fold(name))) is None:
+            if label is None and expected is None:
+                continue
+            raise roles.no_column(path, setting, name, list(by_key.values()))
+        if own in (label, *found.values()):
+            raise InputError(f"data.{setting} names '{own}', which has another role; choose one")
+        found[setting] = own
+    return found
+
+
+def _date_sources(path: Path, by_key: dict[str, str], layout: Schema) -> list[str]:
+    """The columns from which a trained model's calendar columns are made."""
+    wanted = list(dict.fromkeys(name for names in layout.dates.values() for name in names))
+    if lacking := [name for name in wanted if fold(name) not in by_key]:
+        raise InputError(f"{path} has no column '{lacking[0]}'")
+    return [by_key[fold(name)] for name in wanted]
+
+
+def _codes(cells: pd.Series, options: ReadOptions) -> np.ndarray:
+    """Equal numbers for equal cells, and -1 for a missing one."""
+    keys = cells.astype(TEXT).str.lower().mask(numbers.is_code(cells, options))
+    return pd.factorize(keys)[0]
 
 
 def typed_columns(

@@ -48,7 +48,7 @@ def read_in_memory(rows: Any, options: ReadOptions, layout: Schema) -> Dataset:
     """A data frame is read as a file of the same cells would be, but no row is ever left out."""
     if not isinstance(rows, pd.DataFrame):
         return _array(rows, layout)
-    wanted = {fold(column.name): column for column in layout.columns}
+    wanted = {fold(column.name): column for column in layout.file_columns}
     cells: dict[str, pd.Series] = {}
     for title, values in rows.reset_index(drop=True).items():
         name = fold(str(title))
@@ -85,8 +85,8 @@ def _cells(values: pd.Series) -> pd.Series:
 
 def _array(rows: Any, layout: Schema) -> ArrayData:
     if layout.columns and not layout.array_order:
-        names = quoted(column.name for column in layout.columns)
-        raise InputError(f"this model reads columns of text; give a data frame with {names}")
+        names = quoted(column.name for column in layout.file_columns)
+        raise InputError(f"this model reads columns by their names; give a data frame with {names}")
     try:
         x = np.asarray(rows)
         x = np.where(pd.isna(x), np.nan, x).astype(np.float64) if x.dtype == object else x

@@ -16,9 +16,10 @@ from pydantic import (
 )
 
 from marketplace.config.settings import Command, Guarantee, ModelSettings, ReleaseSettings
+from marketplace.design import Design, Period
 from marketplace.federation.profile import Describe, Terms
 from marketplace.notes import Note
-from marketplace.records import Frozen, Role
+from marketplace.records import Frozen, LabelKind, Role
 from marketplace.sales import Sale
 from marketplace.schema import Depth, Kind, Schema, Text
 
@@ -134,7 +135,14 @@ class Header(Frozen):
     left_out: list[str] = Field(default_factory=list)
     free_text: list[str] = Field(default_factory=list)  # of `columns`
     text: Text | None = None  # what its copy of the text encoder gives
-    labels: Literal["none", "text", "classes", "numbers", "scattered", "unclear"]
+    labels: LabelKind
+    dated: bool = False  # whether it knows when its rows happened
+    weighted: bool = False
+    # Only the buyer has these. Its `columns` include those that are made of `dates`.
+    design: Design = Design()
+    period: Period | None = None
+    dates: dict[str, list[str]] = Field(default_factory=dict)  # as in `Schema`
+    exposure: str | None = None
     stock: PositiveInt  # the rows that it offers; of a labelled buyer, the selecting half
     min_rows: PositiveInt
     price: NonNegativeFloat | None = None  # its own, which overrides any other
@@ -204,6 +212,7 @@ class Sample(Frozen):
     rows: PositiveInt
     sample_seed: NonNegativeInt
     source: Source = "pilot"
+    judged: bool = True  # If so, it lacks those of the rows that lie in the terms' `period`.
 
 
 class Job(Sample):
@@ -321,6 +330,7 @@ class Score(Frozen):
     value: float
     error: NonNegativeFloat  # the standard error from the buyer's finite sample
     rows: PositiveInt
+    groups: PositiveInt | None = None  # to which those rows belong
     unblended: Unblended | None = None  # in a trial that the buyer's rows finish
 
 
@@ -346,6 +356,16 @@ class ErrorGroup(Frozen):
     own_error: NonNegativeFloat | None = None  # the same for the model from its own rows alone
 
 
+class Survivors(Frozen):
+    """The share of some of the buyer's rows that lasted to a time, as predicted and as observed."""
+
+    risk: Literal["all", "low", "middle", "high"]  # which rows, by their predicted risk
+    time: PositiveFloat
+    predicted: float = Field(ge=0, le=1)
+    observed: float = Field(ge=0, le=1)
+    rows: PositiveInt
+
+
 class Assess(Frozen):
     """Asks what a purchase adds to the buyer's own model. Answered with an `Assessment`.
 
@@ -368,7 +388,10 @@ class Assessment(Frozen):
 
 
 class Finish(Frozen):
-    """Hands over the final `model_arrays`, or none if nothing was bought."""
+    """Hands over the final `model_arrays`, or none if nothing was bought.
+
+    With a `period` in the terms, the models that were trained without it follow, to be judged.
+    """
 
     kind: Literal["finish"] = "finish"
     agreement: Agreement
@@ -384,6 +407,7 @@ class Finished(Frozen):
     context: Context | None = None
     weights: dict[str, NonNegativeFloat] = Field(default_factory=dict)  # of the blend's members
     errors: list[ErrorGroup] = Field(default_factory=list)
+    calibration: list[Survivors] = Field(default_factory=list)
     assessment: Assessment | None = None
 
 

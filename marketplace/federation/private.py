@@ -29,5 +29,6 @@ class Gradient(Frozen):
     agreement: Agreement
     rows: PositiveInt
     round: NonNegativeInt
-    rounds: int = Field(ge=1, le=MOST_PRIVATE_ROUNDS)  # among which the budget is shared
+    rounds: int = Field(ge=1, le=2 * MOST_PRIVATE_ROUNDS)  # among which the budget is shared
+    judged: bool = False  # as in `Sample`
     masking: Masking | None = None

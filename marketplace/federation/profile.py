@@ -4,9 +4,17 @@ from statistics import NormalDist
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from marketplace.config.settings import Guarantee, ReleaseSettings
+from marketplace.design import Period
 from marketplace.records import Frozen, Task
 from marketplace.schema import Kind, Squash, Windows
 
@@ -25,6 +33,7 @@ class Terms(Frozen):
     # The seed from which sellers draw the rows of the trials, if not the first of their order.
     draw: NonNegativeInt | None = None
     guarantee: Guarantee | None = None
+    period: Period | None = None  # in which the buyer's rows judge, if they are dated
 
 
 def alike(kind: Kind, shape: tuple[int, ...]) -> bool:
@@ -113,6 +122,12 @@ class Profile(Frozen):
     target: Moments = Moments()
     sketches: list[Sketch] = Field(default_factory=list)
     target_sketch: Sketch | None = None
+    # The labels' deviation with those that lie far off, as a power of two, if they widen it much.
+    wide_spread: PositiveFloat | None = None
+    explained: bool = False  # whether a column tells which rows have those
+    # For counts and survival: the schema's `baseline` and `target_scale`, by this party's rows.
+    baseline: list[tuple[PositiveFloat, PositiveFloat]] = Field(default_factory=list, max_length=16)
+    mean_events: PositiveFloat = 1.0
     category_sketches: dict[str, Sketch] = Field(default_factory=dict)  # which hold no values
     labelled_rows: NonNegativeInt = 0  # that were sketched, in a classification
     # Of those, the rows of each class that has enough.

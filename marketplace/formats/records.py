@@ -4,12 +4,17 @@ from marketplace.formats import only_adds_fields
 
 POLICY = {
     1: only_adds_fields,  # `min_bin`, the seller's terms, `checks`, `require_epsilon` and `peers`
+    2: only_adds_fields,  # for reading: `group`, `time`, `event`, `exposure` and `weight`
 }
 MODEL = {
     # `blended`, and fixed features. In the schema: free text, squashed and clipped columns, limits,
     # windows and an encoder's digest. For reading: `missing`, `encoding` and `text`.
     1: only_adds_fields,
+    # Counts and survival. In the schema: `rare_targets`, `baseline`, `exposure`, `weighted` and
+    # `dates`. For reading, the same as in a policy.
+    2: only_adds_fields,
 }
 BLEND = {
     1: lambda card: card | {"texts": []},
+    2: lambda card: card | {"calibration": []},
 }

@@ -50,6 +50,10 @@ class Delivered:
         estimates = {name: self.task.estimates_of(own) for name, own in outputs.items()}
         return self.blend.outputs(x, estimates, self.task)
 
+    def details(self, outputs: np.ndarray) -> dict[str, list[float]]:
+        """The columns that stand beside the answers in a table, by name."""
+        return self.task.details(outputs, self.blend.calibration if self.blend else [])
+
     def with_offsets(self, outputs: np.ndarray) -> np.ndarray:
         """The outputs that decide an answer, which thus need not be the most likely class."""
         return outputs + self.blend.offsets if self.blend else outputs

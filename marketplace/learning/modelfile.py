@@ -20,7 +20,7 @@ MODEL_FILE = "model.safetensors"
 
 
 class Card(Frozen):
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     model: ModelSettings
     layout: Schema
     reading: ReadOptions
@@ -43,6 +43,6 @@ def load_model(path: Path) -> tuple[Learner, np.ndarray, Card]:
     except OSError:
         raise InputError(f"{path} cannot be read; did this study train a model?") from None
     except (SafetensorError, KeyError, TypeError, ValueError):
-        raise InputError(f"{path} is not a fedmarket model of format 1 or 2") from None
+        raise InputError(f"{path} is not a fedmarket model of format 1 to 3") from None
     learner = get_learner(card.model)(card.model, card.layout)
     return learner, learner.load(path), card

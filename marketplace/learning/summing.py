@@ -71,12 +71,14 @@ class SummingLearner(Learner):
     def new_fit(self, seed: int) -> Fit: ...
 
     @abstractmethod
-    def new_tally(self, x: np.ndarray, y: np.ndarray) -> Tally:
-        """For scaled rows x (n, ...) and their class numbers or standardised targets y (n,)."""
+    def new_tally(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Tally:
+        """For scaled rows x (n, ...), their labels y, and with `data.weight` their weights (n,)."""
 
-    def fit(self, x: np.ndarray, y: np.ndarray, seed: int = 0) -> np.ndarray:
+    def fit(
+        self, x: np.ndarray, y: np.ndarray, seed: int = 0, weights: np.ndarray | None = None
+    ) -> np.ndarray:
         """The weights (size,) of a model that is trained on these rows alone, in this process."""
-        fit, tally = self.new_fit(seed), self.new_tally(x, y)
+        fit, tally = self.new_fit(seed), self.new_tally(x, y, weights)
         for _ in range(self.rounds):
             tally.follow(fit.ask().arrays)
             fit.tell(tally.sums(min_bin=1).astype(np.float64))

@@ -36,7 +36,7 @@ def run_checks(
         # Any edit of the file changes this draw, so its rows cannot be prepared for.
         rest = generator(data.fingerprint, "stock").permutation(rows[pilot:])
         rest = rest[:pilot] if data.resizable else rest  # Image files are slow to open.
-        labels = data.labels.under(layout)
+        labels = data.labels.positions(layout)
         unlike = unlike_pilot(rows[:pilot], rest, lambda own: owner.features(own, layout), labels)
     repeats = int(counts.sum()) - len(digests)
     found = Checked(rows=len(compared), distinct=len(digests), repeats=repeats, unlike_pilot=unlike)

@@ -26,6 +26,8 @@ class Owner:
     offered: np.ndarray
     policy: Policy
     ledger: Ledger
+    # Further parts of its keys, where the data alone does not decide which rows are offered.
+    choice: tuple[str, ...] = ()
 
     def profile(self, asked: Describe, pilot: int) -> Profile:
         if not asked.parts:
@@ -53,7 +55,7 @@ class Owner:
         """Class numbers or standardised targets (n,), or None if the buyer has no labels."""
         if self.data.labels is None or not request.terms.labelled:
             return None
-        return held(self.data.labels.under(request.layout)[rows], request.layout.target_limit)
+        return self.data.labels.positions(request.layout)[rows]
 
     def class_names(self) -> list[str]:
         if (labels := self.data.labels) is None:
@@ -71,4 +73,4 @@ class Owner:
 
     def key(self, kind: str, *parts: Any) -> str:
         """A key in the ledger for something that was made from this very data."""
-        return key_of(kind, self.data.fingerprint, *parts)
+        return key_of(kind, self.data.fingerprint, *parts, *self.choice)

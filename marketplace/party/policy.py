@@ -20,7 +20,7 @@ ANY = "*"
 
 
 class Policy(Frozen):
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     releases: list[str] = ["groups", "dp"]
     min_group: int = Field(10, ge=2)
     max_epsilon: NonNegativeFloat = 8.0

@@ -183,8 +183,10 @@ class Worker(ABC):
         return Header(
             name=self.name,
             role=self.role,
-            version=self._keyed(data.fingerprint),
-            aliases=[self._keyed(former)] if former else [],
+            version=self._keyed(data.version),
+            aliases=sorted(
+                map(self._keyed, {data.fingerprint, former or data.version} - {data.version})
+            ),
             kind=data.kind,
             shape=data.shape,
             resizable=data.resizable,
@@ -194,6 +196,8 @@ class Worker(ABC):
             free_text=data.free_text,
             text=self._text(hello.text_encoder),
             labels="none" if data.labels is None else data.labels.kind,
+            dated=data.times is not None,
+            weighted=data.weights is not None,
             stock=len(self.offered),
             min_rows=self.policy.min_rows,
             match_key=public_key(self.owner, hello.study) if regime.takes_checks else None,

@@ -7,6 +7,8 @@ import numpy as np
 
 from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import model_inputs
+from marketplace.data.table import TableData
+from marketplace.errors import InputError
 from marketplace.learning.delivered import Delivered
 
 _log = logging.getLogger("fedmarket")
@@ -26,9 +28,24 @@ def model_outputs(model: Delivered, data: Dataset) -> np.ndarray:
     return np.concatenate(outputs, dtype=np.float64)
 
 
-def answers(model: Delivered, outputs: np.ndarray) -> list[str] | list[float]:
+def _exposures(model: Delivered, data: Dataset) -> np.ndarray | None:
+    """Each row's exposure (n,), if the model's answers grow with one."""
+    if (name := model.layout.exposure) is None:
+        return None
+    if not isinstance(data, TableData) or data.exposures is None:
+        raise InputError(f"{data.path} has no column '{name}'")
+    if (gaps := np.isnan(data.exposures)).any():
+        raise InputError(
+            f"{data.path}, line {data.positions[gaps.argmax()]}: column '{name}' is empty, and a "
+            "count needs its exposure; write 1 to get the rate"
+        )
+    return data.exposures
+
+
+def answers(model: Delivered, data: Dataset, outputs: np.ndarray) -> list[str] | list[float]:
     """Labels as text, or numbers in the label's own unit."""
-    return model.task.answers(model.with_offsets(outputs))
+    found, exposures = model.task.answers(model.with_offsets(outputs)), _exposures(model, data)
+    return found if exposures is None else (exposures * found).tolist()
 
 
 def as_text(answer: str | float) -> str:

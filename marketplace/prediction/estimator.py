@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from marketplace.data.dataset import Dataset
 from marketplace.data.unseen import read_in_memory
 from marketplace.learning.delivered import Delivered, open_delivered
 from marketplace.prediction import answers, model_outputs
@@ -18,7 +19,7 @@ class StudyModel(BaseEstimator):
     def __init__(self, delivered: Delivered) -> None:
         self.delivered = delivered
         layout = delivered.card.layout
-        if names := layout.array_order or [column.name for column in layout.columns]:
+        if names := layout.array_order or [column.name for column in layout.file_columns]:
             self.feature_names_in_ = np.array(names, dtype=object)
         self.n_features_in_ = len(names) or int(np.prod(layout.shape))
 
@@ -32,14 +33,30 @@ class StudyModel(BaseEstimator):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.n_features_in_} features)"
 
+    def _read(self, X: Any) -> Dataset:
+        return read_in_memory(X, self.delivered.card.reading, self.delivered.card.layout)
+
     def _outputs(self, X: Any) -> np.ndarray:
-        card = self.delivered.card
-        return model_outputs(self.delivered, read_in_memory(X, card.reading, card.layout))
+        return model_outputs(self.delivered, self._read(X))
+
+    def _answers(self, X: Any) -> np.ndarray:
+        rows = self._read(X)
+        return np.array(answers(self.delivered, rows, model_outputs(self.delivered, rows)))
 
 
 class StudyRegressor(RegressorMixin, StudyModel):
     def predict(self, X: Any) -> np.ndarray:
-        return np.array(answers(self.delivered, self._outputs(X)))
+        return self._answers(X)
+
+
+class StudySurvival(StudyModel):
+    def predict(self, X: Any) -> np.ndarray:
+        """The risks (n,), which are higher for an earlier event."""
+        return self._answers(X)
+
+    def predict_survival(self, X: Any) -> pd.DataFrame:
+        """The chances of surviving to a few times, with the columns that `predict --output` has."""
+        return pd.DataFrame(self.delivered.details(self._outputs(X)))
 
 
 class StudyClassifier(ClassifierMixin, StudyModel):
@@ -58,8 +75,10 @@ class StudyClassifier(ClassifierMixin, StudyModel):
         return self.delivered.task.estimates_of(self._outputs(X))[:, self._order]
 
 
-def load_estimator(study: Path) -> StudyClassifier | StudyRegressor:
+def load_estimator(study: Path) -> StudyClassifier | StudyRegressor | StudySurvival:
     delivered = open_delivered(study)
+    if delivered.layout.task == "survival":
+        return StudySurvival(delivered)
     return StudyClassifier(delivered) if delivered.task.discrete else StudyRegressor(delivered)
 
 

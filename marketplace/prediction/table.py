@@ -20,7 +20,7 @@ def write_predictions(study: Path, source: Path, output: Path, id_column: str | 
     model = open_delivered(study)
     data, columns = read_with_ids(source, model.card.reading, model.card.layout, id_column)
     outputs = model_outputs(model, data)
-    found = {"prediction": answers(model, outputs), **model.task.details(outputs)}
+    found = {model.task.answer: answers(model, data, outputs), **model.details(outputs)}
     results = {name: list(map(as_text, values)) for name, values in found.items()}
     if taken := columns.keys() & results.keys():
         raise InputError(f"the output has its own column '{taken.pop()}'; rename the id column")

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from marketplace.config.settings import Guarantee, ModelSettings, ReleaseSettings
+from marketplace.design import Period
 from marketplace.federation.messages import Hello, Masking, Purpose, Term
 from marketplace.federation.profile import Question
 from marketplace.schema import Column, Schema, Text
@@ -35,12 +36,14 @@ def noisy_summary(profile: str, layout: Schema, labelled: bool) -> str:
     return key_of(profile, _text(scaling), labelled)
 
 
-def statistics(data: str, rows: int, layout: Schema) -> str:
-    return key_of("statistics", data, rows, _text(_schema(layout)))
+def statistics(data: str, rows: int, layout: Schema, spared: Period | None = None) -> str:
+    return key_of("statistics", data, rows, _text(_schema(layout)), *_ends(spared))
 
 
-def training_rows(data: str, rows: int, layout: Schema, centre: np.ndarray) -> str:
-    return key_of("rows", data, rows, _text(_schema(layout)), _digest(centre))
+def training_rows(
+    data: str, rows: int, layout: Schema, centre: np.ndarray, spared: Period | None = None
+) -> str:
+    return key_of("rows", data, rows, _text(_schema(layout)), _digest(centre), *_ends(spared))
 
 
 def gradient(data: str, training_rows: str, round: int, rounds: int, weights: np.ndarray) -> str:
@@ -64,6 +67,10 @@ def masked_message(masking: Masking, words: np.ndarray) -> bytes:
     return content.digest()
 
 
+def _ends(period: Period | None) -> list[float]:
+    return [] if period is None else [period.start, period.end]
+
+
 def _schema(layout: Schema) -> Fields:
     squashed = {n: {"origin": own.origin, "knee": own.knee} for n, own in layout.squashed.items()}
     return {
@@ -83,6 +90,7 @@ def _schema(layout: Schema) -> Fields:
         "encoder_width": layout.encoder_width,
         **_if_set(encoder_digest=layout.encoder_digest, windows=layout.windows),
         "head": layout.head,
+        **_if_set(rare_targets=layout.rare_targets or None, dates=layout.dates or None),
     }
 
 

@@ -13,7 +13,7 @@ from marketplace.selection.mixtures import ROW_TOLERANCE
 class Trial:
     """One federated training.
 
-    A selector sets the first three fields, the study sets the next three, and training sets the
+    A selector sets the first three fields, the study sets the next four, and training sets the
     rest. The distance is not stored, because `market.landscape` gives it for any mixture.
 
     Attributes:
@@ -23,6 +23,7 @@ class Trial:
         samples_per_round: The rows that the sellers together pass through in one round.
         seed: The seed of the training's random draws.
         source: Whether the rows come from the pilot or the stock, or are the seller's best ones.
+        judged: Whether the buyer's rows will judge it, so that it may not learn from their days.
         score: The buyer's score of the model. A finished trial without one diverged.
         error: The standard error of the score, which comes from the buyer's finite sample.
         loss: The training loss.
@@ -36,6 +37,7 @@ class Trial:
     samples_per_round: float = 0.0
     seed: int = 0
     source: Literal["pilot", "stock", "best"] = "pilot"
+    judged: bool = True
     score: float | None = None
     error: float | None = None
     loss: float | None = None

@@ -16,6 +16,7 @@ from marketplace.config.settings import (
     SelectorSettings,
     StrategySettings,
 )
+from marketplace.design import Design
 from marketplace.federation.messages import Agreement, ReleaseRequest, Source
 from marketplace.notes import Note
 from marketplace.records import Frozen
@@ -85,6 +86,7 @@ class Plan(Frozen):
     parties: dict[str, Declared]  # the buyer comes first
     excluded: dict[str, str]  # why each other seller takes no part
     order: Order
+    design: Design = Design()
     protection: Protection
     release: ReleaseRequest
     agreement: Agreement  # the schema, the models and the metric, as the parties are told them

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ from marketplace.study.quote import Quote
 from marketplace.study.regime import regime_of
 from marketplace.study.request import Instruction, StudyRequest
 from marketplace.study.result import Achieved, Delivery, Result
-from marketplace.study.store import FORMAL, PLACE, RESULT, SOLD, Store
+from marketplace.study.store import FORMAL, JUDGED, PLACE, RESULT, SOLD, Store
 from marketplace.study.verdict import Judge, lopsided_note
 
 
@@ -96,18 +97,26 @@ def check_may_go_on(accepted: Result, sold: bool, asked: Instruction) -> None:
 
 
 def train_purchase(plan: Plan, federation: Federation, quote: Quote) -> Arrays:
-    """Formal training, which is one more trial. It gives no models if nothing is bought."""
+    """Formal training, which is one more trial. It gives no models if nothing is bought.
+
+    With dated rows a second model follows, of the same rows less those of the days that judge.
+    """
     assert quote.result.rows is not None and quote.result.strategy is not None
     if not (rows := np.array(list(quote.result.rows.values()))).any():
         return {}
     seed, source = derive(plan.seed, "formal"), plan.order.source
-    formal = Trial(
-        rows / rows.sum(), rows, quote.result.strategy, quote.samples_per_round, seed, source
-    )
-    models = regime_of(plan.protection).train(plan, federation, FORMAL, "Formal training", [formal])
-    if models.diverged[0]:
-        raise MarketError("formal training diverged; try a lower training.lr and another out=")
-    return models.all()
+    effort = quote.result.strategy, quote.samples_per_round
+    formal = Trial(rows / rows.sum(), rows, *effort, seed, source, judged=False)
+    trainings = [(FORMAL, "Formal training", formal)]
+    if plan.agreement.terms.period is not None:
+        trainings.append((JUDGED, "Training on earlier rows", replace(formal, judged=True)))
+    found = []
+    for key, title, trial in trainings:
+        models = regime_of(plan.protection).train(plan, federation, key, title, [trial])
+        if models.diverged[0]:
+            raise MarketError("formal training diverged; try a lower training.lr and another out=")
+        found.append(models.all())
+    return {name: np.concatenate([own[name] for own in found]) for name in found[0]}
 
 
 def sell(
@@ -161,8 +170,15 @@ def deliver(
         models=[part.model.name for part in parts],
         blend=found.weights or None,
         errors=found.errors or None,
+        calibration=found.calibration or None,
         achieved=score
-        and Achieved(score=score.value, error=score.error, rows=score.rows, own=found.own),
+        and Achieved(
+            score=score.value,
+            error=score.error,
+            rows=score.rows,
+            groups=score.groups,
+            own=found.own,
+        ),
     )
     result = quote.result.with_parts(delivery).model_copy(update={"status": "bought"})
     notes = [

@@ -115,6 +115,7 @@ def _valuation(plan: Plan, distances: Distances, notes: Iterable[Note] = ()) -> 
         command=plan.command,
         revision=plan.revision,
         metric=plan.agreement.metric if plan.agreement.terms.labelled else None,
+        design=plan.design if plan.agreement.terms.labelled else None,
         sellers=sellers,
         excluded=plan.excluded,
         worth=order.goal.worth,

@@ -8,8 +8,9 @@ from typing import Literal, Self, TypeVar
 from pydantic import Field, ValidationError
 
 from marketplace.config.settings import Command
+from marketplace.design import Design
 from marketplace.errors import InputError, explain
-from marketplace.federation.messages import ErrorGroup, Listing, Statement
+from marketplace.federation.messages import ErrorGroup, Listing, Statement, Survivors
 from marketplace.formats.result import upgrade_result
 from marketplace.notes import Note
 from marketplace.records import Frozen
@@ -34,12 +35,14 @@ class Baseline(Frozen):
     constant: float  # the score of the best answer that ignores the features
     own: Interval  # the score of the best model from its own rows alone
     rows: int
+    groups: int | None = None  # to which those rows belong
 
 
 class Achieved(Frozen):
     score: float
     error: float
     rows: int
+    groups: int | None = None  # to which those rows belong
     own: float | None = None  # the score on the same rows of the model from its own rows alone
 
 
@@ -143,6 +146,7 @@ class Delivery(Frozen):
     models: list[str] | None = None  # the kinds of model that were trained on the purchase
     blend: dict[str, float] | None = None  # each member's weight in the delivered model
     errors: list[ErrorGroup] | None = None
+    calibration: list[Survivors] | None = None
     achieved: Achieved | None = None
 
 
@@ -155,6 +159,7 @@ class Valuation(Frozen):
     revision: int = 1  # of the quote; it rises when a lost seller makes a new one necessary
     offer: int | None = None  # the one that was accepted, if not the recommended purchase
     metric: str | None = None
+    design: Design | None = None  # how the buyer's rows were split for every score
     worth: float | None = None
     spend: float | None = None
     sellers: dict[str, SellerResult]

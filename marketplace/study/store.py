@@ -20,6 +20,7 @@ STORE_FILE = "study.db"
 # use the same folder.
 ORIGIN, PLAN, RELEASES = "origin", "plan", "releases"
 QUOTE, ACCEPTANCE, FORMAL, SOLD, RESULT = "quote", "acceptance", "formal", "sold", "result"
+JUDGED = "judged"  # the formal training again, without the days that judge it
 PLACE = "place"  # the settings by which `accept` finds the parties again
 
 _TABLES = (

@@ -56,7 +56,9 @@ class Judge:
         own = self.assessment.own
         low, high = sorted(self._quantile(own, z) for z in (-Z_90, Z_90))
         interval = Interval(score=own.value, low=min(low, own.value), high=max(high, own.value))
-        return Baseline(constant=self.assessment.constant, own=interval, rows=own.rows)
+        return Baseline(
+            constant=self.assessment.constant, own=interval, rows=own.rows, groups=own.groups
+        )
 
     @property
     def measured_gain(self) -> Interval:

@@ -2,7 +2,8 @@
 
 For n rows, these words mean the same everywhere:
 
-    y          (n,)          the labels as a party reads them: class numbers, or standardised values
+    y          (n,)          the labels as a party reads them: class numbers, or standardised
+                             values; for counts and survival (n, 2), as `_rates` describes
     outputs    (n, outputs)  what a learner predicts, such as logits
     estimates  (n, outputs)  outputs in the form in which models are averaged, such as probabilities
     targets    (n, outputs)  the estimates of a model that is sure and right
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 
+from marketplace.errors import RefusalError
 from marketplace.plugins import load_plugin
 
 if TYPE_CHECKING:
@@ -39,6 +41,9 @@ class Layout(Protocol):
     @property
     def target_scale(self) -> float: ...
 
+    @property
+    def baseline(self) -> list[tuple[float, float]]: ...
+
 
 @dataclass(frozen=True)
 class Task(ABC):
@@ -46,6 +51,7 @@ class Task(ABC):
 
     default_metric: ClassVar[str]
     discrete: ClassVar[bool]  # whether rows fall into classes, and an answer is right or wrong
+    answer: ClassVar[str] = "prediction"  # the name of `predict`'s main column
 
     # The labels.
 
@@ -66,13 +72,29 @@ class Task(ABC):
         """Which rows (n,) have a label that a model can learn from."""
         return np.ones(len(y), dtype=bool)
 
+    def precision(self, y: np.ndarray) -> np.ndarray:
+        """How much each row's `targets` count (n,) in a fit by least squares."""
+        return np.ones(len(y))
+
+    def information(self) -> float:
+        """What one label tells, beside one of a regression. A rare event tells less."""
+        return 1.0
+
+    def leaf_rows(self) -> int:
+        """The fewest rows whose mean target is worth having."""
+        return 1
+
+    def position(self, y: np.ndarray) -> np.ndarray:
+        """What a distance compares (n,): class numbers, or floats with a deviation near 1."""
+        return y
+
     def strata(self, y: np.ndarray) -> np.ndarray:
         """Each row's kind (n,). Rows that lack a kind may be unable to score a model."""
         return np.zeros(len(y), dtype=np.int64)
 
     def sort_key(self, y: np.ndarray) -> np.ndarray:
         """Numbers (n,) that put like labels together, so that folds can share them evenly."""
-        return y
+        return self.position(y)
 
     # The link.
 
@@ -88,7 +110,7 @@ class Task(ABC):
         """Valid estimates from a fit by least squares, which are the surer the higher `power`."""
         return fitted
 
-    # The loss, for networks and for the linear model on fixed features.
+    # The loss, for networks.
 
     @abstractmethod
     def loss(self, outputs: "Tensor", y: "Tensor") -> "Tensor":
@@ -101,10 +123,6 @@ class Task(ABC):
         `y` is (models, n).
         """
 
-    @abstractmethod
-    def slopes(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The gradient of each row's loss in its outputs. It is 0 if the label is not `known`."""
-
     # The loss for trees, which add up *margins* (margins, n) in place of outputs.
 
     curved: ClassVar[bool]  # whether the loss's curvature differs from 1
@@ -115,7 +133,7 @@ class Task(ABC):
         return self.outputs
 
     def margin_targets(self, y: np.ndarray) -> np.ndarray:
-        """What the margins should come to predict, of shape (margins, n)."""
+        """All that the loss reads of the labels, of shape (any, n)."""
         return self.targets(y).T
 
     def margin_outputs(self, margins: np.ndarray) -> np.ndarray:
@@ -129,31 +147,10 @@ class Task(ABC):
     @abstractmethod
     def margin_loss(
         self, margins: np.ndarray, targets: np.ndarray
-    ) -> tuple[float, np.ndarray, np.ndarray | None]:
-        """The sum of the losses, the gradients (margins, n), and if `curved` a curvature (n,)."""
-
-    # Training under `privacy.epsilon`, where a seller sums up its rows in a few *cells*.
-
-    drift: ClassVar[float]  # how far the noise of all rounds may move an output
-    fastest_rate: ClassVar[float]  # at which the descent is still stable
-
-    @property
-    @abstractmethod
-    def cells(self) -> np.ndarray:
-        """The targets (cells, outputs) that the cells stand for."""
-
-    @abstractmethod
-    def cell_shares(self, targets: np.ndarray) -> np.ndarray:
-        """Each row's shares (n, cells). Privacy needs none below 0, and a sum of at most 1."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The losses (n,), the gradients (margins, n), and if `curved` a curvature (n,)."""
 
     # Judging a model.
-
-    @abstractmethod
-    def imagined(self, estimates: np.ndarray, residuals: np.ndarray, copies: int) -> np.ndarray:
-        """Up to `copies` labels (n, copies) for each row, as they would be if `estimates` held.
-
-        `residuals` are the targets less the best estimates that there are.
-        """
 
     @abstractmethod
     def mistakes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -169,9 +166,42 @@ class Task(ABC):
     def answers(self, outputs: np.ndarray) -> list[str] | list[float]:
         """Labels as text, or numbers in the label's own unit."""
 
-    def details(self, outputs: np.ndarray) -> dict[str, list[float]]:
+    def calibration(self, outputs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> list[float]:
+        """What `details` needs to suit the buyer, from outputs for rows that they did not see."""
+        return []
+
+    def details(self, outputs: np.ndarray, calibration: list[float]) -> dict[str, list[float]]:
         """The columns that stand beside the answers in a table, by name."""
         return {}
+
+
+class PrivateTask(Task):
+    """One that `privacy.epsilon` covers. A seller then sums up its rows in a few *cells*."""
+
+    drift: ClassVar[float]  # how far the noise of all rounds may move an output
+    fastest_rate: ClassVar[float]  # at which the descent is still stable
+
+    @property
+    @abstractmethod
+    def cells(self) -> np.ndarray:
+        """The targets (cells, outputs) that the cells stand for."""
+
+    @abstractmethod
+    def cell_shares(self, targets: np.ndarray) -> np.ndarray:
+        """Each row's shares (n, cells). Privacy needs none below 0, and a sum of at most 1."""
+
+    @abstractmethod
+    def slopes(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The gradient of each row's loss in its outputs. It is 0 if the label is not `known`."""
+
+
+def fifths(predicted: np.ndarray, actual: np.ndarray) -> list[Group]:
+    """Rows by fifths of their prediction. Both are (n,), in the label's own unit."""
+    return [
+        (rows, {"actual": float(actual[rows].mean()), "predicted": float(predicted[rows].mean())})
+        for rows in np.array_split(np.argsort(predicted, kind="stable"), 5)
+        if len(rows)
+    ]
 
 
 def get_task(name: str) -> type[Task]:
@@ -180,3 +210,9 @@ def get_task(name: str) -> type[Task]:
 
 def task_of(layout: Layout) -> Task:
     return get_task(layout.task)(layout)
+
+
+def private_task(layout: Layout) -> PrivateTask:
+    if not isinstance(task := task_of(layout), PrivateTask):
+        raise RefusalError(f"privacy.epsilon does not cover data.task={layout.task}")
+    return task

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
-from marketplace.seeds import generator
-from marketplace.tasks import Group, Task
+from marketplace.tasks import Group, PrivateTask
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -15,7 +14,7 @@ _LEAST_SHARE = 1e-3  # A ridge regression's estimate of a probability is raised 
 _TINY = 1e-30  # keeps a logarithm finite
 
 
-class Classification(Task):
+class Classification(PrivateTask):
     default_metric, discrete = "accuracy", True
     curved, largest_step = True, 2.0  # Newton's step explodes where the curvature is near 0.
     drift, fastest_rate = 2.0, 10.0
@@ -75,7 +74,7 @@ class Classification(Task):
 
     def margin_loss(
         self, margins: np.ndarray, targets: np.ndarray
-    ) -> tuple[float, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """With probabilities p, the gradient is p - y, and the curvature is p (1 - p).
 
         Many classes share the largest of theirs, which saves sums and makes no step too long.
@@ -88,7 +87,7 @@ class Classification(Task):
             rest = np.exp(-np.abs(margins))
             chances = np.where(margins > 0, 1, rest) / (1 + rest)
             losses = np.log1p(rest) + np.maximum(margins, 0) - margins * targets
-        return float(losses.sum()), chances - targets, (chances * (1 - chances)).max(axis=0)
+        return losses.ravel(), chances - targets, (chances * (1 - chances)).max(axis=0)
 
     @property
     def cells(self) -> np.ndarray:
@@ -97,11 +96,6 @@ class Classification(Task):
 
     def cell_shares(self, targets: np.ndarray) -> np.ndarray:
         return targets
-
-    def imagined(self, estimates: np.ndarray, residuals: np.ndarray, copies: int) -> np.ndarray:
-        """Classes in proportion to each row's probabilities."""
-        marks = (np.arange(copies) + generator("classes").random((len(estimates), 1))) / copies
-        return (marks[:, :, None] > estimates.cumsum(axis=1)[:, None, :-1]).sum(axis=2)
 
     def mistakes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         return outputs.argmax(axis=1) != y
@@ -114,6 +108,6 @@ class Classification(Task):
     def answers(self, outputs: np.ndarray) -> list[str]:
         return [self.layout.labels[number] for number in outputs.argmax(axis=1)]
 
-    def details(self, outputs: np.ndarray) -> dict[str, list[float]]:
+    def details(self, outputs: np.ndarray, calibration: list[float]) -> dict[str, list[float]]:
         chances = zip(self.layout.labels, self.estimates_of(outputs).T.tolist(), strict=True)
         return {f"p_{label}": column for label, column in chances}

@@ -4,16 +4,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from marketplace.tasks import Group, Task
+from marketplace.tasks import Group, PrivateTask, fifths
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 KNOTS = np.array([-3, -1.5, -0.5, 0.5, 1.5, 3])
-_FIFTHS = 5
 
 
-class Regression(Task):
+class Regression(PrivateTask):
     default_metric, discrete = "mse", False
     curved = False
     drift, fastest_rate = 0.3, 1.0
@@ -49,10 +48,10 @@ class Regression(Task):
 
     def margin_loss(
         self, margins: np.ndarray, targets: np.ndarray
-    ) -> tuple[float, np.ndarray, None]:
+    ) -> tuple[np.ndarray, np.ndarray, None]:
         """Trees report the whole squared error, and follow the gradient of half of it."""
         errors = margins - targets
-        return float(np.square(errors).sum()), errors, None
+        return np.square(errors[0]), errors, None
 
     @property
     def cells(self) -> np.ndarray:
@@ -63,23 +62,11 @@ class Regression(Task):
         """A row is shared between the two knots around its target, whose weighted mean it is."""
         return np.column_stack([np.interp(targets[:, 0], KNOTS, k) for k in np.eye(len(KNOTS))])
 
-    def imagined(self, estimates: np.ndarray, residuals: np.ndarray, copies: int) -> np.ndarray:
-        """The estimate plus and minus the residual."""
-        return estimates + residuals * [1, -1]
-
     def mistakes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.abs(self._residuals(outputs, y))
 
     def groups(self, outputs: np.ndarray, y: np.ndarray) -> list[Group]:
-        """By fifths of the prediction."""
-        values, residuals = self._in_own_unit(y), self._residuals(outputs, y)
-
-        def group(rows: np.ndarray) -> Group:
-            actual = float(values[rows].mean())
-            return rows, {"actual": actual, "predicted": actual + float(residuals[rows].mean())}
-
-        fifths = np.array_split(np.argsort(outputs[:, 0], kind="stable"), _FIFTHS)
-        return [group(rows) for rows in fifths if len(rows)]
+        return fifths(self._in_own_unit(outputs[:, 0]), self._in_own_unit(y))
 
     def answers(self, outputs: np.ndarray) -> list[float]:
         return self._in_own_unit(outputs[:, 0]).tolist()

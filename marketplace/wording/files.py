@@ -1,6 +1,8 @@
 """What a reader says of one file. Each is a clause, which follows "At 'NAME', "."""
 
+from marketplace.errors import some
 from marketplace.notes import Note, Sentence
+from marketplace.wording import listed
 
 
 def endings(counts: dict[str, int]) -> str:
@@ -15,6 +17,23 @@ def _other_files(note: Note) -> str:
 def _no_such_column(note: Note) -> str:
     hint = "".join(f"; the nearest is '{name}'" for name in note.values["nearest"])
     return f"data.{note.values['setting']} names '{note.columns[0]}', which is no column{hint}"
+
+
+def _dates_read(note: Note) -> str:
+    if cycles := note.values["cycles"]:
+        return f"the dates in {some(note.columns)} are read as {listed(cycles)}"
+    return (
+        f"the dates in {some(note.columns)} are no feature, as they would not hold for new rows; "
+        "data.dates makes them a number of days"
+    )
+
+
+def _could_be_counts(note: Note) -> str:
+    exposure = note.columns[0] if note.columns else "COLUMN"
+    return (
+        f"the labels could be counts; if so, set data.task=counts, or data.exposure={exposure} "
+        "where rows differ in their time or size at risk"
+    )
 
 
 def _close_call(question: str, *settings: str) -> Sentence:
@@ -41,12 +60,6 @@ SENTENCES: dict[str, Sentence] = {
     "possible_id": (
         "column {columns} is used as a feature, though it may be an id; data.ignore drops it"
     ),
-    "dates_left_out": (
-        "column {columns} holds dates and is left out; data.dates makes it a number of days"
-    ),
-    "dates_as_text": (
-        "column {columns} holds dates and is taken as text; data.dates makes it a number of days"
-    ),
     "stored_as_categories": (
         "column {columns} is taken as a quantity, though stored as categories; "
         "data.categorical makes it text"
@@ -59,7 +72,45 @@ SENTENCES: dict[str, Sentence] = {
     "decimal_of_other_columns": (
         "column {columns} is read with a decimal {mark}, as other columns are"
     ),
+    # How the rows hang together
+    "grouped": (
+        "column {columns} is taken as the group, so scores are for new ones: {rows:,} rows are "
+        "{groups:,} groups. data.group names another column, or none"
+    ),
+    "steady_rows": (
+        "rows repeat each other in {columns}, as one person's do, so {rows:,} rows are judged as "
+        "{groups:,} groups. data.group names an id, or none"
+    ),
+    "copied_rows": (
+        "some rows are copies of others and are kept with them, so {rows:,} rows are judged as "
+        "{groups:,} groups. data.group=none overrules that"
+    ),
+    "dated": (
+        "the time is taken from {columns}, so scores are for later dates. data.time names another "
+        "column, or none"
+    ),
+    "too_few_dates": "too few rows differ in {columns} to judge a model on later dates",
+    "dates_read": _dates_read,
+    "trend_left_out": (
+        "{columns} only counts time, which no model can extend to later dates, and is left out; "
+        "data.keep overrides that"
+    ),
     # Labels
+    "rows_without_outcome": "rows are left out where column {columns} is empty, or gives no weight",
+    "could_be_counts": _could_be_counts,
+    "could_be_times": lambda note: (
+        f"the labels may be times that column '{note.columns[0]}' censors; if so, set "
+        f"data.event={note.columns[0]}"
+    ),
+    "follow_up": lambda note: (
+        f"column '{note.columns[0]}' looks like the follow-up time, which a new row lacks and "
+        f"which flatters every score. Set data.label={note.columns[0]}, and data.event to the "
+        "present label"
+    ),
+    "later_outcome": (
+        "column {columns} looks like another follow-up time, which a new row lacks and which "
+        "flatters every score. data.ignore drops it"
+    ),
     "no_label_column": "it has no column {columns}",
     "unlabelled_rows_left_out": "rows without a label are left out",
     "label_spellings_merged": "labels that differ only in letter case or spaces are taken as one",

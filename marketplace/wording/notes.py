@@ -12,7 +12,7 @@ from marketplace.wording import check, files, models, printable, study
 SENTENCES: dict[str, Sentence] = (
     check.SENTENCES | files.SENTENCES | models.SENTENCES | study.SENTENCES
 )
-_LONGEST_CLAUSE = 200  # that a party's reader may add to a result
+_LONGEST_CLAUSE = 300  # that a party's reader may add to a result
 
 
 def sentence(note: Note) -> str:

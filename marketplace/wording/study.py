@@ -1,5 +1,7 @@
 """What the platform says of a study."""
 
+import numpy as np
+
 from marketplace.errors import some
 from marketplace.notes import Note, Sentence
 from marketplace.wording import money
@@ -31,6 +33,16 @@ def _cheaper(note: Note) -> str:
     return (
         f"A purchase for {dear} was not clearly better, with an expected score of {better} "
         f"against {worse}, so the cheaper one for {cheap} was chosen."
+    )
+
+
+def _judged_later(note: Note) -> str:
+    start = f"{note.values['start']:g}"
+    if note.values["days"]:
+        start = str(np.datetime64(round(note.values["start"] * 1440), "m")).removesuffix("T00:00")
+    return (
+        f"Your rows from {start} on give every score. The models that they judge learn from no "
+        "seller's rows of those dates, and the delivered model then learns from all."
     )
 
 
@@ -71,6 +83,12 @@ _LABELS: dict[str, Sentence] = {
     "taken_as_quantities": "The labels were taken as quantities. data.task=classification changes "
     "that.",
     "taken_as_classes": "The labels were taken as classes. data.task=regression changes that.",
+    "rare_targets": "A few labels lie far from the others. They are kept as real, since a column "
+    "explains them or the other parties have such labels too.",
+    "judged_later": _judged_later,
+    "undated": "The rows of {parties} have no dates, so they cannot be kept from the days that "
+    "judge a model. If they cover those days, the scores flatter the purchase.",
+    "unweighted": "At {parties}, no column gives weights, so the rows there count alike.",
     "noisy_labels": "The labels were found under noise, which hides rare ones. List all in "
     "data.labels.",
     "unsold_labels": lambda note: (
@@ -127,6 +145,8 @@ _CHEATING: dict[str, Sentence] = {
 _QUOTE: dict[str, Sentence] = {
     "extrapolates": "The prediction extrapolates far: the purchase is {times:.0f} times as large "
     "as the trials. A larger pilot would make it firmer.",
+    "offers_extrapolate": "Offers of over {rows:,} rows lie far beyond the trials, so their "
+    "intervals are wide. A quote with that budget would be firmer.",
     "target_too_high": "A target of {target:g} cannot be called reachable, since a score on "
     "{rows:,.0f} of the buyer's rows is no evidence for more than {ceiling:.4g}. Lower the target.",
     "cheaper_chosen": _cheaper,

@@ -5,90 +5,85 @@ A buyer keeps a few of its rows, and the rest, which no study sees, give the tru
 
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from buyer_client import Buyer
 from marketplace.config.compose import configure
 from marketplace.data.encoder import model_inputs
 from marketplace.data.folder import BUYER
 from marketplace.data.reader import read
 from marketplace.errors import RefusedError
 from marketplace.experiments.bench import rivals
-from marketplace.experiments.bench.tables import natural_tables, typed_sources, usual_score
+from marketplace.experiments.bench.markets import Market, all_markets
 from marketplace.experiments.experiment import Experiment, Findings, Row
 from marketplace.files import file_name
-from marketplace.learning.blend.blender import Blender
-from marketplace.learning.delivered import open_delivered
-from marketplace.learning.metrics import get_metric
+from marketplace.learning.delivered import inputs_for, open_delivered
+from marketplace.learning.modelfile import load_model
+from marketplace.party.policy import local_policy
 from marketplace.runtime.launch import launch
-from marketplace.seeds import derive, generator
-from marketplace.split import Split
+from marketplace.seeds import generator
+from marketplace.study.plan import Plan
 from marketplace.study.regime.cheating import CHEATING
 from marketplace.study.result import load_result
+from marketplace.study.store import PLAN, STORE_FILE, Store
 
 # The buyer's rows, and the true gain above which the verdict should be `buy`.
 _CLEAR_GAINS = {100: 0.10, 400: 0.05}
 _BUDGET, _FEWEST_UNSEEN = 3_000, 200
-_ASIDE = 3  # One buyer in this many had no part in choosing the method's constants.
 _WORTH = 1_000  # rows for 0.01 of the score, so that any real gain would pay for a purchase
+_KEPT = {"rows", "design", "baseline", "predicted", "gain", "verdict", "achieved", "blend"}
 
 
 @dataclass(frozen=True)
-class _Case:
-    table: str
-    sources: dict[str, pd.DataFrame]
+class Case:
+    market: Market
     buyer: str
-    own_rows: int
+    own_rows: int | None  # None where the table says which rows are unseen
     seed: int
-    aside: bool
-
-    def split(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The buyer's own rows, and its unseen ones."""
-        rows = self.sources[self.buyer]
-        order = generator(self.seed, "natural", self.buyer).permutation(len(rows))
-        return rows.iloc[order[: self.own_rows]], rows.iloc[order[self.own_rows :]]
-
-    def sellers(self, shuffled: bool) -> dict[str, pd.DataFrame]:
-        rng = generator(self.seed, "shuffle")
-        return {
-            file_name(name): rows.assign(label=rng.permutation(rows.label)) if shuffled else rows
-            for name, rows in self.sources.items()
-            if name != self.buyer
-        }
+    shuffled: bool = False  # whether the sellers' labels are
 
 
-def _cases(experiment: Experiment) -> Iterator[_Case]:
-    """Buyers are counted through all tables, so `cases` does not change which are set aside."""
-    count = 0
-    for name, table in natural_tables(experiment.model_copy(update={"cases": []})):
-        sources = typed_sources(table)
-        for buyer, rows in sorted(sources.items()):
-            sizes = [size for size in _CLEAR_GAINS if len(rows) >= size + _FEWEST_UNSEEN]
-            count += bool(sizes)
-            for size in sizes if name in (experiment.cases or [name]) else []:
-                for seed in experiment.seeds:
-                    yield _Case(name, sources, buyer, size, seed, count % _ASIDE == 0)
+def _cases(experiment: Experiment) -> Iterator[Case]:
+    """The first buyer of each table also meets sellers whose labels are shuffled."""
+    markets = {market.name: market for market in all_markets(experiment)}
+    for seed in experiment.seeds:
+        for market in map(markets.__getitem__, experiment.only(list(markets)) or markets):
+            cases = [
+                Case(market, buyer, size, seed)
+                for buyer, rows in sorted(market.sources.items())
+                for size in ([None] if "part" in rows else _CLEAR_GAINS)
+                if size is None
+                or len(rows) >= (size + _FEWEST_UNSEEN) * (1 + (market.kind == "dated"))
+            ]
+            yield from cases
+            yield from (replace(first, shuffled=True) for first in cases[:1])
 
 
-def _study(experiment: Experiment, case: _Case, shuffled: bool) -> Row:
-    (own, unseen), sellers = case.split(), case.sellers(shuffled)
-    metric = rivals.metric_of(pd.concat(case.sources.values()).label)
+def study(experiment: Experiment, case: Case) -> Row:
+    market, rng = case.market, generator(case.seed, "shuffle")
+    own, unseen, sellers = market.cut(case.buyer, case.own_rows, case.seed)
+    sellers = {file_name(name): rows for name, rows in sellers.items() if len(rows) >= 10}
     values: dict[str, object] = {"budget": min(_BUDGET, sum(map(len, sellers.values())))}
-    if shuffled:
+    if case.shuffled:
         values |= {"worth": _WORTH, "prices": dict.fromkeys(sellers, 1)}
+        for name, rows in sellers.items():
+            outcome = rows.filter(["label", "event", "exposure"]).iloc[rng.permutation(len(rows))]
+            sellers[name] = rows.assign(**outcome.set_axis(rows.index))
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch:
-        market, out = Path(scratch, "market"), Path(scratch, "out")
-        (market / "sellers").mkdir(parents=True)
+        folder, out = Path(scratch, "market"), Path(scratch, "out")
+        (folder / "sellers").mkdir(parents=True)
         for name, rows in {"buyer": own, **{f"sellers/{n}": r for n, r in sellers.items()}}.items():
-            rows.to_parquet(market / f"{name}.parquet", index=False)
+            rows.to_parquet(folder / f"{name}.parquet", index=False)
         unseen.to_parquet(Path(scratch, "unseen.parquet"), index=False)
-        asked = "model=auto", "own_rows=true", f"metric={metric}", f"seed={case.seed}"
+        asked = "model=auto", "own_rows=true", *market.settings, f"seed={case.seed}"
         settings = configure(
-            experiment.overrides(*asked), values | {"market.path": market, "out": out}
+            experiment.overrides(*asked), values | {"market.path": folder, "out": out}
         )
         try:
             result = load_result(launch("run", settings))
@@ -96,42 +91,47 @@ def _study(experiment: Experiment, case: _Case, shuffled: bool) -> Row:
             if error.party != BUYER:
                 raise
             return {"refused": str(error)}  # A small sample may all but lack a rare class.
-        truth = _true_scores(
-            out, market / "buyer.parquet", Path(scratch, "unseen.parquet"), case.seed
-        )
-    found = result.model_dump(
-        include={
-            "rows",
-            "baseline",
-            "predicted",
-            "gain",
-            "verdict",
-            "declined",
-            "achieved",
-            "blend",
-        }
-    )
+        truth = true_scores(out, folder / "buyer.parquet", Path(scratch, "unseen.parquet"))
+    found = result.model_dump(include=_KEPT) | truth
     found["accused"] = [note.code for note in result.notes if note.code in CHEATING]
-    if shuffled or result.rows is None:
-        return found | truth
+    if case.shuffled or result.rows is None:
+        return found
     bought = [sellers[name].sample(rows, random_state=0) for name, rows in result.rows.items()]
-    pooled = rivals.pooled_score(pd.concat([own, *bought]), unseen, metric)
-    return found | truth | {"alone": rivals.scores_alone(own, unseen, metric), "pooled": pooled}
+    # No rival is misled by an id. Dates are theirs as numbers, or not at all.
+    unread = [market.group, *(name for name in own if "date" in name)]
+    own, unseen, pooled = (
+        rows.drop(columns=unread, errors="ignore")
+        for rows in (own, unseen, pd.concat([own, *bought]))
+    )
+    return found | {
+        "alone": rivals.scores_alone(own, unseen, market.metric),
+        "pooled": rivals.pooled_score(pooled, unseen, market.metric),
+    }
 
 
-def _true_scores(out: Path, own: Path, unseen: Path, seed: int) -> dict[str, float]:
-    """Those of the delivered model, and of the buyer's own, refitted with other random draws."""
-    model = open_delivered(out)
-    layout, parts = model.card.layout, []
-    for data in (read(path, model.card.reading) for path in (own, unseen)):
-        assert data.labels is not None
-        x = model_inputs(data, np.arange(data.rows), model.layout, missing=True)
-        parts.append((x, data.labels.under(layout)))
-    (x, y), metric = parts[1], get_metric(load_result(out).metric or "")
-    split = Split(len(parts[0][1]))
-    alone, _ = Blender(*parts[0], split, model.layout, metric, derive(seed, "blend")).blend({})
-    outputs = {"delivered": model.outputs(x), "own": alone.outputs(x, {}, model.task)}
-    return {name: usual_score(y, found)[1] for name, found in outputs.items()}
+def true_scores(out: Path, own: Path, unseen: Path) -> dict[str, float]:
+    """Those of the delivered model, of the buyer's own, and of the better purchased one alone."""
+    model, metric = open_delivered(out), load_result(out).metric or ""
+    with closing(Store(out / STORE_FILE)) as store:
+        agreement = store.require(PLAN, Plan).agreement
+    policy = local_policy(None, model.card.reading)
+    with closing(Buyer(BUYER, own, policy, out / "parties" / BUYER)) as buyer:
+        alone = buyer.own_rows(agreement).finish({}, {})
+    data = read(unseen, model.card.reading)
+    assert data.labels is not None
+    x = model_inputs(data, np.arange(data.rows), model.layout, missing=True)
+    score = partial(
+        rivals.score_of, metric, data.labels.under(model.layout), model.layout.target_scale
+    )
+    files = [load_model(path) for path in out.glob("*.safetensors") if path.stem != "blend"]
+    purchased = [
+        score(learner.predict(weights, inputs_for(learner, x))) for learner, weights, _ in files
+    ]
+    return {
+        "delivered": score(model.outputs(x)),
+        "own": score(alone.outputs(x, {}, model.task)),
+        "purchased": (min if metric == "poisson_deviance" else max)(purchased),
+    }
 
 
 def _share(runs: list[Row], holds: Callable[[Row], bool]) -> str:
@@ -142,13 +142,22 @@ def _signed(summarise: Callable[[list[float]], float], leads: list[float]) -> st
     return f"{summarise(leads):+.3f}" if leads else ""
 
 
+def _lead(run: Row, rival: float) -> float:
+    """A deviance leads by the share that it is lower."""
+    return 1 - run["delivered"] / rival if run["kind"] == "counts" else run["delivered"] - rival
+
+
 def _summary(name: str, everything: list[Row]) -> Row:
     finished = [run for run in everything if "refused" not in run]
     runs = [run for run in finished if not run["shuffled"]]
-    leads = [run["delivered"] - max(run["alone"].values()) for run in runs]
+    leads = [min(_lead(run, own) for own in run["alone"].values()) for run in runs]
+    either = [min(_lead(run, run["own"]), _lead(run, run["purchased"])) for run in runs]
 
     def gain(run: Row) -> float:
-        return run["delivered"] - run["own"]
+        return (run["delivered"] - run["own"]) * (-1 if run["kind"] == "counts" else 1)
+
+    def clear(run: Row) -> bool:
+        return _lead(run, run["own"]) > _CLEAR_GAINS.get(run["own_rows"], _CLEAR_GAINS[100])
 
     def buys(run: Row) -> bool:
         return run["verdict"] == "buy"
@@ -159,9 +168,10 @@ def _summary(name: str, everything: list[Row]) -> Row:
         "refused": len(everything) - len(finished),
         "over alone": _signed(np.mean, leads),
         "at worst": _signed(min, leads),
-        "over pooled": _signed(np.mean, [run["delivered"] - run["pooled"] for run in runs]),
+        "over either": _signed(np.mean, either),
+        "over pooled": _signed(np.mean, [_lead(run, run["pooled"]) for run in runs]),
         "buy, no gain": _share([run for run in runs if gain(run) <= 0], buys),
-        "buy, clear gain": _share([r for r in runs if gain(r) > _CLEAR_GAINS[r["own_rows"]]], buys),
+        "buy, clear gain": _share(list(filter(clear, runs)), buys),
         "score held": _share(
             runs, lambda r: r["predicted"]["low"] <= r["delivered"] <= r["predicted"]["high"]
         ),
@@ -174,18 +184,18 @@ def _summary(name: str, everything: list[Row]) -> Row:
 
 
 def natural(experiment: Experiment) -> Findings:
-    """The first buyer of each table and size also meets sellers whose labels are shuffled."""
-    runs, met = [], set()
+    runs = []
     for case in _cases(experiment):
-        about = {key: getattr(case, key) for key in ("table", "buyer", "own_rows", "seed", "aside")}
-        kind = case.table, case.own_rows, case.seed
-        for shuffled in [False] if kind in met else [False, True]:
-            key = ["natural", *map(str, about.values()), str(shuffled), experiment.extra]
-            found = experiment.noted(key, partial(_study, experiment, case, shuffled))
-            runs.append(about | {"shuffled": shuffled} | found)
-        met.add(kind)
-    groups = {name: [r for r in runs if r["table"] == name] for name in (r["table"] for r in runs)}
+        about = {"table": case.market.name, "kind": case.market.kind}
+        about |= {key: getattr(case, key) for key in ("buyer", "own_rows", "seed", "shuffled")}
+        key = ["natural", *map(str, about.values()), experiment.extra]
+        runs.append(about | experiment.noted(key, partial(study, experiment, case)))
+    groups = {
+        own: [run for run in runs if run[key] == own]
+        for key in ("table", "kind")
+        for own in dict.fromkeys(run[key] for run in runs)
+    }
     groups |= {f"{n} own rows": [r for r in runs if r["own_rows"] == n] for n in _CLEAR_GAINS}
-    groups["tuned on"] = [run for run in runs if not run["aside"]]
-    groups |= {"set aside": [run for run in runs if run["aside"]], "all": runs}
-    return Findings([_summary(name, own) for name, own in groups.items() if own], runs)
+    return Findings(
+        [_summary(name, own) for name, own in (groups | {"all": runs}).items() if own], runs
+    )

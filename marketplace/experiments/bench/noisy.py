@@ -12,7 +12,7 @@ from marketplace.learning.private.gradients import Rows, design
 from marketplace.learning.private.statistics import Statistics, finite_targets
 from marketplace.seeds import generator
 from marketplace.study.store import RELEASES
-from marketplace.tasks import task_of
+from marketplace.tasks import private_task
 
 _EPOCHS, _BATCHES, _RATES = 15, 8, (0.3, 1.5, 8)  # Opacus's; the best rate counts, in hindsight
 
@@ -50,7 +50,10 @@ class NoisyTrainings:
         rounds, (x, y) = self._bench.plan.training.rounds, self._bought(rows)
         noise = round_noise(self._bench.agreement, rows, rounds)
         descent = Descent(self._layout, self._statistics.centre(rows), rounds, noise)
-        bought, state = Rows(design(x, descent.centre), y, task_of(self._layout)), descent.start()
+        bought, state = (
+            Rows(design(x, descent.centre), y, private_task(self._layout)),
+            descent.start(),
+        )
         for done in range(rounds):
             gradient = bought.clipped_sum(state[0], exact=False) / rows.sum()
             state = descent.step(state, gradient + self._rng.normal(0, noise, gradient.shape), done)

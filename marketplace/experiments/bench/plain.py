@@ -24,7 +24,7 @@ def _bought(bench: Harness, course: Course) -> dict[str, TensorDataset]:
     for seller in bench.workers:
         if isinstance(seller, Seller) and seller.name in course.rows:
             pilot = seller.pilot(agreement.terms)
-            x, y, [rows] = seller.sampler.take(agreement, [course.job(seller.name, 1)], pilot)
+            x, y, _, [rows] = seller.sampler.take(agreement, [course.job(seller.name, 1)], pilot)
             datasets[seller.name] = TensorDataset(torch.tensor(x[rows]), torch.tensor(y[rows]))
     return datasets
 

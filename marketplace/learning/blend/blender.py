@@ -8,10 +8,9 @@ from scipy.optimize import nnls
 from marketplace.check.strays import tame_targets
 from marketplace.learning.blend.features import Scaling
 from marketplace.learning.blend.model import Blend, Estimates, Member
-from marketplace.learning.blend.smoothers import Smoothed, smoothers
-from marketplace.learning.metrics import Metric, Predictions
-from marketplace.schema import Schema
-from marketplace.split import Split
+from marketplace.learning.blend.smoothers import Rows, Smoothed, smoothers
+from marketplace.learning.examples import Examples
+from marketplace.learning.metrics import Metric
 from marketplace.tasks import task_of
 
 _POWERS = (1.0, 1.5, 2.0, 3.0, 5.0)
@@ -31,37 +30,79 @@ class _Candidate:
     smoothed: Smoothed | None = None
 
 
+@dataclass(frozen=True)
+class Weighing:
+    weights: np.ndarray  # (members,)
+    offsets: np.ndarray  # as in `Blend`
+    outputs: np.ndarray  # (n, outputs), for the rows that were weighed
+
+
+class Weigher:
+    """The labels of some rows, against which a blend's members are weighed."""
+
+    def __init__(self, examples: Examples, metric: Metric) -> None:
+        self._examples, self._metric = examples, metric
+        self.task = task = task_of(examples.layout)
+        y = tame_targets(examples.y, examples.layout)
+        counted = task.precision(y) * (1 if examples.weights is None else examples.weights)
+        self.targets, self.counted = task.targets(y), counted / counted.mean()
+
+    def weigh(self, held_out: np.ndarray) -> Weighing:
+        """`held_out` (members, n, outputs) are estimates for rows that the members did not see."""
+        rows = evened(held_out.var(axis=0).sum(axis=1)) ** _EVENING * self.counted
+        errors = (held_out - self.targets) * np.sqrt(rows / rows.mean())[:, None]
+        # Rows of one group err together, so they are worth fewer independent ones.
+        size = len(rows) / (self._examples.split.group_count or len(rows))
+        unseen = _FURTHER_ROWS * size * (errors**2).sum(axis=2).mean(axis=1)
+        if self.task.discrete:
+            unseen += _GUESSED_ROWS * size * self.targets.var(axis=0).sum()
+        weights = convex_weights(errors, unseen)
+        weights[weights < _LEAST_WEIGHT] = 0
+        weights /= weights.sum()
+        outputs = self.task.outputs_of(np.tensordot(weights, held_out, 1))
+        return Weighing(weights, self._metric.offsets(self._examples.predictions(outputs)), outputs)
+
+
 class Blender:
-    """Holds the buyer's own models of some rows, and blends them with any purchase.
+    """Holds the buyer's own models of some rows, and blends them with any purchase."""
 
-    x (n, ...) has NaN for a missing cell, and y (n,) is as in `Predictions`.
-    """
-
-    def __init__(
-        self, x: np.ndarray, y: np.ndarray, split: Split, layout: Schema, metric: Metric, seed: int
-    ) -> None:
-        self._y, self._layout, self._metric = y, layout, metric
-        self._task = task_of(layout)
-        self._targets = self._task.targets(tame_targets(y, layout))
-        self._scaling = Scaling.of(x, layout)
-        z, plain = self._scaling(x), self._scaling.plain
-        self._smoothers = smoothers(z, plain, self._targets, split, seed)
+    def __init__(self, examples: Examples, metric: Metric, seed: int) -> None:
+        self._weigher = weigher = Weigher(examples, metric)
+        self._task, self._targets = weigher.task, weigher.targets
+        self._scaling = Scaling.of(examples.x, examples.layout)
+        z, plain = self._scaling(examples.x), self._scaling.plain
+        rows = Rows(examples.split, weigher.counted, self._task.leaf_rows())
+        self._smoothers = smoothers(z, plain, self._targets, rows, seed)
         self._own = [self._smooth(name, None, 0 * self._targets) for name in self._smoothers]
 
-    def blend(self, purchased: Estimates) -> tuple[Blend, np.ndarray]:
-        """The blend, and its outputs (n, outputs) for these rows from its members' held-out ones.
+    def blend(
+        self, purchased: Estimates, given: Weighing | None = None
+    ) -> tuple[Blend, np.ndarray]:
+        """The blend, and the outputs (n, outputs) for the rows that its weights come from.
 
-        Those outputs have seen the weights, so they can rank purchases but not judge one.
+        Unless they are `given`, those are these rows. The outputs are made of the members' held-out
+        ones, but have seen the weights. So they can rank purchases, and cannot judge one.
         """
+        candidates = self._candidates(purchased)
+        weighing = given or self._weigher.weigh(np.stack([own.held_out for own in candidates]))
+        return self._joined(candidates, weighing.weights, weighing.offsets), weighing.outputs
+
+    def forecasts(self, purchased: Estimates, x: np.ndarray, there: Estimates) -> np.ndarray:
+        """All members' estimates (members, n, outputs) for x, given the purchase's `there`."""
+        candidates = self._candidates(purchased)
+        every = self._joined(candidates, np.ones(len(candidates)), np.zeros(self._task.outputs))
+        return np.stack(list(every.estimates(x, there, self._task)))
+
+    def _candidates(self, purchased: Estimates) -> list[_Candidate]:
         candidates = list(self._own)
         for model, estimates in purchased.items():
             candidates.append(_Candidate(Member(purchased=model, weight=1), estimates))
             candidates += [self._smooth(name, model, estimates) for name in self._smoothers]
-        held_out = np.stack([candidate.held_out for candidate in candidates])
-        weights = self._weights(held_out)
-        weights[weights < _LEAST_WEIGHT] = 0
-        weights /= weights.sum()
-        outputs = self._task.outputs_of(np.tensordot(weights, held_out, 1))
+        return candidates
+
+    def _joined(
+        self, candidates: list[_Candidate], weights: np.ndarray, offsets: np.ndarray
+    ) -> Blend:
         members, features, readouts = [], {}, {}
         for number in np.flatnonzero(weights):
             member, smoothed = candidates[number].member, candidates[number].smoothed
@@ -71,23 +112,14 @@ class Blender:
                 readouts[member.name] = np.vstack(
                     [smoothed.readout, smoothed.intercept], dtype="f4"
                 )
-        offsets = self._metric.offsets(Predictions(outputs, self._y, self._layout))
-        return Blend(members, offsets, self._scaling, features, readouts), outputs
-
-    def _weights(self, held_out: np.ndarray) -> np.ndarray:
-        """`held_out` is (members, n, outputs)."""
-        rows = evened(held_out.var(axis=0).sum(axis=1)) ** _EVENING
-        errors = (held_out - self._targets) * np.sqrt(rows / rows.mean())[:, None]
-        unseen = _FURTHER_ROWS * (errors**2).sum(axis=2).mean(axis=1)
-        if self._task.discrete:
-            unseen += _GUESSED_ROWS * self._targets.var(axis=0).sum()
-        return convex_weights(errors, unseen)
+        return Blend(members, offsets, self._scaling, features, readouts)
 
     def _smooth(self, smoother: str, purchased: str | None, base: np.ndarray) -> _Candidate:
         smoothed = self._smoothers[smoother].fit(self._targets - base)
         fitted = base + smoothed.held_out
         tried = {power: self._task.sharpened(fitted, power) for power in _POWERS}
-        power = min(tried, key=lambda power: ((tried[power] - self._targets) ** 2).sum())
+        counted = self._weigher.counted
+        power = min(tried, key=lambda own: (counted @ (tried[own] - self._targets) ** 2).sum())
         member = Member(purchased=purchased, smoother=smoother, power=power, weight=1)
         return _Candidate(member, tried[power], smoothed)
 

@@ -1,7 +1,7 @@
 """A finished blend: its predictions, and its file."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -39,12 +39,13 @@ class Member(Frozen):
 
 
 class _Card(Frozen):
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     members: list[Member]
     kinds: dict[str, str]  # of each smoother's features
     offsets: list[float]
     categories: list[Column]
     texts: list[Column]
+    calibration: list[float]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Blend:
     readouts: dict[str, np.ndarray] = field(default_factory=dict)
     # By these it widens the schema: its further categories, and then its further text.
     columns: list[Column] = field(default_factory=list)
+    calibration: list[float] = field(default_factory=list)  # see `Task.calibration`
 
     @property
     def purchased(self) -> set[str]:
@@ -64,17 +66,20 @@ class Blend:
 
     def outputs(self, x: np.ndarray, purchased: Estimates, task: Task) -> np.ndarray:
         """The task's outputs (n, outputs), for rows with NaN where missing."""
+        both = zip(self.members, self.estimates(x, purchased, task), strict=True)
+        return task.outputs_of(np.asarray(sum(member.weight * own for member, own in both)))
+
+    def estimates(self, x: np.ndarray, purchased: Estimates, task: Task) -> Iterator[np.ndarray]:
+        """Those of each member (n, outputs)."""
         z = self.scaling(x) if self.scaling else x
         values = {name: features(z) for name, features in self.features.items()}
-        total = np.zeros((len(x), len(self.offsets)))
         for member in self.members:
             estimates = purchased[member.purchased] if member.purchased else np.zeros(1)
             if member.smoother:
                 readout = self.readouts[member.name]
                 estimates = estimates + values[member.smoother] @ readout[:-1] + readout[-1]
                 estimates = task.sharpened(estimates, member.power)
-            total += member.weight * estimates
-        return task.outputs_of(total)
+            yield estimates
 
     def to_bytes(self) -> bytes:
         names = {kind: name for name, kind in KINDS.items()}
@@ -86,6 +91,7 @@ class Blend:
             offsets=self.offsets.tolist(),
             categories=[column for column in self.columns if not column.text],
             texts=texts,
+            calibration=self.calibration,
         )
         groups = {name: vars(features) for name, features in self.features.items()}
         groups |= {"readout": self.readouts, "scaling": vars(self.scaling) if self.scaling else {}}
@@ -109,6 +115,7 @@ class Blend:
             features = {s: KINDS[kind](**groups.get(s, {})) for s, kind in card.kinds.items()}
             scaling = Scaling(**groups["scaling"]) if features else None
         except (SafetensorError, KeyError, TypeError, ValueError, ValidationError):
-            raise InputError(f"{path} is not a fedmarket blend of format 1 or 2") from None
+            raise InputError(f"{path} is not a fedmarket blend of format 1 to 3") from None
         readouts, columns = groups.get("readout", {}), card.categories + card.texts
-        return cls(card.members, np.array(card.offsets), scaling, features, readouts, columns)
+        offsets = np.array(card.offsets)
+        return cls(card.members, offsets, scaling, features, readouts, columns, card.calibration)

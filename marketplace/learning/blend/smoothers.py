@@ -33,6 +33,15 @@ class Smoothed:
     held_out: np.ndarray  # (n, outputs)
 
 
+@dataclass(frozen=True)
+class Rows:
+    """What a smoother knows of the rows beside their features."""
+
+    split: Split
+    weights: np.ndarray  # (n,), with a mean of 1
+    least: int = 1  # in a leaf, so that it can hold a few of a rare event
+
+
 class Smoother(Protocol):
     @property
     def features(self) -> Features: ...
@@ -41,28 +50,30 @@ class Smoother(Protocol):
 
 
 class Ridge:
-    """Ridge regression, with the penalty that has the least error on rows that are left out.
+    """Weighted ridge regression, with the penalty that has the least error on rows left out.
 
-    With the centred features U diag(s) V', the penalty a keeps the share s^2 / (s^2 + a) of each
-    component.
+    With the centred and weighted features U diag(s) V', the penalty a keeps the share
+    s^2 / (s^2 + a) of each component. The mean is one more, which is kept whole.
     """
 
-    def __init__(self, features: Columns | Units, z: np.ndarray, split: Split) -> None:
+    def __init__(self, features: Columns | Units, z: np.ndarray, rows: Rows) -> None:
         self.features, values = features, features(z).astype(np.float64)
-        self._mean = values.mean(axis=0)
-        self._u, self._s, self._v = _decompose(values - self._mean)
+        self._shares, self._roots = rows.weights / len(z), np.sqrt(rows.weights)[:, None]
+        self._mean = self._shares @ values
+        self._u, self._s, self._v = _decompose((values - self._mean) * self._roots)
         squares = self._s**2
         self._kept = squares / (squares + _PENALTIES[:, None] * squares.sum() / len(z))
-        self._left_out = split.leave_out(self._u, self._kept)
+        basis = np.hstack([self._roots / math.sqrt(len(z)), self._u])
+        self._left_out = rows.split.leave_out(basis, np.insert(self._kept, 0, 1, axis=1))
 
     def fit(self, targets: np.ndarray) -> Smoothed:
-        centred = targets - (level := targets.mean(axis=0))
+        centred = (targets - (level := self._shares @ targets)) * self._roots
         parts = self._kept[:, :, None] * (self._u.T @ centred)  # (penalties, rank, outputs)
         fitted = np.tensordot(parts, self._u, (1, 1)).transpose(0, 2, 1)
         missed = self._left_out(centred - fitted)
         best = (missed**2).sum(axis=(1, 2)).argmin()
         readout = self._v @ (parts[best] / self._s[:, None])
-        return Smoothed(readout, level - self._mean @ readout, targets - missed[best])
+        return Smoothed(readout, level - self._mean @ readout, targets - missed[best] / self._roots)
 
 
 def _decompose(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -78,7 +89,7 @@ def _decompose(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 class Forest:
     """A forest that was grown on the labels. A fit keeps its leaves, and gives them new means.
 
-    `drawn` (n, trees) says how often each row is in each of scikit-learn's `trees`' samples.
+    `drawn` (n, trees) says how much each row counts in each of scikit-learn's `trees`' samples.
     """
 
     def __init__(self, trees: list[Any], drawn: np.ndarray, z: np.ndarray) -> None:
@@ -95,7 +106,7 @@ class Forest:
         )
         leaves = forest.reached(z)
         in_leaf = np.bincount(leaves.ravel(), drawn.ravel())[leaves]
-        self._means = forest.matrix(leaves, drawn / np.maximum(in_leaf, 1)).T
+        self._means = forest.matrix(leaves, drawn / np.where(in_leaf > 0, in_leaf, 1)).T
         unseen = drawn == 0
         self._unseen = forest.matrix(leaves, unseen / unseen.sum(axis=1, keepdims=True).clip(1))
 
@@ -105,33 +116,34 @@ class Forest:
 
 
 def smoothers(
-    z: np.ndarray, plain: int, targets: np.ndarray, split: Split, seed: int
+    z: np.ndarray, plain: int, targets: np.ndarray, rows: Rows, seed: int
 ) -> dict[str, Smoother]:
     """By name, for scaled rows z (n, columns), whose columns from `plain` on are words.
 
     They err in different ways, so a blend gains.
     """
     rng, width = np.random.default_rng(seed), z.shape[1]
-    found = _plain(np.ascontiguousarray(z[:, :plain]), targets, split, rng) if plain else {}
+    found = _plain(np.ascontiguousarray(z[:, :plain]), targets, rows, rng) if plain else {}
     if plain < width:
-        found["linear with words"] = Ridge(Columns(np.array([0, width])), z, split)
-        found["forest with words"] = _grow(z, targets, split, rng, extra=False)
+        found["linear with words"] = Ridge(Columns(np.array([0, width])), z, rows)
+        found["forest with words"] = _grow(z, targets, rows, rng, extra=False)
     return found
 
 
 def _plain(
-    z: np.ndarray, targets: np.ndarray, split: Split, rng: np.random.Generator
+    z: np.ndarray, targets: np.ndarray, rows: Rows, rng: np.random.Generator
 ) -> dict[str, Smoother]:
     with np.errstate(invalid="ignore"):
-        relevance = np.abs(z.T @ (targets - targets.mean(axis=0))).max(axis=1) / z.std(axis=0)
+        centred = targets - rows.weights @ targets / len(z)
+        relevance = np.abs(z.T * rows.weights @ centred).max(axis=1) / z.std(axis=0)
     emphasis = np.nan_to_num(relevance, posinf=0) ** 0.5
     return {
-        "linear": Ridge(Columns(np.array([0, z.shape[1]])), z, split),
-        "kernel": Ridge(_units(z, np.ones(z.shape[1]), rng), z, split),
-        "weighted kernel": Ridge(_units(z, emphasis, rng), z, split),
-        "forest": _grow(z, targets, split, rng, extra=False),
-        "extra trees": _grow(z, targets, split, rng, extra=True),
-        "additive": Ridge(_hinges(z, rng), z, split),
+        "linear": Ridge(Columns(np.array([0, z.shape[1]])), z, rows),
+        "kernel": Ridge(_units(z, np.ones(z.shape[1]), rng), z, rows),
+        "weighted kernel": Ridge(_units(z, emphasis, rng), z, rows),
+        "forest": _grow(z, targets, rows, rng, extra=False),
+        "extra trees": _grow(z, targets, rows, rng, extra=True),
+        "additive": Ridge(_hinges(z, rng), z, rows),
     }
 
 
@@ -158,7 +170,7 @@ def _hinges(z: np.ndarray, rng: np.random.Generator) -> Units:
 
 
 def _grow(
-    z: np.ndarray, targets: np.ndarray, split: Split, rng: np.random.Generator, extra: bool
+    z: np.ndarray, targets: np.ndarray, rows: Rows, rng: np.random.Generator, extra: bool
 ) -> Forest:
     """A random forest, or extremely randomised trees, which need more columns and less pruning.
 
@@ -172,10 +184,10 @@ def _grow(
     grower = DecisionTreeRegressor(
         splitter="random" if extra else "best",
         max_features=tried,
-        min_samples_leaf=max(least, len(z) // _LEAVES // 2),
+        min_samples_leaf=max(least, rows.least, len(z) // _LEAVES // 2),
         random_state=np.random.RandomState(rng.integers(2**31)),
     )
-    drawn = split.bags(_TREES, rng).astype(np.float64)
+    drawn = rows.split.bags(_TREES, rng) * rows.weights
     with config_context(skip_parameter_validation=True):
         trees = [grower.fit(z, targets, counts, check_input=False).tree_ for counts in drawn]
     return Forest(trees, drawn.T, z)

@@ -123,11 +123,18 @@ def agreed_learner(agreement: Agreement) -> Learner:
     return learner
 
 
-def draw_batches(rows: np.ndarray, steps: int, size: int, seed: int) -> np.ndarray:
+def draw_batches(
+    rows: np.ndarray, steps: int, size: int, seed: int, weights: np.ndarray | None = None
+) -> np.ndarray:
     """Shuffled passes over `rows`, cut into (steps, size).
 
-    A pass runs on into the next, so every batch is full and none has a single row.
+    A pass runs on into the next, so every batch is full and none has a single row. With `weights`
+    (rows,), a row comes up in proportion to its own, so that no learner need know of them.
     """
+    if weights is not None:
+        rng, ends = np.random.default_rng(seed), weights.cumsum()
+        marks = (np.arange(steps * size) + rng.random()) * ends[-1] / (steps * size)
+        return rng.permutation(rows[ends[:-1].searchsorted(marks)]).reshape(steps, size)
     passes = np.tile(rows, (-(-steps * size // len(rows)), 1))
     shuffled = np.random.default_rng(seed).permuted(passes, axis=1)
     return shuffled.ravel()[: steps * size].reshape(steps, size)

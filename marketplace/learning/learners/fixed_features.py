@@ -7,6 +7,7 @@ from marketplace.learning.learners import Learner, LocalRound
 from marketplace.learning.private.features import check_size, fixed_features, fixed_width
 from marketplace.learning.private.statistics import finite_targets
 from marketplace.schema import Schema
+from marketplace.tasks import private_task
 
 
 class FixedLearner(Learner):
@@ -30,6 +31,6 @@ class FixedLearner(Learner):
         rows = np.column_stack([fixed_features(x, self.layout), np.ones(len(x))])
         matrix, targets = job.weights.reshape(self.shape).copy(), finite_targets(y, self.layout)
         for batch in job.batches:
-            errors = self.task.slopes(rows[batch] @ matrix, targets[batch])
+            errors = private_task(self.layout).slopes(rows[batch] @ matrix, targets[batch])
             matrix -= job.sgd.lr * rows[batch].T @ errors / len(batch)
         return matrix.ravel(), float(np.square(errors).mean())

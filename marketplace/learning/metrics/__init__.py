@@ -15,7 +15,7 @@ from marketplace.plugins import load_plugin, plugin_names
 from marketplace.records import Task
 from marketplace.schema import Schema
 from marketplace.selection.link import Link, Logit, NegativeLog
-from marketplace.split import Split
+from marketplace.split import Split, picked
 from marketplace.wording import number
 
 
@@ -25,15 +25,29 @@ class Predictions:
 
     In a classification, `outputs` (n, classes) holds logits, and `y` (n,) holds class numbers,
     with -1 for a label that the study does not know. In a regression, `outputs` (n, 1) and `y`
-    are both standardised; `residuals` and `targets` are in the label's own unit.
+    are both standardised; `residuals` and `targets` are in the label's own unit. For counts and
+    survival, `marketplace.tasks._rates` describes both. `weights` (n,) come with `data.weight`.
     """
 
     outputs: np.ndarray
     y: np.ndarray
     layout: Schema
+    weights: np.ndarray | None = None
 
     def __getitem__(self, rows: np.ndarray) -> "Predictions":
-        return Predictions(self.outputs[rows], self.y[rows], self.layout)
+        return Predictions(
+            self.outputs[rows], self.y[rows], self.layout, picked(self.weights, rows)
+        )
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    def mean(self, values: np.ndarray) -> float:
+        """Of one value (n,) for each row."""
+        return float(
+            values.mean() if self.weights is None else values @ self.weights / self.weights.sum()
+        )
 
     @property
     def classes(self) -> np.ndarray:
@@ -61,6 +75,7 @@ class Metric(ABC):
     gain_unit = "units of the score"
     step = 0.01  # the change in it that `worth=` puts a price on
     by_rank = False  # whether it reads only the order of the rows' probabilities
+    weighs = False  # whether `measure` heeds the rows' weights, as `data.weight` needs
     positive: int | None = None  # the one class that it scores, if `for_buyer` chose one
     needs = "other rows"  # what a sample lacks if `measure` is NaN, and the cure
 
@@ -88,8 +103,12 @@ class Metric(ABC):
     def standard_error(self, predictions: Predictions) -> float:
         """How much the score would vary with other independent rows, by the bootstrap."""
         self.checked(predictions)
-        split = Split(len(predictions.y))
-        return split.standard_error(lambda sample: self.measure(predictions[sample]))
+        return self.resampled_error(predictions, Split(len(predictions.y)))
+
+    def resampled_error(self, predictions: Predictions, split: Split) -> float:
+        """How much it would vary with other groups or days. `split` is that of these rows."""
+        rows = np.arange(split.rows)
+        return float(split.bootstrap(lambda sample: self.measure(predictions[sample]), rows))
 
     def offsets(self, predictions: Predictions) -> np.ndarray:
         """What to add to each class's logit (outputs,), so that the top class suits this metric."""

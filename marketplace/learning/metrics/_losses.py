@@ -27,11 +27,11 @@ def losses(predictions: Predictions, power: int) -> np.ndarray:
 class ResidualNorm(Error):
     """(mean |residual|^power)^(1 / power), in the label's own unit."""
 
-    task, step = "regression", 1.0
+    task, step, weighs = "regression", 1.0, True
     power: int
 
     def measure(self, predictions: Predictions) -> float:
-        return float(losses(predictions, self.power).mean() ** (1 / self.power))
+        return float(predictions.mean(losses(predictions, self.power)) ** (1 / self.power))
 
     def standard_error(self, predictions: Predictions) -> float:
         """By the delta method. Even equal losses leave the doubt of one row."""

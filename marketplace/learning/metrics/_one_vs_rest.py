@@ -28,20 +28,29 @@ def named_positive(labels: list[str]) -> int | None:
     return None if first == second else int(second > first)
 
 
+def weight_below(
+    values: np.ndarray, others: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each value, the weight of the `others` that are below it, and of those not above it."""
+    order = np.argsort(others)
+    ranked, totals = others[order], np.append(0, weights[order].cumsum())
+    return totals[ranked.searchsorted(values)], totals[ranked.searchsorted(values, "right")]
+
+
 class OneVsRest(Proportion):
     """The score of the positive class of two, or else the mean over the classes in the rows.
 
     A row whose label the study does not know is one of the rest for every class.
     """
 
-    task = "classification"
+    task, weighs = "classification", True
     needs = (
         "two classes, each with two rows or more; label more rows of the rare class, "
         "or choose metric=log_loss"
     )
 
     @abstractmethod
-    def binary(self, truth: np.ndarray, answers: np.ndarray) -> float:
+    def binary(self, truth: np.ndarray, answers: np.ndarray, weights: np.ndarray) -> float:
         """One class's score. `truth` (n,) marks its rows, which are some but not all."""
 
     @abstractmethod
@@ -71,7 +80,8 @@ class OneVsRest(Proportion):
         return [number for number in wanted if 0 < counts[number] < len(y)]
 
     def measure(self, predictions: Predictions) -> float:
-        scores = [self.binary(*problem) for problem in self._problems(predictions)]
+        weights = predictions.row_weights
+        scores = [self.binary(*problem, weights) for problem in self._problems(predictions)]
         return sum(scores) / len(scores) if scores else math.nan
 
     def standard_error(self, predictions: Predictions) -> float:

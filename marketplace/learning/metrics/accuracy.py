@@ -8,6 +8,7 @@ class Accuracy(Proportion):
     """The share of rows whose most likely class is the true one."""
 
     title, task = "accuracy", "classification"
+    weighs = True
 
     def measure(self, predictions: Predictions) -> float:
         hits, counts = self.tally(predictions)
@@ -25,4 +26,4 @@ class Accuracy(Proportion):
     def tally(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
         """The hits and the rows of each stratum. The score is the mean of their ratios."""
         hits = predictions.classes == predictions.y
-        return np.array([np.count_nonzero(hits)]), np.array([len(hits)])
+        return np.array([hits @ predictions.row_weights]), np.array([predictions.row_weights.sum()])

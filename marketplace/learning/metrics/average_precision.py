@@ -1,6 +1,6 @@
 import numpy as np
 
-from marketplace.learning.metrics._one_vs_rest import OneVsRest
+from marketplace.learning.metrics._one_vs_rest import OneVsRest, weight_below
 
 
 class AveragePrecision(OneVsRest):
@@ -9,9 +9,10 @@ class AveragePrecision(OneVsRest):
     title = "average precision"
     by_rank = True
 
-    def binary(self, truth: np.ndarray, answers: np.ndarray) -> float:
-        own = np.sort(answers[truth])
-        return float((_reaching(own, own) / _reaching(np.sort(answers), own)).sum() / len(own))
+    def binary(self, truth: np.ndarray, answers: np.ndarray, weights: np.ndarray) -> float:
+        own, counted = answers[truth], weights[truth]
+        hits = weight_below(-own, -own, counted)[1]
+        return float(hits / weight_below(-own, -answers, weights)[1] @ counted / counted.sum())
 
     def influence(self, truth: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """A row moves the precision at each threshold that it reaches, and may add a threshold."""

@@ -15,13 +15,13 @@ class F1(OneVsRest):
     def answers(self, predictions: Predictions) -> np.ndarray:
         return np.arange(predictions.layout.outputs)[:, None] == predictions.classes
 
-    def binary(self, truth: np.ndarray, answers: np.ndarray) -> float:
-        count = np.count_nonzero
-        return float(2 * count(truth & answers) / (count(truth) + count(answers)))
+    def binary(self, truth: np.ndarray, answers: np.ndarray, weights: np.ndarray) -> float:
+        return float(2 * weights @ (truth & answers) / (weights @ truth + weights @ answers))
 
     def influence(self, truth: np.ndarray, answers: np.ndarray) -> np.ndarray:
         counted = truth.astype(float) + answers
-        return (2 * (truth & answers) - self.binary(truth, answers) * counted) / counted.sum()
+        score = self.binary(truth, answers, np.ones(len(truth)))
+        return (2 * (truth & answers) - score * counted) / counted.sum()
 
     def offsets(self, predictions: Predictions) -> np.ndarray:
         """Lower each scored class's threshold from 1/2 to half of the best F1 that it can reach.
@@ -29,8 +29,10 @@ class F1(OneVsRest):
         That is the best threshold for calibrated probabilities. The F1 is the one that those
         probabilities expect, so the threshold cannot fit the luck of a few labels.
         """
-        ranked = -np.sort(-predictions.probabilities, axis=0)
-        hits, flagged = ranked.cumsum(axis=0), np.arange(1, len(ranked) + 1)[:, None]
+        order = np.argsort(-(chances := predictions.probabilities), axis=0)
+        weights = predictions.row_weights[order]
+        hits = (np.take_along_axis(chances, order, 0) * weights).cumsum(axis=0)
+        flagged = weights.cumsum(axis=0)
         thresholds = (hits / (flagged + hits[-1])).max(axis=0)
         offsets, scored = np.zeros(len(thresholds)), self.scored_classes(predictions)
         offsets[scored] = -logit(np.maximum(thresholds[scored], _LEAST_THRESHOLD))

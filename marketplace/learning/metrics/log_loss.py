@@ -5,6 +5,7 @@ import numpy as np
 from marketplace.learning.metrics import Error, Predictions
 from marketplace.learning.metrics._losses import sampling_error
 from marketplace.schema import Schema
+from marketplace.split import picked
 
 _LEAST = float(np.finfo(np.float64).eps)  # As in scikit-learn, no probability is nearer to 0 or 1.
 
@@ -13,12 +14,13 @@ class LogLoss(Error):
     """The mean of -log(probability of the true class), over rows whose label the study knows."""
 
     title, task = "log loss", "classification"
-    gain_unit = "units of log loss"
+    gain_unit, weighs = "units of log loss", True
     needs = "rows whose labels the study knows; list them in data.labels"
 
     def measure(self, predictions: Predictions) -> float:
         losses = _losses(predictions)
-        return float(losses.mean()) if len(losses) else math.nan
+        known = picked(predictions.weights, predictions.y >= 0)
+        return float(np.average(losses, weights=known)) if len(losses) else math.nan
 
     def standard_error(self, predictions: Predictions) -> float:
         """One more row is taken to cost 1, so a perfect sample leaves doubt.

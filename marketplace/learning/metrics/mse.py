@@ -7,10 +7,10 @@ from marketplace.schema import Schema
 
 class MeanSquaredError(Error):
     title, task = "mean squared error", "regression"
-    step = 1.0
+    step, weighs = 1.0, True
 
     def measure(self, predictions: Predictions) -> float:
-        return float(losses(predictions, 2).mean())
+        return predictions.mean(losses(predictions, 2))
 
     def standard_error(self, predictions: Predictions) -> float:
         return float((predictions.residuals**2).std() / np.sqrt(len(predictions.y)))

@@ -33,14 +33,14 @@ class R2(Metric):
 
     title, task = "R²", "regression"
     bounds, link = (-math.inf, 1.0), Unexplained()
-    gain_unit = "units of R²"
+    gain_unit, weighs = "units of R²", True
     needs = "labels that differ; label more rows, or choose metric=rmse"
 
     def measure(self, predictions: Predictions) -> float:
         if predictions.y.min() == predictions.y.max():
             return math.nan
         errors, spreads = _squares(predictions)
-        return float(1 - errors.sum() / spreads.sum())
+        return 1 - predictions.mean(errors) / predictions.mean(spreads)
 
     def standard_error(self, predictions: Predictions) -> float:
         """By the delta method for a ratio. Even a perfect sample leaves the doubt of one row."""
@@ -65,4 +65,4 @@ class R2(Metric):
 def _squares(predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
     """Each row's squared residual (n,), and its squared distance (n,) from the labels' mean."""
     y = predictions.y.astype(np.float64)
-    return (predictions.outputs[:, 0] - y) ** 2, (y - y.mean()) ** 2
+    return (predictions.outputs[:, 0] - y) ** 2, (y - predictions.mean(y)) ** 2

@@ -1,6 +1,6 @@
 import numpy as np
 
-from marketplace.learning.metrics._one_vs_rest import OneVsRest
+from marketplace.learning.metrics._one_vs_rest import OneVsRest, weight_below
 from marketplace.schema import Schema
 
 _MISSED = 0.7  # A missed row still ranks above some of the rest, so it costs less than a whole row.
@@ -15,9 +15,10 @@ class RocAuc(OneVsRest):
     def for_buyer(self, y: np.ndarray, layout: Schema) -> "RocAuc":
         return self  # It is the same for both of two classes.
 
-    def binary(self, truth: np.ndarray, answers: np.ndarray) -> float:
-        shares = _share_below(answers[truth], answers[~truth])
-        return float(shares.sum() / len(shares))
+    def binary(self, truth: np.ndarray, answers: np.ndarray, weights: np.ndarray) -> float:
+        own, rest = weights[truth], weights[~truth]
+        below, through = weight_below(answers[truth], answers[~truth], rest)
+        return float((below + through) @ own / (2 * own.sum() * rest.sum()))
 
     def influence(self, truth: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """These are the terms of DeLong's variance."""
@@ -37,5 +38,4 @@ class RocAuc(OneVsRest):
 
 
 def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    others = np.sort(others)
-    return (others.searchsorted(values) + others.searchsorted(values, "right")) / (2 * len(others))
+    return np.add(*weight_below(values, others, np.ones(len(others)))) / (2 * len(others))

@@ -7,7 +7,7 @@ import numpy as np
 from marketplace.federation.messages import Agreement
 from marketplace.privacy.guarantee import noise_for, round_share
 from marketplace.schema import Schema
-from marketplace.tasks import task_of
+from marketplace.tasks import private_task
 
 BIAS = 0.3  # a constant feature
 CLIP = 0.4  # the greatest length of one row's gradient
@@ -15,10 +15,17 @@ _MOMENTUM = 0.9
 _AVERAGED = 0.4  # the share of the rounds, at the end
 
 
+def charged_rounds(agreement: Agreement, rounds: int) -> int:
+    """With dated rows, the model that is judged and the one that is delivered share the budget."""
+    return rounds * (1 if agreement.terms.period is None else 2)
+
+
 def round_noise(agreement: Agreement, rows: np.ndarray, rounds: int) -> float:
     """The noise in a round's mean gradient, for a purchase of `rows` (sellers,)."""
     assert agreement.terms.guarantee is not None
-    each = noise_for(agreement.terms.guarantee, round_share(rounds), 2 * CLIP)
+    each = noise_for(
+        agreement.terms.guarantee, round_share(charged_rounds(agreement, rounds)), 2 * CLIP
+    )
     return float(each * np.sqrt(np.count_nonzero(rows)) / rows.sum())
 
 
@@ -35,7 +42,7 @@ class Descent:
 
     def step(self, state: np.ndarray, gradient: np.ndarray, done: int) -> np.ndarray:
         """The rate lets the noise of all rounds move an output by about the task's `drift`."""
-        task, averaged = task_of(self.layout), max(round(_AVERAGED * self.rounds), 1)
+        task, averaged = private_task(self.layout), max(round(_AVERAGED * self.rounds), 1)
         rate = (1 - _MOMENTUM) * task.drift / (self.noise * self.rounds**0.5)
         velocity = _MOMENTUM * state[1] + gradient
         weights = state[0] - min(rate, task.fastest_rate) * velocity

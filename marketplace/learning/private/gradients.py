@@ -3,7 +3,7 @@
 import numpy as np
 
 from marketplace.learning.private.descent import BIAS, CLIP
-from marketplace.tasks import Task
+from marketplace.tasks import PrivateTask
 
 _MARGIN = 0.999  # keeps rounding from carrying a clipped gradient past CLIP
 
@@ -16,7 +16,7 @@ def design(features: np.ndarray, centre: np.ndarray) -> np.ndarray:
 class Rows:
     """A `design` with its targets."""
 
-    def __init__(self, rows: np.ndarray, targets: np.ndarray, task: Task) -> None:
+    def __init__(self, rows: np.ndarray, targets: np.ndarray, task: PrivateTask) -> None:
         self._rows, self._targets, self._task = rows, targets, task
         self._lengths = np.linalg.norm(rows.astype(np.float64), axis=1)
 

@@ -13,7 +13,7 @@ from marketplace.learning.private.gradients import Rows, design
 from marketplace.learning.private.statistics import Statistics
 from marketplace.privacy.mechanisms import clip
 from marketplace.schema import Schema
-from marketplace.tasks import task_of
+from marketplace.tasks import private_task
 
 _ROWS = 2_000  # synthetic ones, at most
 _LEAST_SPREAD = 0.15  # the share of the variance, in any direction, that stays within the cells
@@ -25,7 +25,7 @@ _FEWEST_ALIKE = 40  # of the buyer's rows, from which a class's spread is taken
 class StandIn:
     def __init__(self, statistics: Statistics, features: np.ndarray, layout: Schema) -> None:
         """`features` (n, width) are the buyer's."""
-        self._statistics, self._layout, self._task = statistics, layout, task_of(layout)
+        self._statistics, self._layout, self._task = statistics, layout, private_task(layout)
         short = clip(features)
         # The statistics are of shortened rows. The buyer's show how much those lose.
         whole, kept = (own.var(axis=0).sum() + _TINY for own in (features, short))

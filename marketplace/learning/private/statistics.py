@@ -13,7 +13,7 @@ from marketplace.learning.private.features import fixed_width
 from marketplace.privacy.guarantee import STATISTICS_SHARE, noise_for
 from marketplace.privacy.mechanisms import clip
 from marketplace.schema import Schema
-from marketplace.tasks import task_of
+from marketplace.tasks import private_task
 
 _NARROW = 160  # features; the products of more would drown in the noise
 _VISIBLE = 2.5  # standard deviations of the noise; a smaller cell is taken to be empty
@@ -21,13 +21,13 @@ _VISIBLE = 2.5  # standard deviations of the noise; a smaller cell is taken to b
 
 def finite_targets(y: np.ndarray, layout: Schema) -> np.ndarray:
     """Of shape (n, outputs). A label that the schema lacks becomes zeros, and has no gradient."""
-    return np.nan_to_num(task_of(layout).targets(y).astype(np.float32))
+    return np.nan_to_num(private_task(layout).targets(y).astype(np.float32))
 
 
 def shapes(layout: Schema) -> dict[str, tuple[int, int]]:
     """The arrays that are released, by name."""
     width = fixed_width(layout)
-    totals = {"totals": (len(task_of(layout).cells), width + 1)}
+    totals = {"totals": (len(private_task(layout).cells), width + 1)}
     return totals | {"products": (width, width)} if width <= _NARROW else totals
 
 
@@ -42,7 +42,7 @@ def sensitivity(layout: Schema) -> float:
 
 def exact_statistics(features: np.ndarray, y: np.ndarray, layout: Schema) -> dict[str, np.ndarray]:
     """Each row is first shortened to a length of at most 1."""
-    rows, shares = clip(features), task_of(layout).cell_shares(finite_targets(y, layout))
+    rows, shares = clip(features), private_task(layout).cell_shares(finite_targets(y, layout))
     found = {"totals": shares.T @ np.column_stack([rows, np.ones(len(y))])}
     if "products" in shapes(layout):
         known = rows[shares.any(axis=1)]

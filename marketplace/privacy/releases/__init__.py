@@ -69,11 +69,11 @@ class Release(ABC):
         """The number of coordinates of a point that `summarise` makes."""
         if not labelled:
             return layout.feature_width
-        return layout.feature_width + 1 if layout.task == "regression" else 3 * layout.feature_width
+        return 3 * layout.feature_width if layout.discrete else layout.feature_width + 1
 
     def names_classes(self, layout: Schema, labelled: bool) -> bool:
         """Whether each point is sent with its class, as one coordinate beyond `width`."""
-        return self.settings.by_name and labelled and layout.task == "classification"
+        return self.settings.by_name and labelled and layout.discrete
 
     def most_points(self, layout: Schema, stock: int) -> int:
         return stock

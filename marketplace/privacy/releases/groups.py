@@ -10,7 +10,7 @@ from marketplace.ot.measure import Measure
 from marketplace.privacy.releases import Release
 from marketplace.privacy.releases._owner import Owner, Policy
 from marketplace.privacy.summaries import Grouping, group, in_own_units, summarise
-from marketplace.schema import Schema, held
+from marketplace.schema import Schema
 
 
 class Groups(Release):
@@ -61,7 +61,7 @@ class Groups(Release):
     def _grouping(self, owner: Owner, layout: Schema, x: np.ndarray) -> Grouping:
         cuts = [cut for cut in _kept_cuts(owner) if cut <= len(x)]
         labels, size = owner.data.labels, self.settings.group_size
-        y = None if labels is None else held(labels.under(layout), layout.target_limit)
+        y = None if labels is None else labels.positions(layout)
 
         def block(start: int, end: int) -> dict[str, np.ndarray]:
             def make() -> bytes:

@@ -7,7 +7,7 @@ from marketplace.errors import InputError
 from marketplace.federation.messages import Header
 from marketplace.federation.replies import refuse
 from marketplace.notes import Note, note
-from marketplace.schema import Column, Schema, Text, fold
+from marketplace.schema import Column, Schema, Text, calendar_names, fold
 
 _MOST_TEXTS = 16
 
@@ -25,7 +25,9 @@ def common_columns(settings: Settings, tables: list[Header], text_widths: int) -
         raise InputError(
             "no feature columns are left once ids are set aside; see data.keep and data.text"
         )
-    if apart := [t.name for t in tables if kinds[t.name].keys().isdisjoint(map(fold, names))]:
+    made = calendar_names(names, first.dates)  # A seller makes these of its own dates.
+    alien = (t for t in tables if not (made and t.dated))
+    if apart := [t.name for t in alien if kinds[t.name].keys().isdisjoint(map(fold, names))]:
         raise InputError(
             f"'{apart[0]}' has none of the columns of '{first.name}', such as '{names[0]}'; "
             "name them alike"
@@ -33,7 +35,7 @@ def common_columns(settings: Settings, tables: list[Header], text_widths: int) -
     columns, count = [], len(texts & set(map(fold, names)))
     for name in names:
         held = {party: own[fold(name)] for party, own in kinds.items() if fold(name) in own}
-        if len(held) == 1 < len(tables) and first.role == "buyer":
+        if len(held) == 1 < len(tables) and first.role == "buyer" and name not in made:
             if first.labels == "none":
                 raise InputError(
                     f"no seller has the column '{name}', which '{first.name}' has; if that is its "
@@ -74,8 +76,9 @@ def column_notes(headers: dict[str, Header], layout: Schema) -> Iterator[Note]:
     if {"table", "array"} <= {header.kind for header in headers.values()}:
         yield note("matched_by_position")
     tables = {name: header for name, header in headers.items() if header.kind == "table"}
-    used = {fold(column.name): column.name for column in layout.columns}
-    ids = {fold(name) for table in tables.values() for name in table.left_out}
+    made = calendar_names([column.name for column in layout.columns], layout.dates)
+    used = {fold(column.name): column.name for column in layout.columns if column.name not in made}
+    ids = {fold(name) for table in tables.values() for name in (*table.left_out, *made)}
     lacking: dict[tuple[str, ...], list[str]] = {}
     extra: dict[tuple[str, ...], list[str]] = {}
     for party, table in tables.items():

@@ -7,11 +7,12 @@ from marketplace.config.settings import DataSettings, Settings
 from marketplace.errors import InputError, quoted
 from marketplace.federation.messages import Header
 from marketplace.learning.metrics import get_metric, metric_names
-from marketplace.records import Task
+from marketplace.records import USUAL_TASKS, LabelKind, Task
 from marketplace.schema import Schema, Windows
 from marketplace.study.layout.columns import common_columns
 
 _LARGEST_SIDE = 64  # of images whose size no setting and no array fixes
+_SETTINGS: dict[LabelKind, str] = {"times": "event", "counts": "exposure"}
 
 
 def outline(
@@ -36,12 +37,19 @@ def outline(
         )
     _check_copies(encoder, {h.name: (h.encoder_width, h.encoder_digest) for h in headers})
     _check_copies(settings.features.text_encoder, {table.name: table.text for table in tables})
+    task = _task(settings, headers)
+    plain = all(column.numeric for column in columns) and not (
+        headers[0].dates or headers[0].exposure
+    )
     return Schema(
         kind="table" if tables else "images" if images else "array",
         shape=shape,
-        task=_task(settings, headers),
+        task=task,
         columns=columns,
-        array_order=[c.name for c in columns if all(c.numeric for c in columns)],
+        array_order=[c.name for c in columns] if plain else [],
+        exposure=headers[0].exposure if headers[0].exposure and task == "counts" else None,
+        weighted=any(header.weighted for header in headers),
+        dates=tables[0].dates if tables else {},
         encoder=encoder,
         encoder_width=headers[0].encoder_width,
         encoder_digest=headers[0].encoder_digest,
@@ -93,24 +101,43 @@ def _task(settings: Settings, headers: list[Header]) -> Task:
     labelled = [header for header in headers if header.labels != "none"]
     kinds = {header.labels for header in labelled}
     by_metric = get_metric(settings.metric).task if settings.metric else None
-    task = settings.data.task or by_metric
+    task = _stated_task(labelled, settings.data.task) or by_metric
     doubtful = {"scattered", "classes"} <= kinds or (
         "unclear" in kinds and "scattered" not in kinds
     )
     if task is None and doubtful and not kinds & {"numbers", "text"}:
         raise InputError(
             "the labels are many whole numbers, which may be classes or quantities; "
-            "set data.task=classification or data.task=regression"
+            "set data.task=classification or data.task=regression, or data.task=counts"
         )
     task = task or ("regression" if kinds & {"numbers", "scattered"} else "classification")
     if by_metric not in (None, task):
         raise InputError(f"metric={settings.metric} does not apply to {task}; {_metrics_for(task)}")
-    if task == "regression" and (odd := [h.name for h in labelled if h.labels == "text"]):
-        fault = f"regression needs numbers as labels, but those of '{odd[0]}' are text"
+    if task == "survival" and "times" not in kinds:
+        raise InputError(
+            "survival needs data.event, the column that says whether each time ended in the event"
+        )
+    if task != "classification" and (odd := [h.name for h in labelled if h.labels == "text"]):
+        fault = f"{task} needs numbers as labels, but those of '{odd[0]}' are text"
         if by_metric:
             fault = f"metric={settings.metric} is for quantities: {fault}"
             fault += f"; {_metrics_for('classification')}"
         raise InputError(fault)
+    return task
+
+
+def _stated_task(labelled: list[Header], task: Task | None) -> Task | None:
+    """The one that events or exposures imply. All parties must have those, or none."""
+    for kind, setting in _SETTINGS.items():
+        if having := [header.name for header in labelled if header.labels == kind]:
+            if lacking := [header.name for header in labelled if header.labels != kind]:
+                raise InputError(
+                    f"'{having[0]}' names a column for {setting}, but '{lacking[0]}' does not; "
+                    f"set '{setting}' under 'reading' in its policy too"
+                )
+            if task not in (None, USUAL_TASKS[kind]):
+                raise InputError(f"data.{setting} does not go with data.task={task}; leave one out")
+            return USUAL_TASKS[kind]
     return task
 
 

@@ -5,6 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from marketplace.check.rare import real_spread
 from marketplace.config.settings import DataSettings
 from marketplace.errors import InputError, some
 from marketplace.federation.messages import Header, ReleaseRequest
@@ -22,6 +25,8 @@ from marketplace.notes import Note, note
 from marketplace.schema import Column, Schema, Squash, Windows, fold, label_key, label_order
 from marketplace.study.layout.scaling import centre_and_scale, pooled, squash_for, squashed_scaling
 from marketplace.study.layout.windows import deep_parties, found_windows, stated_windows
+from marketplace.tasks import task_of
+from marketplace.tasks._rates import Rates
 
 _PIXELS = (90.0, 80.0)  # the centre and scale of 8-bit images where none may be measured
 _LIMIT = 10.0  # scales from the centre, within which training and the distance hold a value
@@ -55,12 +60,12 @@ class Profiles(ABC):
         return Describe(
             terms=terms,
             task=layout.task,
-            labels=layout.task == "classification",
+            labels=layout.discrete,
             categories=[column.name for column in layout.columns if column.categories is not None],
             moments=("shared" if shared else "columns") if scaled else "none",
             columns=numeric,
             windows=layout.windows,
-            target=layout.task == "regression",
+            target=not layout.discrete,
         )
 
     def complete(
@@ -82,7 +87,7 @@ class Profiles(ABC):
             "squashed": {number: own.squash for number, own in enumerate(scaled) if own.squash},
             "clipped": {number: own.limit for number, own in enumerate(scaled) if own.limit},
         }
-        if layout.task == "classification":
+        if layout.discrete:
             named = [*(label for own in every for label in own.labels), *(data.labels or [])]
             spelling = {label_key(label): label for label in reversed(named)}
             if len(spelling) < 2:
@@ -91,6 +96,10 @@ class Profiles(ABC):
         else:
             centre, scale, *_ = self._target(data, asked, every)
             update |= {"target_centre": centre, "target_scale": scale, "target_limit": _LIMIT}
+            if (real := real_spread(every)) and real[0] > scale:
+                update |= {"rare_targets": True, "target_scale": real[0], "target_limit": real[1]}
+            if isinstance(task_of(layout), Rates):
+                update |= _rates(profiles)
         return layout.model_copy(update=update)
 
     def notes(self, data: DataSettings, release: ReleaseRequest) -> Iterator[Note]:
@@ -196,6 +205,16 @@ class NoisyProfiles(Profiles):
         if not asked.target:
             return _from_bound((data.bounds or {})["label"])
         return _under_noise([profile.target for profile in profiles], "'label'")
+
+
+def _rates(profiles: dict[str, Profile]) -> dict[str, object]:
+    """The buyer's baseline, since the model is for its rows; without one, the first seller's."""
+    for party, own in profiles.items():
+        if own.baseline:
+            if (np.diff([(0, 0), *own.baseline], axis=0) <= 0).any():
+                raise refuse(party, "its baseline does not rise")
+            return {"baseline": own.baseline, "target_centre": 0.0, "target_scale": own.mean_events}
+    raise InputError("no party has enough rows with a time above 0 to give a usual rate")
 
 
 def _by_feature(profiles: list[Profile]) -> list[list[Moments]]:

@@ -40,6 +40,7 @@ def make_plan(
 
     order, pilot, notes = take_order(request.command, settings, headers, regime.usual_pilot)
     outline = regime.outline(settings, list(headers.values()))
+    regime.check_outline(outline)
     metric = _metric(settings, outline)
     models = settings.model.candidates[:1]  # `value` trains none
     if trains:
@@ -61,6 +62,7 @@ def make_plan(
         # It is drawn only now, when each seller has committed itself to its data.
         draw=secrets.randbits(62) if settings.fresh_pilot else None,
         guarantee=settings.protection.guarantee,
+        period=buyer.period if trains else None,
     )
     described = regime.described(list(headers))
     rows = max(headers[name].stock for name in described)
@@ -81,6 +83,7 @@ def make_plan(
         parties={name: declared(header) for name, header in headers.items()},
         excluded=request.excluded,
         order=order,
+        design=buyer.design,
         protection=settings.protection,
         release=release,
         agreement=agreement,
@@ -101,6 +104,8 @@ def _metric(settings: Settings, layout: Schema) -> str:
         raise InputError(
             f"target={settings.target:g} is above {highest:g}; give a score such as 0.85"
         )
+    if layout.weighted and not get_metric(metric).weighs:
+        raise InputError(f"metric={metric} does not heed data.weight; choose another metric")
     return metric
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from marketplace.check.strays import is_nines
 from marketplace.config.settings import Settings
 from marketplace.federation.messages import Header, ReleaseRequest
 from marketplace.federation.profile import Profile
 from marketplace.federation.replies import refuse
 from marketplace.notes import Note, note
-from marketplace.schema import Schema, fold
+from marketplace.schema import Schema, calendar_names, fold
 from marketplace.study.layout.columns import column_notes
 from marketplace.study.layout.windows import window_notes
 from marketplace.study.regime import Regime
@@ -26,15 +27,40 @@ def data_notes(
 ) -> list[Note]:
     """The buyer comes first in `headers` and in `profiles`."""
     return [
-        *regime.data_notes(release, profiles),
-        *_from_readers(headers),
+        *(own for own in regime.data_notes(release, profiles) if _is_fault(own, release.layout)),
+        *(own for own in _from_readers(headers) if _is_open(own, settings)),
+        *_judging(headers, release),
         *column_notes(headers, release.layout),
         *window_notes(headers, release.layout),
         *regime.profiles.notes(settings.data, release),
         *_guessed_task(settings, headers, release.layout),
+        *[note("rare_targets")] * release.layout.rare_targets,
         *_beyond_scaling(release.layout),
         *_unused(settings, release.layout),
     ]
+
+
+def _is_fault(found: Note, layout: Schema) -> bool:
+    """Far labels may be real, and the parties may well have rows of other seasons."""
+    if found.values.get("part") == "label" and found.code in ("check.wild", "check.code"):
+        return not layout.rare_targets or is_nines(found.values.get("value") or 0)
+    return not calendar_names(found.columns, layout.dates)
+
+
+def _is_open(said: Note, settings: Settings) -> bool:
+    """A reader does not know that the task has been named."""
+    return said.code != "could_be_counts" or settings.data.task is None
+
+
+def _judging(headers: dict[str, Header], release: ReleaseRequest) -> Iterator[Note]:
+    if period := release.terms.period:
+        yield note("judged_later", start=period.start, days=period.in_days)
+        if undated := [name for name, header in headers.items() if not header.dated]:
+            yield note("undated", undated)
+    if release.layout.weighted and (
+        plain := [n for n, h in headers.items() if not h.weighted and h.labels != "none"]
+    ):
+        yield note("unweighted", plain)
 
 
 def _from_readers(headers: dict[str, Header]) -> Iterator[Note]:
@@ -54,7 +80,7 @@ def _from_readers(headers: dict[str, Header]) -> Iterator[Note]:
 
 def _guessed_task(settings: Settings, headers: dict[str, Header], layout: Schema) -> Iterator[Note]:
     kinds = {header.labels for header in headers.values()}
-    if settings.data.task or settings.metric or kinds & {"text", "numbers"}:
+    if settings.data.task or settings.metric or kinds & {"text", "numbers", "times", "counts"}:
         return
     if layout.task == "regression":
         yield note("taken_as_quantities")

@@ -17,6 +17,7 @@ from marketplace.learning.summing import SummingLearner
 from marketplace.schema import TEXT_LENGTH, Schema
 from marketplace.study.plan import Order, Search, Training
 from marketplace.study.regime import Regime
+from marketplace.tasks import task_of
 
 # The usual rounds together are as long as 15 long ones. Sellers drift apart faster in deep
 # networks, which need more and shorter rounds to come near the pooled model.
@@ -67,11 +68,15 @@ def default_sgd(given: TrainingSettings, model: ModelSettings, layout: Schema, b
     """
     width = math.prod(layout.input_shape)
     lr, batch_size = (0.1 if model.dense else 0.05), 128 if model.dense and width > _WIDE else 64
-    if layout.task == "regression":  # Squared error diverges where the features move together.
+    if not layout.discrete:  # Squared error diverges where the features move together.
         # Free text has many features, but adds little to a row's squared length.
         squares = width - sum(c.width - TEXT_LENGTH**2 for c in layout.columns if c.text)
         lr, batch_size = min(0.04, 1 / squares) if model.dense else 0.005, 32
-    decay = min(_PRIOR / budget, _MAX_DECAY) if model.dense and width <= _WIDE else 0
+    decay = (
+        min(_PRIOR / budget, _MAX_DECAY) / task_of(layout).information()
+        if model.dense and width <= _WIDE
+        else 0
+    )
     return Sgd(
         lr=given.lr or lr * (1 - given.momentum),
         batch_size=batch_size if given.batch_size == "auto" else given.batch_size,

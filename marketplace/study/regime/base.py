@@ -20,6 +20,7 @@ from marketplace.study.plan import Plan
 from marketplace.study.result import Privacy
 from marketplace.study.training.loop import Algorithm, Models, train
 from marketplace.study.training.sums import OpenSum, SecureSum
+from marketplace.tasks import PrivateTask, task_of
 
 
 class Regime(ABC):
@@ -53,6 +54,15 @@ class Regime(ABC):
             f"the buyer has too few rows: it needs at least {needs}, since {why} must make a group "
             f"of release.group_size={group}. Add rows{cure if buyer.stock > 1 else ''}"
         )
+
+    def check_outline(self, layout: Schema) -> None:
+        """Refuse what the parties' noisy answers cannot serve."""
+        if self.spends and (layout.weighted or not isinstance(task_of(layout), PrivateTask)):
+            asked = "data.weight" if layout.weighted else layout.task
+            raise InputError(
+                f"privacy.epsilon and release=dp do not cover {asked}; use the default release, "
+                "without privacy.epsilon"
+            )
 
     def model(self, wanted: ModelSettings) -> ModelSettings:
         """What the buyer's choice of model comes to."""

@@ -50,7 +50,7 @@ def _labelled(request: ReleaseRequest, measure: Measure) -> Labelled:
     shared = shared_measure(request.terms.seed, settings.k, measure.points.shape[1], settings.sigma)
     points, mass = undo_with_shared(measure, shared, settings.t), measure.mass
     x, rest = points[:, :width], points[:, width:]
-    if request.layout.task == "regression":
+    if not request.layout.discrete:
         high = (rest[:, 0] > np.median(rest[:, 0])).astype(np.int64)
         return Labelled(x, mass, high, np.broadcast_to(x.var(axis=0).clip(1), x.shape))
     classes = np.full(len(mass), UNNAMED) if measure.classes is None else measure.classes

@@ -36,7 +36,7 @@ from marketplace.study.result import Privacy
 from marketplace.study.store import RELEASES
 from marketplace.study.training.descent import NoisyDescent
 from marketplace.study.training.loop import Algorithm, Models
-from marketplace.tasks import task_of
+from marketplace.tasks import private_task
 
 _SURE = 3  # standard deviations of the noise
 
@@ -122,7 +122,7 @@ class Private(Regime):
             means = clip(totals[cells, :-1] / mass[:, None])
             if layout.labels:
                 return Measure(np.hstack([means, means]), mass, cells)
-            return Measure(np.column_stack([means, task_of(layout).cells[cells]]), mass)
+            return Measure(np.column_stack([means, private_task(layout).cells[cells]]), mass)
 
         buyer = measure(releases["buyer"], found.sigma * self.release.private)
         naming = spread(buyer) + release_class("dp").hidden_spread
@@ -154,7 +154,8 @@ class Private(Regime):
 
 def _foreign_labels(plan: Plan, found: Statistics) -> Iterator[Note]:
     """Sellers name no labels, but their noisy counts show how many rows have one of the buyer's."""
-    if classes := len(plan.agreement.layout.labels):
+    dated = plan.agreement.terms.period is not None  # The counts then lack the later rows too.
+    if (classes := len(plan.agreement.layout.labels)) and not dated:
         most = found.totals[..., -1].sum(axis=1) + _SURE * found.sigma * np.sqrt(classes)
         if apart := list(compress(plan.order.sellers, most < found.read / 2)):
             yield note("few_known_labels", apart)

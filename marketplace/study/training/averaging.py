@@ -124,6 +124,7 @@ class Averaging(Algorithm):
             shares={name: float(trial.mixture[n]) for name, n in used.items()},
             seed=trial.seed,
             source=trial.source,
+            judged=trial.judged,
         )
 
 

@@ -10,7 +10,7 @@ from marketplace.federation.dispatcher import Dispatcher, Questions
 from marketplace.federation.messages import Arrays, Payload
 from marketplace.federation.private import Gradient
 from marketplace.learning.learners import agreed_learner
-from marketplace.learning.private.descent import Descent, round_noise
+from marketplace.learning.private.descent import Descent, charged_rounds, round_noise
 from marketplace.learning.private.statistics import Statistics
 from marketplace.selection.trial import Trial
 from marketplace.study.plan import Plan
@@ -19,7 +19,7 @@ from marketplace.study.training.sums import OpenSum
 
 
 class NoisyDescent(Algorithm):
-    """A study's epsilon pays for one trial. A round that is asked again costs nothing more."""
+    """A study's epsilon pays for no trial. A round that is asked again costs nothing more."""
 
     charged = True
 
@@ -33,6 +33,7 @@ class NoisyDescent(Algorithm):
     def init(self, trials: Sequence[Trial], saved: Arrays) -> None:
         [trial], agreement = trials, self._plan.agreement
         self._bought = {name: n for name, n in self._plan.order.by_name(trial.rows).items() if n}
+        self._judged = trial.judged
         centre = saved["centre"] if saved else self._statistics.centre(trial.rows)
         noise = round_noise(agreement, trial.rows, self.rounds)
         self._descent = Descent(agreement.layout, centre, self.rounds, noise)
@@ -46,7 +47,8 @@ class NoisyDescent(Algorithm):
                 agreement=self._plan.agreement,
                 rows=rows,
                 round=done,
-                rounds=self.rounds,
+                rounds=charged_rounds(self._plan.agreement, self.rounds),
+                judged=self._judged,
                 masking=self._sums.masking(seller, self._bought, nonce, done),
             )
             return Payload.of(body, weights=weights, centre=self._descent.centre.astype(np.float32))

@@ -124,7 +124,9 @@ class Summing(Algorithm):
         for seller, rows, share in zip(self._sellers, trial.rows, trial.mixture, strict=True):
             if rows:
                 seed = derive(trial.seed, seller)
-                samples[seller] = Sample(rows=int(rows), sample_seed=seed, source=trial.source)
+                samples[seller] = Sample(
+                    rows=int(rows), sample_seed=seed, source=trial.source, judged=trial.judged
+                )
                 steps = round(trial.size * share / rows / _WEIGHT_STEP)
                 weights[seller] = max(steps, 1) * _WEIGHT_STEP
         # All models make the same random draws, which takes noise out of comparing them.

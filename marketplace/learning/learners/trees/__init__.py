@@ -28,7 +28,8 @@ class Trees(SummingLearner):
 
     def __init__(self, spec: ModelSettings, layout: Schema) -> None:
         super().__init__(spec, layout)
-        self.options, self.columns, self.loss = read_options(spec), Columns(layout), Loss(self.task)
+        self.options, self.columns = read_options(spec), Columns(layout)
+        self.loss = Loss(self.task, layout.weighted)
         self._shapes = array_shapes(self.options, len(self.columns), self.loss.margins)
         if not len(self.columns):
             raise InputError("trees do not read free text, and there is no other column")
@@ -61,8 +62,10 @@ class Trees(SummingLearner):
     def new_fit(self, seed: int) -> Boosting:
         return Boosting(self.options, self.columns, self.loss, seed)
 
-    def new_tally(self, x: np.ndarray, y: np.ndarray) -> Histograms:
-        return Histograms(self.columns.values(x), y, self.loss, self.options.depth)
+    def new_tally(
+        self, x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    ) -> Histograms:
+        return Histograms(self.columns.values(x), y, weights, self.loss, self.options.depth)
 
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
         forest = Forest.of(weights, self._shapes)

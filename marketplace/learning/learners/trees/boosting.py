@@ -67,7 +67,7 @@ class Boosting(Fit):
     def ask(self) -> Question:
         state, options, loss, number = self.state, self._options, self._loss, self._round
         if number < 0:
-            size = len(self._columns) * BINS + loss.margins
+            size = len(self._columns) * BINS + loss.sums
             return Question({"proposed": state["proposed"][-1]}, (size,))
         count = drawn_columns(options, len(self._columns))
         rng, unordered = np.random.default_rng([self._seed, number]), self._columns.categories > 0
@@ -88,7 +88,7 @@ class Boosting(Fit):
 
     def fault(self, sums: np.ndarray, rows: int) -> str | None:
         if self._round < 0:
-            counts, first = sums[: -self._loss.margins], BINS
+            counts, first = sums[: -self._loss.sums], BINS
         else:
             counts = sums[self._loss.channels - 1 : -TOTALS : self._loss.channels]
             first = int(self._draw.ends[0])
@@ -100,7 +100,7 @@ class Boosting(Fit):
 
     def tell(self, sums: np.ndarray) -> None:
         if self._round < 0:
-            self._count(sums[: -self._loss.margins].reshape(-1, BINS), sums[-self._loss.margins :])
+            self._count(sums[: -self._loss.sums].reshape(-1, BINS), sums[-self._loss.sums :])
         else:
             shape = len(self._open), -1, self._loss.channels
             self._grow(sums[:-TOTALS].reshape(shape), *sums[-TOTALS:])

@@ -30,7 +30,10 @@ _ENTRIES = 1 << 20  # added to histograms at once, which bounds the memory that 
 
 
 class Histograms(Tally):
-    def __init__(self, values: np.ndarray, y: np.ndarray, loss: Loss, depth: int) -> None:
+    def __init__(
+        self, values: np.ndarray, y: np.ndarray, weights: np.ndarray | None, loss: Loss, depth: int
+    ) -> None:
+        self._weights = 1.0 if weights is None else (weights / weights.mean()).astype(np.float32)
         self._values, self._targets, self._loss = values, loss.targets(y), loss
         self._forks = (1 << depth) - 1
         # Each row's fork in the tree that is growing at each level.
@@ -41,7 +44,7 @@ class Histograms(Tally):
         self._question = question
         if "edges" in question:
             self._bins = binned(self._values, question["edges"])
-            self._margins = np.zeros_like(self._targets) + question["base"][:, None]
+            self._margins = np.zeros_like(self._targets[:1]) + question["base"][:, None]
             self._values = self._values[:, :0].copy()
         elif "steps" in question:
             sides = 2 * self._nodes
@@ -59,7 +62,7 @@ class Histograms(Tally):
         drawn = self._question["drawn"]
         cells = cells_of(self._question["cuts"].reshape(len(drawn), BINS // 8))
         wanted = np.flatnonzero(np.unpackbits(self._question["open"]))
-        channels, loss = self._loss.measure(self._margins, self._targets)
+        channels, loss = self._loss.measure(self._margins, self._targets, self._weights)
         ends = cells[:, MISSING].astype(np.int64) + 1
         width, size = int(ends[-1]), len(wanted) * int(ends[-1])
         # Rows at a fork that is not open are added to one more histogram, which is dropped.
@@ -91,7 +94,7 @@ class Histograms(Tally):
         return sums
 
     def _counts(self, proposed: np.ndarray, min_bin: int) -> np.ndarray:
-        """Flat: the counts (columns, BINS), then the sums of the targets (margins,)."""
+        """Flat: the counts (columns, BINS), then the sums of the targets."""
         if not (proposed[:, 1:] >= proposed[:, :-1]).all():
             raise RefusalError("the request's bins overlap")
         ordered = np.sort(self._values, axis=1)  # The missing cells come last.
@@ -100,7 +103,7 @@ class Histograms(Tally):
             own[:MISSING] = column.searchsorted(np.append(edges, np.float32(np.inf)), side="right")
         counts = np.diff(through, prepend=0).astype(np.float32).reshape(-1, 1)
         ends = (np.arange(len(ordered))[:, None] * BINS + [MISSING, BINS]).ravel()
-        targets = rounded(self._targets).sum(axis=1, dtype=np.float64)
+        targets = rounded(self._weights * self._targets).sum(axis=1, dtype=np.float64)
         return self._with_totals(merge_small(counts, ends, min_bin), targets, min_bin)
 
     def _with_totals(self, sums: np.ndarray, totals: np.ndarray, min_bin: int) -> np.ndarray:

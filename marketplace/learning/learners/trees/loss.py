@@ -18,20 +18,25 @@ def rounded(values: np.ndarray) -> np.ndarray:
 
 
 class Loss:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, weighted: bool = False) -> None:
         self.task, self.margins = task, task.margins
-        self.channels = task.margins + task.curved + 1
+        self.channels = task.margins + (task.curved or weighted) + 1
         self.curvature = task.margins  # its channel; where it is always 1, that is the count
+        self.sums = len(
+            self.targets(task.made_up(1))
+        )  # of the targets, which give the first margins
 
     def targets(self, y: np.ndarray) -> np.ndarray:
-        """What the margins should come to predict, of shape (margins, n)."""
         return np.ascontiguousarray(self.task.margin_targets(y), dtype=np.float32)
 
-    def measure(self, margins: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, float]:
+    def measure(
+        self, margins: np.ndarray, targets: np.ndarray, weights: np.ndarray | float
+    ) -> tuple[np.ndarray, float]:
         """The rows' channels (n, channels), and the sum of their losses."""
-        loss, gradients, curvature = self.task.margin_loss(margins, targets)
+        losses, gradients, curvature = self.task.margin_loss(margins, targets)
         channels = np.ones((self.channels, margins.shape[1]), dtype=np.float32)
-        channels[: self.margins] = rounded(gradients)
-        if curvature is not None:
-            channels[self.curvature] = rounded(curvature)
-        return channels.T.copy(), loss
+        channels[: self.margins] = rounded(weights * gradients)
+        if self.curvature < self.channels - 1:
+            each = np.ones(len(losses)) if curvature is None else curvature
+            channels[self.curvature] = rounded(weights * each)
+        return channels.T.copy(), float((weights * losses).sum())

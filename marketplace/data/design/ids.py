@@ -1,0 +1,155 @@
+"""The column whose values stand for people or things that have several rows each."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.stats import chi2, spearmanr
+from scipy.stats import f as fisher
+
+from marketplace.check.leaks import ranks
+from marketplace.data import roles
+from marketplace.data.design.copies import codes_of, label_ranks, steadiness
+from marketplace.data.kinds import ID_NAME
+from marketplace.data.table import TableData
+from marketplace.errors import InputError
+from marketplace.schema import fold
+
+Ids = tuple[str, np.ndarray]  # a column's name, and each row's group
+
+_PERSON = re.compile(
+    r"(?i)((patient|subject|subj|person|participant|member|customer|client|user|respondent|"
+    r"individual|household)[ _.-]?(id|no|nr|num|number|code|key|name)?|mrn|pid|idcode|idnum|ssn)"
+)
+_MEASURE = re.compile(r"(?i)(\b|_)(age|year|yr|month|week|day|hour|time)s?(\b|_)")
+_FEWEST_STATED = 4  # groups, so that each half has one to learn from and one to judge
+# The fewest values of an id that is named as one and of any other, and the share of the rows that
+# its commonest value may have. With fewer values, it is rather a site or a category.
+_NAMED, _UNNAMED = (6, 1 / 3), (12, 0.15)
+_STEADY = 0.95
+_CHANCE = 1e-3  # below which a pattern is not put down to chance
+
+
+def stated_ids(data: TableData, name: str) -> Ids:
+    names = {fold(own): own for own in (*data.columns, *data.ids, *data.date_columns)}
+    if fold(name) not in names:
+        raise roles.no_column(data.path, "group", name, list(names.values()))
+    groups = _groups(data, name := names[fold(name)])
+    if groups.max() + 1 < _FEWEST_STATED:
+        raise InputError(
+            f"{data.path}: column '{name}' of data.group has under {_FEWEST_STATED} values, too "
+            "few to judge a model on new ones; name a finer column, or set data.group=none"
+        )
+    return name, groups
+
+
+def find_ids(data: TableData, settled: set[str], ignored: set[str]) -> list[Ids]:
+    """The ids that repeat, the finest first. Each one's groups join those of all before it.
+
+    So people stay with their households, unless that leaves too few groups, as their doctors would.
+    """
+    found = []
+    for name in (*data.ids, *data.columns):
+        if fold(name) in settled or name in data.free_text:
+            continue
+        named = bool(ID_NAME.fullmatch(name) or _PERSON.fullmatch(name))
+        if fold(name) in ignored and not named:
+            continue
+        sizes = np.bincount(groups := _groups(data, name))
+        sure = named or name in data.ids
+        if len(sizes) < data.rows and _enough(groups, *(_NAMED if sure else _UNNAMED)):
+            shared = (sizes[groups] > 1).mean()
+            if sure or (shared >= 0.5 and _acts_as_id(data, name, groups)):
+                found.append((shared < 0.2, -len(sizes), name, groups))
+    joined: list[Ids] = []
+    for *_, name, groups in sorted(found, key=lambda own: own[:2]):
+        if not joined:
+            joined.append((name, groups))
+        elif _enough(both := _joined(joined[-1][1], groups), *_UNNAMED):
+            coarser = groups.max() < joined[-1][1].max()
+            joined.append((name if coarser else joined[-1][0], both))
+    return joined
+
+
+def _groups(data: TableData, name: str) -> np.ndarray:
+    """A row without an id is a group of its own."""
+    if name in data.ids:
+        codes = data.ids[name]()
+    else:
+        codes = codes_of(data.dates[fold(name)] if name in data.date_columns else data.column(name))
+    return np.unique(np.where(codes < 0, -1 - np.arange(data.rows), codes), return_inverse=True)[1]
+
+
+def _enough(groups: np.ndarray, fewest: int, largest: float) -> bool:
+    sizes = np.bincount(groups)
+    return len(sizes) >= fewest and sizes.max() <= largest * len(groups)
+
+
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    count = first.max() + second.max() + 2
+    links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (count, count))
+    return np.unique(connected_components(links)[1][first], return_inverse=True)[1]
+
+
+def _acts_as_id(data: TableData, name: str, groups: np.ndarray) -> bool:
+    """Whether it is written as ids are, and its rows have more in common than a category's."""
+    values, sizes = data.column(name), np.bincount(groups)
+    numeric = values.dtype.kind == "f"
+    if numeric and (_MEASURE.search(name) or (values != values.round()).any()):
+        return False
+    in_runs = np.count_nonzero(np.diff(groups)) < 1.1 * len(sizes)
+    even = chi2.cdf(sizes.var() / sizes.mean() * len(sizes), len(sizes) - 1) < _CHANCE
+    y = label_ranks(data)
+    if numeric:
+        written = _numbered(values, groups, y)
+    else:
+        written = bool(in_runs or even or pd.Series(values).str.count(r"\d").ge(3).mean() > 0.9)
+    if not written:
+        return False
+    if (in_runs and even) or any(_follows(data, other, name, groups) for other in data.columns):
+        return True
+    return y is not None and _own_levels(y, values if numeric else None, groups)
+
+
+def _numbered(values: np.ndarray, groups: np.ndarray, y: np.ndarray | None) -> bool:
+    """Whether whole numbers count up, or are long and, unlike amounts, say nothing of y."""
+    distinct = values[np.unique(groups, return_index=True)[1]]
+    if (np.diff(values) >= 0).all() or len(distinct) >= max(0.95 * (np.ptp(distinct) + 1), 30):
+        return True
+    if np.median(distinct) < 1000:
+        return False
+    if y is None or not np.ptp(means := np.bincount(groups, y) / np.bincount(groups)):
+        return True
+    return bool(spearmanr(distinct, means).pvalue > 10 * _CHANCE)
+
+
+def _follows(data: TableData, other: str, name: str, groups: np.ndarray) -> bool:
+    """Whether another column stays the same within each group, and is no mere band of this one."""
+    values, own = data.column(other), data.column(name)
+    codes = codes_of(values) + 1
+    if other == name or np.bincount(codes).max() > 0.9 * len(codes):
+        return False
+    order = np.argsort(groups, kind="stable")
+    pairs = np.column_stack([order[:-1], order[1:]])[np.diff(groups[order]) == 0]
+    changes = np.count_nonzero(np.diff(codes[np.argsort(own, kind="stable")]))
+    renamed = len(np.unique(codes)) == groups.max() + 1 and values.dtype.kind == "f"
+    banded = changes < len(np.unique(codes)) and not renamed
+    if renamed and own.dtype.kind == "f":
+        banded = abs(np.corrcoef(ranks(own), ranks(values))[0, 1]) > 0.98
+    return steadiness(codes, pairs) >= _STEADY and not banded
+
+
+def _own_levels(y: np.ndarray, values: np.ndarray | None, groups: np.ndarray) -> bool:
+    """An F-test of whether the label differs more between neighbouring ids than within one."""
+    sizes = np.bincount(groups)
+    means = np.bincount(groups, y) / sizes
+    within = ((y - means[groups]) ** 2).sum() / (len(y) - len(sizes))
+    order = (
+        np.arange(len(sizes)) if values is None else np.argsort(np.bincount(groups, values) / sizes)
+    )
+    first, second = order[:-1:2], order[1::2]
+    between = (means[first] - means[second]) ** 2 / (1 / sizes[first] + 1 / sizes[second])
+    ratio = between.mean() / within if within else np.inf
+    return bool(fisher.sf(ratio, len(first), len(y) - len(sizes)) < _CHANCE)

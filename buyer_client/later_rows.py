@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from buyer_client.own_rows import OwnRows, at
-from marketplace.learning.blend.blender import Weigher, Weighing
+from marketplace.learning.blend.blender import Forecasts, Weigher, Weighing
 from marketplace.learning.blend.model import Blend, Estimates
 
 
@@ -24,15 +24,16 @@ class LaterRows(OwnRows):
         """A step's weights come from the forecasts of the others."""
         split, found = self.examples.split, []
         for forecasts in self._forecasts(purchases, np.arange(split.rows), "judge"):
-            found.append(outputs := np.zeros(forecasts.shape[1:]))
+            members, estimates = forecasts
+            found.append(outputs := np.zeros(estimates.shape[1:]))
             for _, fold in split.forward_folds():
                 others = np.flatnonzero(split.apart_from(fold) & split.later)
-                weights = np.full(len(forecasts), 1 / len(forecasts))
+                weights = np.full(len(members), 1 / len(members))
                 offsets = np.zeros(self.task.outputs)
                 if len(others):
                     weighing = self._weigh(forecasts, others)
                     weights, offsets = weighing.weights, weighing.offsets
-                blended = np.tensordot(weights, forecasts[:, fold], 1)
+                blended = np.tensordot(weights, estimates[:, fold], 1)
                 outputs[fold] = self.task.outputs_of(blended) + offsets
         return found
 
@@ -43,15 +44,19 @@ class LaterRows(OwnRows):
 
     def _forecasts(
         self, purchases: Sequence[Estimates], rows: np.ndarray, purpose: str
-    ) -> list[np.ndarray]:
-        """For each purchase (members, later rows, outputs). Its estimates are for these `rows`."""
+    ) -> list[Forecasts]:
+        """Each purchase's, for the later rows. Its estimates are for these `rows`."""
         steps, folds = [], []
         for place, (rest, fold) in enumerate(self.examples.split[rows].forward_folds()):
             blender, x = self._blender(rows[rest], (purpose, place)), self.examples.x[rows[fold]]
             steps.append([blender.forecasts(at(own, rest), x, at(own, fold)) for own in purchases])
             folds.append(fold)
         order = np.argsort(np.concatenate(folds))
-        return [np.hstack(own)[:, order] for own in zip(*steps, strict=True)]
+        return [
+            (own[0][0], np.hstack([estimates for _, estimates in own])[:, order])
+            for own in zip(*steps, strict=True)
+        ]
 
-    def _weigh(self, forecasts: np.ndarray, rows: np.ndarray) -> Weighing:
-        return Weigher(self.examples[rows], self.metric).weigh(forecasts[:, rows])
+    def _weigh(self, forecasts: Forecasts, rows: np.ndarray) -> Weighing:
+        members, estimates = forecasts
+        return Weigher(self.examples[rows], self.metric).weigh(members, estimates[:, rows])

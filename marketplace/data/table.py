@@ -30,7 +30,8 @@ class TableData(Dataset):
     def __init__(
         self, path: Path, columns: dict[str, np.ndarray], labels: Labels | None, rows: int
     ) -> None:
-        super().__init__(path, rows, (len(columns),), labels)
+        # Without any column it has dates, which become some.
+        super().__init__(path, rows, (len(columns) or 1,), labels)
         self.values = {fold(name): values for name, values in columns.items()}
         self.ids: dict[str, Callable[[], np.ndarray]] = {}
         self.dates: dict[str, np.ndarray] = {}  # by folded name

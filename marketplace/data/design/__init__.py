@@ -27,6 +27,8 @@ _JUDGED_ON: list[list[JudgedOn]] = [
     ["new groups", "new groups on later dates"],
 ]
 
+_FEW_COPIES = 0.01  # So small a share of the rows may match by chance, and moves no score.
+
 
 @dataclass
 class Structure:
@@ -135,6 +137,6 @@ def _add_copies(found: Structure, data: Dataset) -> None:
         found.groups = steady[0][copies]
         groups = len(np.unique(found.groups))
         found.notes.append(note("steady_rows", columns=steady[1], rows=data.rows, groups=groups))
-    elif len(distinct) < data.rows:
+    elif len(distinct) < (1 - _FEW_COPIES) * data.rows:
         found.groups = copies
         found.notes.append(note("copied_rows", rows=data.rows, groups=len(distinct)))

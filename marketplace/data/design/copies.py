@@ -2,7 +2,7 @@
 
 Each row's *partner* is the row that shares its rarest cells, as in Fellegi and Sunter's record
 linkage. Ordinary columns go together too, so likeness alone is not enough. Rows are only taken as
-groups if a model scores better for having seen their partners.
+groups if they are plainly alike, or if a model scores better for having seen their partners.
 """
 
 import hashlib
@@ -19,10 +19,11 @@ from marketplace.seeds import generator
 
 _MOST_ROWS, _MOST_COLUMNS = 50_000, 40  # among which partners are sought
 _FEWEST_ROWS = 30
+_MARGIN = 10  # bits, by which a copied row must be rarer than one chance match among all pairs
 _PROBES, _MOST_PAIRS = 400, 1_000_000  # rows whose partners are found, and pairs that are compared
 _FAR = 30  # A row this far down the list of partners shows how much likeness is ordinary.
-_STEADY, _ALWAYS = 0.3, 0.97  # the `steadiness` of a column that may divide groups, and that must
-_LARGEST = 24  # rows; a group with no more is divided only by columns that are always steady
+_STEADY, _ALWAYS = 0.3, 0.97  # the `steadiness` from which a column may divide groups, and must
+_LARGEST = 24  # rows; a group with no more is divided only by columns that are the steadiest
 # Partners are alike if they agree by so many bits more than ordinary rows do, or plainly so.
 _ALIKE, _PLAINLY = 1.0, 10.0
 # The standard errors by which the labels of partners must agree: if they are alike, and otherwise.
@@ -73,7 +74,7 @@ def _copied_items(data: Dataset) -> np.ndarray:
 def _if_rare(copies: np.ndarray, bits: np.ndarray | int) -> np.ndarray:
     """Where hardly any row stands alone, even common ones are copies."""
     sizes, rows = np.bincount(copies), np.arange(len(copies))
-    rare = bits >= 2 * math.log2(len(sizes)) + 4 + np.zeros(len(sizes))
+    rare = bits >= 2 * math.log2(len(sizes)) + _MARGIN + np.zeros(len(sizes))
     if len(sizes) >= _FEWEST_ROWS and np.gcd.reduce(sizes) > 1:
         return copies
     return np.unique(np.where(rare[copies], copies, -1 - rows), return_inverse=True)[1]
@@ -103,9 +104,10 @@ def steady_rows(
         return None
     groups, used = _divided(data, names, rows, np.argsort(rows)[pairs])
     own = groups[np.argsort(rows)][: len(seen)]
-    if not used or _leak(x, y[seen], own) < (_LEAK if agree else _LEAK_ALONE):
-        return None
-    return groups, used
+    plain = bits >= _PLAINLY and groups.max() >= _LARGEST
+    if used and (plain or _leak(x, y[seen], own) >= (_LEAK if agree else _LEAK_ALONE)):
+        return groups, used
+    return None
 
 
 def _shares(values: np.ndarray) -> np.ndarray:
@@ -188,9 +190,13 @@ def _divided(
             candidates.append((name, (3 * ranks(values) / len(rows)).astype(int)))
     scored = [(steadiness(codes, pairs), name, codes) for name, codes in candidates]
     groups, used = np.zeros(len(rows), np.int64), []
-    for steady, name, codes in sorted(scored, key=lambda own: -own[0]):
+    scored.sort(key=lambda own: -own[0])
+    largest = np.clip(len(rows) // 10, _LARGEST // 3, _LARGEST)
+    for steady, name, codes in scored:
         if steady >= _STEADY:
-            large = np.bincount(groups)[groups] > (0 if steady >= _ALWAYS else _LARGEST)
+            large = np.bincount(groups)[groups] > (
+                0 if steady >= _ALWAYS * scored[0][0] else largest
+            )
             finer = np.unique(groups * (len(rows) + 2) + large * (codes + 1), return_inverse=True)[
                 1
             ]

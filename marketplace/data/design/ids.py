@@ -21,7 +21,8 @@ Ids = tuple[str, np.ndarray]  # a column's name, and each row's group
 
 _PERSON = re.compile(
     r"(?i)((patient|subject|subj|person|participant|member|customer|client|user|respondent|"
-    r"individual|household)[ _.-]?(id|no|nr|num|number|code|key|name)?|mrn|pid|idcode|idnum|ssn)"
+    r"individual|household)[ _.-]?(id|no|nr|num|number|code|key|name)?|mrn|idcode|idnum|ssn|"
+    r"\w*[^aeiou\W](?<!ac|ol|al|um|ip|ap|gr|ov|br|rb)(?<!\b[bkm])id)"  # childid, not acid
 )
 _MEASURE = re.compile(r"(?i)(\b|_)(age|year|yr|month|week|day|hour|time)s?(\b|_)")
 _FEWEST_STATED = 4  # groups, so that each half has one to learn from and one to judge
@@ -29,6 +30,8 @@ _FEWEST_STATED = 4  # groups, so that each half has one to learn from and one to
 # its commonest value may have. With fewer values, it is rather a site or a category.
 _NAMED, _UNNAMED = (6, 1 / 3), (12, 0.15)
 _STEADY = 0.95
+_MANY = 30  # codes that count up. With fewer they are rather categories, unless equally common.
+_FEW_ROWS = 20  # of each value; with more, an effect on the label is no sign of an id
 _CHANCE = 1e-3  # below which a pattern is not put down to chance
 
 
@@ -103,22 +106,24 @@ def _acts_as_id(data: TableData, name: str, groups: np.ndarray) -> bool:
     even = chi2.cdf(sizes.var() / sizes.mean() * len(sizes), len(sizes) - 1) < _CHANCE
     y = label_ranks(data)
     if numeric:
-        written = _numbered(values, groups, y)
+        written = _numbered(values, groups, y, _UNNAMED[0] if even else _MANY)
     else:
         written = bool(in_runs or even or pd.Series(values).str.count(r"\d").ge(3).mean() > 0.9)
     if not written:
         return False
     if (in_runs and even) or any(_follows(data, other, name, groups) for other in data.columns):
         return True
-    return y is not None and _own_levels(y, values if numeric else None, groups)
+    if y is None or sizes.mean() > _FEW_ROWS:
+        return False
+    return _own_levels(y, values if numeric else None, groups)
 
 
-def _numbered(values: np.ndarray, groups: np.ndarray, y: np.ndarray | None) -> bool:
-    """Whether whole numbers count up, or are long and, unlike amounts, say nothing of y."""
+def _numbered(values: np.ndarray, groups: np.ndarray, y: np.ndarray | None, fewest: int) -> bool:
+    """Whether whole numbers count up, or are long, not round, and say nothing of y."""
     distinct = values[np.unique(groups, return_index=True)[1]]
-    if (np.diff(values) >= 0).all() or len(distinct) >= max(0.95 * (np.ptp(distinct) + 1), 30):
+    if (np.diff(values) >= 0).all() or len(distinct) >= max(0.95 * (np.ptp(distinct) + 1), fewest):
         return True
-    if np.median(distinct) < 1000:
+    if np.median(distinct) < 1000 or (distinct % 5 == 0).mean() > 0.6:
         return False
     if y is None or not np.ptp(means := np.bincount(groups, y) / np.bincount(groups)):
         return True

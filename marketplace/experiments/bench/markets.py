@@ -114,7 +114,10 @@ def _of_people() -> Iterator[Market]:
     found["rand_insurance"] = "zper", dealt(rows, site, features, label=np.log1p(rows.meddol))
 
     rows = table("AER/PSID7682")
-    features = "id experience weeks occupation industry south smsa married gender union education ethnicity year"
+    features = (
+        "id experience weeks occupation industry south smsa married gender union education "
+        "ethnicity year"
+    )
     first = rows.groupby("id")[["south", "smsa"]].transform("first")
     place = first.south.map({"yes": "south", "no": "north"}) + first.smsa.map(
         {"yes": "_city", "no": ""}

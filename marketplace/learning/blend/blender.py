@@ -1,5 +1,6 @@
 """Weights the members of a blend by how well they predict rows that they did not learn from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,10 +18,15 @@ _POWERS = (1.0, 1.5, 2.0, 3.0, 5.0)
 # A sample does not show all of a member's errors, and its best weights favour whichever was lucky.
 # So each member is charged with errors that no other cancels: its own on so many further rows, and
 # for classes also a guess's on a few, since it may have made none.
-_FURTHER_ROWS, _GUESSED_ROWS = 20, 4
+_FURTHER_ROWS, _GUESSED_ROWS = 40, 4
+# A purchased model is charged only this share of that. It did not learn from the luck of these
+# rows, and would otherwise be outvoted by the many members that did.
+_PURCHASED_SHARE = 0.05
 _EVENING = 1.5  # Above 1, a row on which a member is far off counts for less the further it is.
 _LEAST_WEIGHT = 0.005  # A member with less is dropped, which keeps the file small.
 _RIDGE = 1e-9  # lets the factorisation succeed when a member has no error
+
+Forecasts = tuple[list[Member], np.ndarray]  # with their estimates (members, n, outputs)
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class Weigher:
         counted = task.precision(y) * (1 if examples.weights is None else examples.weights)
         self.targets, self.counted = task.targets(y), counted / counted.mean()
 
-    def weigh(self, held_out: np.ndarray) -> Weighing:
+    def weigh(self, members: Sequence[Member], held_out: np.ndarray) -> Weighing:
         """`held_out` (members, n, outputs) are estimates for rows that the members did not see."""
         rows = evened(held_out.var(axis=0).sum(axis=1)) ** _EVENING * self.counted
         errors = (held_out - self.targets) * np.sqrt(rows / rows.mean())[:, None]
@@ -56,7 +62,8 @@ class Weigher:
         unseen = _FURTHER_ROWS * size * (errors**2).sum(axis=2).mean(axis=1)
         if self.task.discrete:
             unseen += _GUESSED_ROWS * size * self.targets.var(axis=0).sum()
-        weights = convex_weights(errors, unseen)
+        shares = [1 if member.smoother else _PURCHASED_SHARE for member in members]
+        weights = convex_weights(errors, unseen * shares)
         weights[weights < _LEAST_WEIGHT] = 0
         weights /= weights.sum()
         outputs = self.task.outputs_of(np.tensordot(weights, held_out, 1))
@@ -84,14 +91,16 @@ class Blender:
         ones, but have seen the weights. So they can rank purchases, and cannot judge one.
         """
         candidates = self._candidates(purchased)
-        weighing = given or self._weigher.weigh(np.stack([own.held_out for own in candidates]))
+        weighing = given or self._weigher.weigh(
+            [own.member for own in candidates], np.stack([own.held_out for own in candidates])
+        )
         return self._joined(candidates, weighing.weights, weighing.offsets), weighing.outputs
 
-    def forecasts(self, purchased: Estimates, x: np.ndarray, there: Estimates) -> np.ndarray:
-        """All members' estimates (members, n, outputs) for x, given the purchase's `there`."""
+    def forecasts(self, purchased: Estimates, x: np.ndarray, there: Estimates) -> Forecasts:
+        """What all members say of other rows x, of which the purchase says `there`."""
         candidates = self._candidates(purchased)
         every = self._joined(candidates, np.ones(len(candidates)), np.zeros(self._task.outputs))
-        return np.stack(list(every.estimates(x, there, self._task)))
+        return every.members, np.stack(list(every.estimates(x, there, self._task)))
 
     def _candidates(self, purchased: Estimates) -> list[_Candidate]:
         candidates = list(self._own)

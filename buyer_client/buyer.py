@@ -9,7 +9,7 @@ import numpy as np
 from buyer_client import scoring, simulation
 from buyer_client.errors import error_groups, survivors
 from buyer_client.later_rows import LaterRows
-from buyer_client.own_rows import OwnRows, at, own_columns
+from buyer_client.own_rows import Answers, OwnRows, at, own_columns
 from marketplace.check.strays import tame_targets
 from marketplace.data.design import structure_of
 from marketplace.errors import InputError, RefusalError
@@ -141,8 +141,8 @@ class Buyer(Worker):
             for purchase in self._estimates(agreement, arrays, rows.examples.x[rows.ranking])
         ]
 
-    def _assess(self, request: Assess, arrays: Arrays) -> tuple[Assessment, np.ndarray, np.ndarray]:
-        """Also returns the outputs of the own model and of the first purchase's blend."""
+    def _assess(self, request: Assess, arrays: Arrays) -> tuple[Assessment, Answers, Answers]:
+        """Also returns the answers of the own model and of the first purchase's blend."""
         rows = self.own_rows(request.agreement)
         purchases = self._estimates(request.agreement, arrays, rows.examples.x)
         own, chosen, *even_split = rows.judge([_NO_PURCHASE, *purchases], whole=True)
@@ -171,22 +171,22 @@ class Buyer(Worker):
         assessment, own = None, None
         if request.assess is not None:
             last = {name: weights[-1:] for name, weights in arrays.items()}
-            assessment, own, outputs = self._assess(request.assess, last)
+            assessment, own, answers = self._assess(request.assess, last)
         elif agreement.own_rows:
-            own, outputs = rows.judge([_NO_PURCHASE, judged], whole=False)
+            own, answers = rows.judge([_NO_PURCHASE, judged], whole=False)
         else:
-            [outputs] = rows.judge([judged], whole=False)
+            [answers] = rows.judge([judged], whole=False)
         if not models:
             y = tame_targets(examples.y, agreement.layout)
             alone = train_alone(learners[0], examples.x, y, agreement, examples.weights)
             models = [(learners[0], alone)]
         blend = rows.finish(purchase, judged)
         self._keep(agreement, models, blend if agreement.blended else None)
-        delivered = rows.predictions(outputs, rows.held_out)
-        unaided = None if own is None else rows.predictions(own, rows.held_out)
+        delivered = rows.predictions(answers.outputs, rows.held_out)
+        unaided = None if own is None else rows.predictions(own.outputs, rows.held_out)
         least = self.policy.min_group if self.regime(agreement.terms).tells_values else math.inf
         return Finished(
-            achieved=scoring.score_on(rows, outputs, rows.held_out),
+            achieved=scoring.score_on(rows, answers.outputs, rows.held_out),
             own=unaided and rows.metric.checked(unaided),
             context=scoring.context(rows.metric, delivered),
             weights={member.name: member.weight for member in blend.members},

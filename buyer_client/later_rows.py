@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from buyer_client.own_rows import OwnRows, at
+from buyer_client.own_rows import Answers, OwnRows, at
 from marketplace.learning.blend.blender import Forecasts, Weigher, Weighing
 from marketplace.learning.blend.model import Blend, Estimates
 
@@ -20,22 +20,20 @@ class LaterRows(OwnRows):
         found = self._weigh(forecasts, self.selecting)
         return found.outputs + found.offsets
 
-    def _judged(self, purchases: Sequence[Estimates], whole: bool) -> list[np.ndarray]:
-        """A step's weights come from the forecasts of the others."""
-        split, found = self.examples.split, []
-        for forecasts in self._forecasts(purchases, np.arange(split.rows), "judge"):
-            members, estimates = forecasts
-            found.append(outputs := np.zeros(estimates.shape[1:]))
-            for _, fold in split.forward_folds():
-                others = np.flatnonzero(split.apart_from(fold) & split.later)
-                weights = np.full(len(members), 1 / len(members))
-                offsets = np.zeros(self.task.outputs)
-                if len(others):
-                    weighing = self._weigh(forecasts, others)
-                    weights, offsets = weighing.weights, weighing.offsets
-                blended = np.tensordot(weights, estimates[:, fold], 1)
-                outputs[fold] = self.task.outputs_of(blended) + offsets
-        return found
+    def _judged(self, purchases: Sequence[Estimates], whole: bool) -> list[Answers]:
+        every = np.arange(self.examples.split.rows)
+        return list(map(self._answers, self._forecasts(purchases, every, "judge")))
+
+    def _answers(self, forecasts: Forecasts) -> Answers:
+        """A fold's weights come from the others' forecasts, or are equal if there are none."""
+        split, estimates = self.examples.split, forecasts[1]
+        blended, offsets = estimates.mean(axis=0), np.zeros(estimates.shape[1:])
+        for _, fold in split.forward_folds():
+            if len(others := np.flatnonzero(split.apart_from(fold) & split.later)):
+                weighing = self._weigh(forecasts, others)
+                blended[fold] = np.tensordot(weighing.weights, estimates[:, fold], 1)
+                offsets[fold] = weighing.offsets
+        return Answers.of(self.task, self.task.outputs_of(blended), offsets)
 
     def _finished(self, purchase: Estimates, judged: Estimates) -> tuple[Blend, np.ndarray]:
         every = np.arange(self.examples.split.rows)

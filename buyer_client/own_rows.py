@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,11 +17,23 @@ from marketplace.learning.metrics import Predictions, get_metric
 from marketplace.schema import Column, Schema, Text
 from marketplace.seeds import derive
 from marketplace.split import Halves, Split, picked
-from marketplace.tasks import task_of
+from marketplace.tasks import Task, task_of
 
 # With more rows, or pairs of them within groups, the folds' own models are too large to keep.
 _KEPT_ROWS, _KEPT_PAIRS = 2_000, 100_000
 _MOST_CATEGORIES = 200  # of one column, since each becomes a feature
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A model's answers (n, outputs) on the rows that judge."""
+
+    estimates: np.ndarray
+    outputs: np.ndarray  # with the offsets that suit the metric
+
+    @classmethod
+    def of(cls, task: Task, outputs: np.ndarray, offsets: np.ndarray | float = 0.0) -> "Answers":
+        return cls(task.estimates_of(outputs), outputs + offsets)
 
 
 class OwnRows:
@@ -69,14 +81,14 @@ class OwnRows:
         """The best purchased model's outputs for the selecting rows."""
         return self.task.outputs_of(purchase[self._best(purchase)][self.selecting])
 
-    def judge(self, purchases: Sequence[Estimates], whole: bool) -> list[np.ndarray]:
-        """Each purchase's outputs for the rows that judge. Unless `whole`, the selecting are void.
+    def judge(self, purchases: Sequence[Estimates], whole: bool) -> list[Answers]:
+        """Each purchase's answers. Unless `whole`, those for the selecting rows may be void.
 
         No row has a part in the blend that predicts it, neither in its members nor in its weights.
-        The outputs have the offsets that suit the metric.
         """
         if not self.agreement.own_rows:
-            return [self.task.outputs_of(own[self._best(own)][self.judges]) for own in purchases]
+            best = (own[self._best(own)][self.judges] for own in purchases)
+            return [Answers(own, self.task.outputs_of(own)) for own in best]
         return self._judged(purchases, whole)
 
     def finish(self, purchase: Estimates, judged: Estimates) -> Blend:
@@ -96,10 +108,10 @@ class OwnRows:
         blend, outputs = self._blender(self.selecting, ("rank", 0)).blend(purchase)
         return outputs + blend.offsets
 
-    def _judged(self, purchases: Sequence[Estimates], whole: bool) -> list[np.ndarray]:
+    def _judged(self, purchases: Sequence[Estimates], whole: bool) -> list[Answers]:
         task, examples = self.task, self.examples
         found = np.zeros((len(purchases), len(self.judges), task.outputs))
-        levels = np.full(found.shape, np.nan)
+        offsets, levels = np.zeros(found.shape), np.full(found.shape, np.nan)
         parts = [self.held_out, self.selecting] if whole else [self.held_out]
         for place, (rest, fold) in enumerate(
             examples.split.folds(task.sort_key(examples.y), *parts)
@@ -107,14 +119,14 @@ class OwnRows:
             blender = self._blender(rest, ("judge", place))
             for number, purchase in enumerate(purchases):
                 blend, usual = blender.blend(at(purchase, rest))
-                outputs = blend.outputs(examples.x[fold], at(purchase, fold), task)
-                found[number, fold] = outputs + blend.offsets
+                found[number, fold] = blend.outputs(examples.x[fold], at(purchase, fold), task)
+                offsets[number, fold] = blend.offsets
                 levels[number, fold] = task.outputs_of(task.estimates_of(usual).mean(axis=0)[None])
         if self.metric.by_rank:
             # A fold with more of a class leaves less of it to learn from, and so gets lower
             # probabilities. Ranked among the other folds, a weak model would lose to chance.
             found -= np.nan_to_num(levels - np.nanmean(levels, axis=1, keepdims=True))
-        return list(found)
+        return [Answers.of(task, *each) for each in zip(found, offsets, strict=True)]
 
     def _finished(self, purchase: Estimates, judged: Estimates) -> tuple[Blend, np.ndarray]:
         """Also returns outputs for the rows that judge, from members that did not see them."""

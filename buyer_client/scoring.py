@@ -5,13 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from buyer_client.own_rows import OwnRows
+from buyer_client.gain import estimate_gain, promised_gain
+from buyer_client.own_rows import Answers, OwnRows
 from marketplace.federation.messages import Assessment, Context, Score, Unblended
 from marketplace.learning.blend.model import Estimates
 from marketplace.learning.metrics import Metric, Predictions
 from marketplace.selection.surrogate import Z_90
 from marketplace.tasks import task_of
 
+# Resampling rows cannot show how a model would differ with other rows to learn from. This factor on
+# a score's error allows for that. It was chosen on the tables of `bench intervals`.
+_WIDENING = 1.15
 # The share of a score's error that is added to that of a trial's gain. It only steers the selector,
 # which would otherwise trust a trial whose blend happens to be the own model.
 _TRIAL_SHARE = 0.1
@@ -71,24 +75,27 @@ def trial_score(rows: OwnRows, purchase: Estimates, own: np.ndarray | None) -> S
     return score.model_copy(update={"error": error, "unblended": unblended})
 
 
-def assess(rows: OwnRows, own: np.ndarray, chosen: np.ndarray, neutral: np.ndarray) -> Assessment:
-    """Compare a purchase's blend with the own model, by their outputs from `OwnRows.judge`."""
+def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> Assessment:
+    """Compare a purchase's blend with the own model, by their answers from `OwnRows.judge`.
+
+    The blend's score is the steadier of the two, so the own model's is given as that less the gain.
+    """
     metric, sign = rows.metric, rows.metric.link.direction
-    own_score, blend = (score_on(rows, outputs, rows.judges) for outputs in (own, chosen))
-    constant = constant_score(metric, rows.predictions(own, rows.judges))
+    alone, blend = (score_on(rows, each.outputs, rows.judges) for each in (own, chosen))
+    constant = constant_score(metric, rows.predictions(own.outputs, rows.judges))
     value, error, gain_error = _blend_score(rows, own, chosen, neutral)
-    own_value, value = _within_bounds(metric, constant, own_score.value, value)
-    widening = 1.45
-    one = _one_unit(rows, rows.judges if chosen is neutral else rows.held_out)
-    reach = Z_90 * math.hypot(widening * gain_error, one)
-    headroom = abs(metric.bounds[sign > 0] - value) + Z_90 * widening * own_score.error
+    # Two models that agree on all of these rows may differ on the next.
+    least = _one_unit(rows, rows.judges if chosen is neutral else rows.held_out) / 2
+    plain = sign * (value - alone.value)
+    gain, below, above = estimate_gain(promised_gain(rows, own, chosen), plain, gain_error, least)
+    own_value, value = _within_bounds(metric, constant, value - sign * gain, value)
+    own_error, error = _WIDENING * alone.error, _WIDENING * max(error, blend.error)
+    headroom = abs(metric.bounds[sign > 0] - value) + Z_90 * own_error
     return Assessment(
         constant=constant,
-        own=own_score.model_copy(update={"value": own_value, "error": widening * own_score.error}),
-        blend=blend.model_copy(
-            update={"value": value, "error": widening * max(error, blend.error)}
-        ),
-        gain_reach=(reach, min(reach, headroom)),
+        own=alone.model_copy(update={"value": own_value, "error": own_error}),
+        blend=blend.model_copy(update={"value": value, "error": error}),
+        gain_reach=(below, min(above, headroom)),
     )
 
 
@@ -105,7 +112,7 @@ def _within_bounds(metric: Metric, constant: float, own: float, blend: float) ->
 
 
 def _blend_score(
-    rows: OwnRows, own: np.ndarray, chosen: np.ndarray, neutral: np.ndarray
+    rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers
 ) -> tuple[float, float, float]:
     """The chosen blend's score, its standard error, and that of its gain.
 
@@ -115,8 +122,8 @@ def _blend_score(
     """
     metric, split = rows.metric, rows.examples.split
 
-    def score(outputs: np.ndarray, sample: np.ndarray) -> float:
-        return metric.measure(rows.predictions(outputs, sample)) if len(sample) else math.nan
+    def score(model: Answers, sample: np.ndarray) -> float:
+        return metric.measure(rows.predictions(model.outputs, sample)) if len(sample) else math.nan
 
     def scores_and_gains(sample: np.ndarray) -> np.ndarray:
         """Of shape (2, weights)."""

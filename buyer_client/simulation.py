@@ -16,14 +16,12 @@ from marketplace.learning.metrics import get_metric
 from marketplace.learning.private.descent import round_noise
 from marketplace.learning.private.statistics import Statistics, exact_statistics
 from marketplace.schema import Schema
+from marketplace.selection.surrogate import Z_90
 
 # A stand-in is not the model that will be trained, so its scores get a further standard error: this
 # share of what a score lacks to be perfect, or that share of a gain over the buyer's own model.
+# Both were checked on the tables of `bench intervals`.
 _DOUBT, _DOUBT_OF_GAIN = 0.1, 0.5
-# The real model may gain or lose where its stand-in does neither: by this share of the own score's
-# error, with which about 90% of the intervals hold on real tables.
-_LEAST_DOUBT = 0.1
-_GAIN_MARGINS = 1.316, 2.467  # the standard errors by which a gain's interval reaches down and up
 
 
 def pooled_totals(features: np.ndarray, y: np.ndarray, layout: Schema, least: int) -> np.ndarray:
@@ -64,7 +62,7 @@ def doubted_scores(scores: list[Score | None], agreement: Agreement) -> list[Sco
 
 def doubted(found: Assessment) -> Assessment:
     gain = found.blend.value - found.own.value
-    doubt = math.hypot(_DOUBT_OF_GAIN * gain, _LEAST_DOUBT * found.own.error)
+    doubt = _DOUBT_OF_GAIN * gain
     blend = found.blend.model_copy(update={"error": math.hypot(found.blend.error, doubt)})
-    reach = np.hypot(found.gain_reach, np.multiply(_GAIN_MARGINS, doubt))
+    reach = np.hypot(found.gain_reach, Z_90 * doubt)
     return found.model_copy(update={"blend": blend, "gain_reach": tuple(reach.tolist())})

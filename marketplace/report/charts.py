@@ -119,3 +119,19 @@ def _triangle(axes: Axes, result: Result, steps: np.ndarray) -> None:
         )
     axes.set(aspect="equal", xlim=(-0.25, 1.25), ylim=(-0.12, 0.98))
     axes.axis("off")
+
+
+def calibration(result: Result) -> Figure | None:
+    if not (points := result.calibration):
+        return None
+    figure, [axes] = canvas(size=REPORT_SIZE)
+    thirds = [point for point in points if point.risk != "all"] or points
+    for risk in dict.fromkeys(point.risk for point in thirds):
+        own = [(p.time, p.predicted, p.observed) for p in thirds if p.risk == risk]
+        times, predicted, observed = np.transpose([(0, 1, np.nan), *own])
+        [line] = axes.plot(times, predicted, label="all rows" if risk == "all" else risk)
+        axes.plot(times, observed, "o", color=line.get_color())
+    axes.set(xlabel="time, in the label's unit", ylabel="surviving")
+    axes.xaxis.set_major_formatter(tick)
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return figure

@@ -21,6 +21,7 @@ from marketplace.wording import counted, money, number
 
 _CHARTS = (
     *(gains.comparison, gains.gain_by_cost, gains.net_gain, gains.gain_by_rows),
+    charts.calibration,
     *(charts.budget, charts.frontier, charts.distance, charts.check, charts.path),
 )
 _LEGEND_LINE = 33  # Labels with more characters than this in all do not fit side by side.

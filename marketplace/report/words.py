@@ -81,6 +81,9 @@ class Words(Facts):
                 "count on the target."
             )
         lines += verdict.figures(self)
+        scored = result.baseline or result.achieved or result.predicted
+        if scored and result.design and result.design.judged_on != "new rows":
+            lines.append(f"All scores are for {result.design.judged_on}.")
         if self.to_buy:
             lines += self._expected()
         if result.selector == "distance":
@@ -100,6 +103,26 @@ class Words(Facts):
         if result.status == "quoted" and result.rows is not None:
             lines.append("This is a quote, and nothing has been bought yet.")
         return lines
+
+    def rows(self, rows: int, groups: int | None) -> str:
+        """Some of the buyer's rows, and the groups that they are."""
+        later = "later " * bool(self.result.design and self.result.design.time)
+        return f"{rows:,} of your {later}rows" + (
+            f", in {counted(groups, 'group')}," if groups else ""
+        )
+
+    def survivors(self) -> list[dict[str, str]]:
+        """Calibration over time, as a table."""
+        return [
+            {
+                "risk": own.risk,
+                "rows": f"{own.rows:,}",
+                "time": f"{own.time:,.10g}",
+                "predicted": f"{own.predicted:.0%}",
+                "observed": f"{own.observed:.0%}",
+            }
+            for own in self.result.calibration or []
+        ]
 
     def offers(self) -> list[dict[str, str]]:
         """One row of a table for each offer that can still be accepted."""
@@ -192,7 +215,7 @@ class Words(Facts):
         choice = "the trials" if self.result.baseline and self.result.trials else "the choice"
         yield (
             f"Achieved {self.metric.title}{whose}: {self.score(achieved.score)}, on "
-            f"{achieved.rows:,} of your rows that played no part in {choice}.{own}"
+            f"{self.rows(achieved.rows, achieved.groups)} that played no part in {choice}.{own}"
         )
         if not own:  # After two scores, a remark would not say which one it means.
             yield from filter(None, [self.metric.remark(achieved.score)])

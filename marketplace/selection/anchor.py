@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marketplace.selection.gaussian_process import GaussianProcess
+from marketplace.selection.gaussian_process import GaussianProcess, unseen_reach
 from marketplace.selection.market import Market
 from marketplace.selection.surrogate import Z_90, Points, Prediction, Surrogate, trial_points
 from marketplace.selection.trial import Trial
@@ -80,7 +80,9 @@ class AnchoredProcess(Surrogate):
         anchor, link, ways = self._anchor, self.link, np.array([[-1], [1]])
         unfloored = self._process.mean(points) + self._shift
         mean = np.maximum(unfloored, self._floor)
-        ends = np.maximum(unfloored + ways * Z_90 * self._difference_std(points), self._floor)
+        unseen = unseen_reach(self._point.sizes, points.sizes)
+        moved = unfloored + ways * np.hypot(Z_90 * self._difference_std(points), unseen)
+        ends = np.maximum(moved, self._floor + (ways > 0) * unseen)
         margins = np.hypot(ends - mean, Z_90 * self._retraining_std)  # down, and up
         scores = link.score(mean)
         bounds = np.sort(link.score(mean + ways * np.hypot(margins, Z_90 * self._std)), axis=0)

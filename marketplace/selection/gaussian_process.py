@@ -24,7 +24,7 @@ from marketplace.errors import MarketError
 from marketplace.selection.link import Link
 from marketplace.selection.market import Market
 from marketplace.selection.mixtures import EPSILON
-from marketplace.selection.surrogate import Points, Surrogate, trial_points
+from marketplace.selection.surrogate import Z_90, Points, Prediction, Surrogate, trial_points
 from marketplace.selection.trial import Trial
 
 # The terms of each trend that cross-validation compares. The first has the form of eq. 26.
@@ -73,6 +73,10 @@ _MIN_DISTANCE_SCALE = 0.02  # As a share of the mean distance.
 # The standard deviation of a gain projected beyond the trials' sizes, as a share of that gain. At
 # one half, no gain and twice the gain are both two standard deviations away.
 _EXTRAPOLATION_SHARE = 0.5
+# Trials of one size cannot rule out that many more rows would help, since a network or a tree may
+# only then begin to learn. So an interval reaches at least this much utility further for each unit
+# of log N beyond them. It was chosen on the tables of `bench intervals`.
+_STEEPEST_SLOPE = 0.2
 # The standard deviations subtracted for the lower bound. More would hold the optimiser to tried
 # mixtures, and less would let it chase the fit's noise.
 _LOWER_BOUND_STDS = 0.5
@@ -156,14 +160,24 @@ class GaussianProcess(Surrogate):
         It is a share of the projected gain, and is negative below the smallest trial. The sign lets
         it cancel between two purchases that are projected equally far.
         """
+        return self.projection_std(self._tried_sizes(points), points.sizes)
+
+    def _tried_sizes(self, points: Points) -> np.ndarray:
         largest = self._market.largest_trial_size(points.mixtures, points.sizes)
-        tried = np.clip(largest, self.smallest_size, self._points.sizes.max())
-        return self.projection_std(tried, points.sizes)
+        return np.clip(largest, self.smallest_size, self._points.sizes.max())
 
     def projection_std(self, known: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Return the signed uncertainty (n,) of the gain from the `known` sizes to `sizes`."""
         gain = self._rms_slope * (self._growth(sizes) - self._growth(known))
         return _EXTRAPOLATION_SHARE * gain
+
+    def predict(self, points: Points) -> list[Prediction]:
+        mean, margin = self.mean(points), Z_90 * self.predictive_std(points)
+        unseen = unseen_reach(self._tried_sizes(points), points.sizes)
+        ends = self.link.score(mean + np.array([[-1], [1]]) * np.hypot(margin, unseen))
+        return list(
+            map(Prediction, self.link.score(mean).tolist(), *np.sort(ends, axis=0).tolist())
+        )
 
     def lower_bound(self, points: Points) -> np.ndarray:
         std = np.hypot(self.posterior_std(points), self.extrapolation_std(points))
@@ -269,6 +283,11 @@ class GaussianProcess(Surrogate):
 
         r = np.sqrt(5) * cdist(inputs(a), inputs(b)) / length_scale
         return (1 + r + r**2 / 3) * np.exp(-r) * np.where(same, 1, _STRATEGY_CORRELATION)
+
+
+def unseen_reach(known: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return how far (2, n) a utility may fall and rise from the `known` sizes to `sizes` (n,)."""
+    return (np.array([[-1], [1]]) * _STEEPEST_SLOPE * np.log(np.maximum(sizes, 1) / known)).clip(0)
 
 
 def _observations(trials: Sequence[Trial], link: Link) -> tuple[np.ndarray, float, float]:

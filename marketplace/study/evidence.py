@@ -72,13 +72,16 @@ def offer_of(plan: Plan, distances: Distances, purchase: Purchase) -> Offer:
 
 
 def trial_notes(
-    plan: Plan, distances: Distances, selector: Selector, purchase: Purchase
+    plan: Plan, distances: Distances, selector: Selector, purchase: Purchase, offered: int
 ) -> Iterator[Note]:
+    """`offered` is the size of the largest offer that is still open."""
     assert plan.search is not None
     trials, goal = [trial for wave in selector.waves for trial in wave], selector.goal
     tried = distances.market.largest_trial_size(purchase.mixture[None], np.array([purchase.budget]))
     if (times := purchase.budget / min(tried[0], max(trial.size for trial in trials))) > _FAR:
         yield note("extrapolates", times=float(times))
+    elif offered > (far := int(_FAR * max(trial.size for trial in trials))):
+        yield note("offers_extrapolate", rows=far)
     if goal.asks_too_much(selector.link):
         ceiling = float(selector.link.ceiling(goal.scored_rows or np.inf))
         yield note("target_too_high", target=goal.target, rows=goal.scored_rows, ceiling=ceiling)

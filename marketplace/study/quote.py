@@ -32,11 +32,13 @@ def quote_recommendation(plan: Plan, distances: Distances, evidence: Evidence) -
     """The purchase that the trials favour, unless it misses the target or is not worth buying."""
     best, selector, judgement = evidence.recommend(), evidence.selector, Judgement()
     offer, reaches = offer_of(plan, distances, best.purchase), best.purchase.reaches
-    notes = _notes(plan, distances, evidence, best.purchase)
+    chosen = selection(plan, distances, selector, best)
+    offered = max(own.budget for own in (offer, *(chosen.frontier or chosen.curve or [])))
+    notes = _notes(plan, distances, evidence, best.purchase, offered)
     if judge := _judge(plan, evidence):
         judgement = judge.decide(selector.goal, plan.order.sized, offer, reaches)
     result = _valuation(plan, distances, notes).with_parts(
-        selection(plan, distances, selector, best), comparison(plan, distances, best), judgement
+        chosen, comparison(plan, distances, best), judgement
     )
     if judge and judgement.declined:
         nothing = Purchase(0 * best.purchase.rows)
@@ -163,8 +165,10 @@ def _selling(
     return result.with_parts(basket).model_copy(update={"sellers": sellers})
 
 
-def _notes(plan: Plan, distances: Distances, evidence: Evidence, purchase: Purchase) -> list[Note]:
-    notes = list(trial_notes(plan, distances, evidence.selector, purchase))
+def _notes(
+    plan: Plan, distances: Distances, evidence: Evidence, purchase: Purchase, offered: int = 0
+) -> list[Note]:
+    notes = list(trial_notes(plan, distances, evidence.selector, purchase, offered))
     if evidence.rehearsal is not None:
         notes += lopsided_note(plan.agreement.metric, evidence.rehearsal.assessment.constant)
     return notes

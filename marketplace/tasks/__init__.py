@@ -19,6 +19,7 @@ import numpy as np
 
 from marketplace.errors import RefusalError
 from marketplace.plugins import load_plugin
+from marketplace.seeds import generator
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -153,6 +154,10 @@ class Task(ABC):
     # Judging a model.
 
     @abstractmethod
+    def imagined(self, estimates: np.ndarray, y: np.ndarray, copies: int) -> np.ndarray:
+        """Up to `copies` labels (n, copies, ...) for each row, as if the `estimates` held."""
+
+    @abstractmethod
     def mistakes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         """How wrong each answer is (n,), in a unit that a reader knows."""
 
@@ -193,6 +198,11 @@ class PrivateTask(Task):
     @abstractmethod
     def slopes(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The gradient of each row's loss in its outputs. It is 0 if the label is not `known`."""
+
+
+def even_shares(rows: int, copies: int) -> np.ndarray:
+    """For each row, evenly spaced numbers (rows, copies) from 0 to 1, with a start of its own."""
+    return (np.arange(copies) + generator("shares").random((rows, 1))) / copies
 
 
 def fifths(predicted: np.ndarray, actual: np.ndarray) -> list[Group]:

@@ -16,7 +16,9 @@ from marketplace.tasks import Task
 if TYPE_CHECKING:
     from torch import Tensor
 
-_FARTHEST = 15.0  # output, so that no rate overflows
+# The least and the greatest output. Without the second, a network's straight line through a far-off
+# cell would make one row's rate vast.
+_LOWEST, _HIGHEST = -15.0, 5.0
 # A row that is expected to have more than this counts for less, so that no step of SGD explodes.
 # That leaves the best fit where it was, since the weight does not depend on the row's events.
 _STEEPEST = 4.0
@@ -81,14 +83,14 @@ class Rates(Task):
         return np.column_stack([np.arange(count) % 3, np.ones(count)]).astype(np.float32)
 
     def estimates_of(self, outputs: np.ndarray) -> np.ndarray:
-        return np.exp(outputs.astype(np.float64).clip(-_FARTHEST, _FARTHEST))
+        return np.exp(outputs.astype(np.float64).clip(_LOWEST, _HIGHEST))
 
     def outputs_of(self, estimates: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(estimates, np.exp(-_FARTHEST)))
+        return np.log(np.maximum(estimates, np.exp(_LOWEST)))
 
     def sharpened(self, fitted: np.ndarray, power: float) -> np.ndarray:
         """At 1 the effects add up, and with a higher power they come nearer to multiplying."""
-        return np.maximum((1 + (fitted - 1) / power).clip(0) ** power, _LEAST_RATE)
+        return ((1 + (fitted - 1) / power).clip(0) ** power).clip(_LEAST_RATE, np.exp(_HIGHEST))
 
     def loss(self, outputs: "Tensor", y: "Tensor") -> "Tensor":
         """Its gradient is that of `stacked_loss`, also where an output is too far off."""
@@ -98,7 +100,7 @@ class Rates(Task):
     def stacked_loss(self, outputs: "Tensor", y: "Tensor") -> tuple["Tensor", "Tensor"]:
         """Half of Poisson's deviance."""
         events, usual = y[:, None, :, 0], y[:, None, :, 1]
-        means = (usual * outputs.clamp(-_FARTHEST, _FARTHEST).exp()).clamp(min=1e-12)
+        means = (usual * outputs.clamp(_LOWEST, _HIGHEST).exp()).clamp(min=1e-12)
         losses = means - events + events.xlogy(events / means)
         return losses, (means - events) / (means / _STEEPEST).clamp(min=1)
 
@@ -113,6 +115,6 @@ class Rates(Task):
         self, margins: np.ndarray, targets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         events, usual = targets
-        means = np.maximum(usual * np.exp(margins[0].clip(-_FARTHEST, _FARTHEST)), 1e-12)
+        means = np.maximum(usual * np.exp(margins[0].clip(_LOWEST, _HIGHEST)), 1e-12)
         losses = means - events + events * np.log(np.maximum(events, 1e-12) / means)
         return losses, (means - events)[None], means

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
-from marketplace.tasks import Group, PrivateTask
+from marketplace.tasks import Group, PrivateTask, even_shares
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -96,6 +96,11 @@ class Classification(PrivateTask):
 
     def cell_shares(self, targets: np.ndarray) -> np.ndarray:
         return targets
+
+    def imagined(self, estimates: np.ndarray, y: np.ndarray, copies: int) -> np.ndarray:
+        """Classes in proportion to each row's probabilities."""
+        marks = even_shares(len(y), copies)
+        return (marks[:, :, None] > estimates.cumsum(axis=1)[:, None, :-1]).sum(axis=2)
 
     def mistakes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         return outputs.argmax(axis=1) != y

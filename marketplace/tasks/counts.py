@@ -14,6 +14,10 @@ class Counts(Rates):
         events, usual = y.astype(np.float64).T * self.layout.target_scale
         return usual * self.estimates_of(outputs)[:, 0], events
 
+    def imagined(self, estimates: np.ndarray, y: np.ndarray, copies: int) -> np.ndarray:
+        """The expected count, since the difference of two deviances is linear in the true one."""
+        return np.stack([y[:, 1:] * estimates, y[:, 1:]], axis=2)
+
     def mistakes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.abs(np.subtract(*self.counts(outputs, y)))
 

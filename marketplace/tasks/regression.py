@@ -62,6 +62,10 @@ class Regression(PrivateTask):
         """A row is shared between the two knots around its target, whose weighted mean it is."""
         return np.column_stack([np.interp(targets[:, 0], KNOTS, k) for k in np.eye(len(KNOTS))])
 
+    def imagined(self, estimates: np.ndarray, y: np.ndarray, copies: int) -> np.ndarray:
+        """The estimate plus and minus the residual."""
+        return estimates + (y[:, None] - estimates) * [1, -1]
+
     def mistakes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.abs(self._residuals(outputs, y))
 

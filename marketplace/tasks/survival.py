@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from marketplace.tasks import Group
+from marketplace.tasks import Group, even_shares
 from marketplace.tasks._rates import Rates, roughly
 
 _HORIZONS = (1 / 8, 1 / 4, 1 / 2, 3 / 4)  # as shares of the baseline's last time
@@ -45,6 +45,13 @@ class Survival(Rates):
         return np.unique(
             [float(f"{round(t / s) * s:.2g}") for t, s in zip(times, steps, strict=True)]
         )
+
+    def imagined(self, estimates: np.ndarray, y: np.ndarray, copies: int) -> np.ndarray:
+        """Times that are censored where the row was, or else at the end of all follow-up."""
+        scale = self.layout.target_scale
+        times = -np.log(even_shares(len(y), copies)) / estimates / scale
+        ends = np.where(y[:, :1] > 0, y[:, 1].max(), y[:, 1:])
+        return np.stack([(times < ends) / scale, np.minimum(times, ends)], axis=2)
 
     def mistakes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The size of the martingale residual."""

@@ -4,10 +4,11 @@ A buyer keeps a few of its rows, and the rest, which no study sees, give the tru
 """
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ from marketplace.files import file_name
 from marketplace.learning.delivered import inputs_for, open_delivered
 from marketplace.learning.modelfile import load_model
 from marketplace.party.policy import local_policy
-from marketplace.runtime.launch import launch
+from marketplace.runtime.launch import accept, launch
 from marketplace.seeds import generator
 from marketplace.study.plan import Plan
 from marketplace.study.regime.cheating import CHEATING
@@ -37,6 +38,7 @@ from marketplace.study.store import PLAN, STORE_FILE, Store
 _CLEAR_GAINS = {100: 0.10, 400: 0.05}
 _BUDGET, _FEWEST_UNSEEN = 3_000, 200
 _WORTH = 1_000  # rows for 0.01 of the score, so that any real gain would pay for a purchase
+SMALL_QUOTE = 400  # rows, beside which the largest offer lies far beyond the trials
 _KEPT = {"rows", "design", "baseline", "predicted", "gain", "verdict", "achieved", "blend"}
 
 
@@ -47,29 +49,30 @@ class Case:
     own_rows: int | None  # None where the table says which rows are unseen
     seed: int
     shuffled: bool = False  # whether the sellers' labels are
+    quoted: int | None = None  # the budget of a quote whose largest offer is then bought
 
 
-def _cases(experiment: Experiment) -> Iterator[Case]:
-    """The first buyer of each table also meets sellers whose labels are shuffled."""
-    markets = {market.name: market for market in all_markets(experiment)}
-    for seed in experiment.seeds:
-        for market in map(markets.__getitem__, experiment.only(list(markets)) or markets):
-            cases = [
-                Case(market, buyer, size, seed)
-                for buyer, rows in sorted(market.sources.items())
-                for size in ([None] if "part" in rows else _CLEAR_GAINS)
-                if size is None
-                or len(rows) >= (size + _FEWEST_UNSEEN) * (1 + (market.kind == "dated"))
-            ]
-            yield from cases
-            yield from (replace(first, shuffled=True) for first in cases[:1])
+def cases_of(
+    experiment: Experiment, markets: Iterable[Market]
+) -> Iterator[tuple[Market, int, list[Case]]]:
+    """For each seed and each of the markets that is asked for, all its buyers and sizes."""
+    known = {market.name: market for market in markets}
+    for seed, name in product(experiment.seeds, experiment.only(list(known)) or known):
+        market, cases = known[name], []
+        for buyer, rows in sorted(market.sources.items()):
+            spare = len(rows) / (2 if market.kind == "dated" else 1) - _FEWEST_UNSEEN
+            sizes = [None] if "part" in rows else [own for own in _CLEAR_GAINS if own <= spare]
+            cases += [Case(market, buyer, size, seed) for size in sizes]
+        yield market, seed, cases
 
 
-def study(experiment: Experiment, case: Case) -> Row:
+def _study(experiment: Experiment, case: Case) -> Row:
     market, rng = case.market, generator(case.seed, "shuffle")
     own, unseen, sellers = market.cut(case.buyer, case.own_rows, case.seed)
     sellers = {file_name(name): rows for name, rows in sellers.items() if len(rows) >= 10}
-    values: dict[str, object] = {"budget": min(_BUDGET, sum(map(len, sellers.values())))}
+    values: dict[str, object] = {
+        "budget": min(case.quoted or _BUDGET, sum(map(len, sellers.values())))
+    }
     if case.shuffled:
         values |= {"worth": _WORTH, "prices": dict.fromkeys(sellers, 1)}
         for name, rows in sellers.items():
@@ -86,7 +89,10 @@ def study(experiment: Experiment, case: Case) -> Row:
             experiment.overrides(*asked), values | {"market.path": folder, "out": out}
         )
         try:
-            result = load_result(launch("run", settings))
+            result = load_result(launch("run", settings, step="quote" if case.quoted else "buy"))
+            if case.quoted:
+                accept(out, len(result.offers()) - 1, ())
+                result = load_result(out)
         except RefusedError as error:
             if error.party != BUYER:
                 raise
@@ -183,19 +189,29 @@ def _summary(name: str, everything: list[Row]) -> Row:
     }
 
 
-def natural(experiment: Experiment) -> Findings:
+def summarised(experiment: Experiment, cases: Iterable[Case]) -> Findings:
+    """Run these studies, and sum them up by table, by kind and by size."""
     runs = []
-    for case in _cases(experiment):
+    for case in cases:
         about = {"table": case.market.name, "kind": case.market.kind}
-        about |= {key: getattr(case, key) for key in ("buyer", "own_rows", "seed", "shuffled")}
+        about |= {key: own for key, own in vars(case).items() if key != "market"}
         key = ["natural", *map(str, about.values()), experiment.extra]
-        runs.append(about | experiment.noted(key, partial(study, experiment, case)))
+        runs.append(about | experiment.noted(key, partial(_study, experiment, case)))
+    usual = [run for run in runs if not run["quoted"]]
     groups = {
-        own: [run for run in runs if run[key] == own]
+        own: [run for run in usual if run[key] == own]
         for key in ("table", "kind")
-        for own in dict.fromkeys(run[key] for run in runs)
+        for own in dict.fromkeys(run[key] for run in usual)
     }
-    groups |= {f"{n} own rows": [r for r in runs if r["own_rows"] == n] for n in _CLEAR_GAINS}
-    return Findings(
-        [_summary(name, own) for name, own in (groups | {"all": runs}).items() if own], runs
-    )
+    groups |= {f"{n} own rows": [r for r in usual if r["own_rows"] == n] for n in _CLEAR_GAINS}
+    groups |= {"all": usual, "largest offers": [run for run in runs if run["quoted"]]}
+    return Findings([_summary(name, own) for name, own in groups.items() if own], runs)
+
+
+def natural(experiment: Experiment) -> Findings:
+    """A table's first buyer also meets shuffled labels, and its last also buys a far offer."""
+    cases: list[Case] = []
+    for _, _, own in cases_of(experiment, all_markets(experiment)):
+        cases += [*own, *(replace(first, shuffled=True) for first in own[:1])]
+        cases += [replace(last, quoted=SMALL_QUOTE) for last in own[-1:]]
+    return summarised(experiment, cases)

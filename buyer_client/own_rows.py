@@ -105,7 +105,9 @@ class OwnRows:
         return self.task.calibration(own.outputs, own.y, own.row_weights)
 
     def _ranked(self, purchase: Estimates) -> np.ndarray:
-        blend, outputs = self._blender(self.selecting, ("rank", 0)).blend(purchase)
+        blend, outputs = self._blender(self.selecting, ("rank", 0)).blend(
+            at(purchase, self.selecting)
+        )
         return outputs + blend.offsets
 
     def _judged(self, purchases: Sequence[Estimates], whole: bool) -> list[Answers]:

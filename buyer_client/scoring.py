@@ -85,7 +85,7 @@ def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> As
     constant = constant_score(metric, rows.predictions(own.outputs, rows.judges))
     value, error, gain_error = _blend_score(rows, own, chosen, neutral)
     # Two models that agree on all of these rows may differ on the next.
-    least = _one_unit(rows, rows.judges if chosen is neutral else rows.held_out) / 2
+    least = _one_unit(rows, rows.judges if chosen is neutral else rows.held_out)
     plain = sign * (value - alone.value)
     gain, below, above = estimate_gain(promised_gain(rows, own, chosen), plain, gain_error, least)
     own_value, value = _within_bounds(metric, constant, value - sign * gain, value)

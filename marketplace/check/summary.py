@@ -11,8 +11,10 @@ from marketplace.data.design import structure_of
 from marketplace.records import USUAL_TASKS
 from marketplace.wording.notes import worded
 
+_USUAL = ReadOptions()
 
-def describe(data: Dataset, options: ReadOptions) -> dict[str, Any]:
+
+def describe(data: Dataset, options: ReadOptions = _USUAL) -> dict[str, Any]:
     """What the reader understood, and what the data check finds."""
     found: dict[str, Any] = {"rows": data.rows, "shape": list(data.shape), "kind": data.kind}
     found["labels"] = None

@@ -26,6 +26,12 @@ def looks_like_dates(cells: pd.Series) -> bool:
     return sum(_DATE.fullmatch(cell) is not None for cell in known) > 0.8 * len(known)
 
 
+def order_by_one_row(cells: pd.Series) -> bool:
+    """Whether a single date decides if the day or the month comes first."""
+    parts = cells[cells.str.match(_YEAR_LAST)].str.extract(_YEAR_LAST)[[0, 1]].astype(int)
+    return bool((parts > 12).any(axis=1).sum() == 1)
+
+
 def days(
     path: Path, name: str, cells: pd.Series, options: ReadOptions, local: bool = False
 ) -> pd.Series:

@@ -95,6 +95,8 @@ def read_dates(
         elif not compact and dates.looks_like_dates(cells[~is_missing(cells, options)]):
             with suppress(*[InputError] * (name in ignored and fold(name) not in named)):
                 found[name] = dates.days(path, name, raw.cells[name], options, local=True)
+                if dates.order_by_one_row(raw.cells[name]):
+                    raw.close_calls.append(note("close_call_dates", columns=[name]))
     return found
 
 

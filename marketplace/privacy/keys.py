@@ -91,6 +91,8 @@ def _schema(layout: Schema) -> Fields:
         **_if_set(encoder_digest=layout.encoder_digest, windows=layout.windows),
         "head": layout.head,
         **_if_set(rare_targets=layout.rare_targets or None, dates=layout.dates or None),
+        **_if_set(baseline=layout.baseline or None, exposure=layout.exposure),
+        **_if_set(weighted=layout.weighted or None),
     }
 
 

@@ -72,7 +72,7 @@ def offer_of(plan: Plan, distances: Distances, purchase: Purchase) -> Offer:
 
 
 def trial_notes(
-    plan: Plan, distances: Distances, selector: Selector, purchase: Purchase, offered: int
+    plan: Plan, distances: Distances, selector: Selector, purchase: Purchase, offered: int = 0
 ) -> Iterator[Note]:
     """`offered` is the size of the largest offer that is still open."""
     assert plan.search is not None

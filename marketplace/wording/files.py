@@ -135,6 +135,10 @@ SENTENCES: dict[str, Sentence] = {
     "close_call_empty": _close_call("whether column '{}' is empty", "ignore"),
     "close_call_text": _close_call("whether column '{}' is free text", "text", "categorical"),
     "close_call_id": _close_call("whether column '{}' is an id", "keep", "ignore"),
+    "close_call_dates": (
+        "one row decides whether the day or the month comes first in column {columns}; write dates "
+        "as 2024-01-31"
+    ),
     "close_call_labels": (
         "one row decides whether the labels are numbers; "
         "set data.missing to the label that is a word"

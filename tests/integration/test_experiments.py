@@ -1,5 +1,6 @@
 import json
 import sys
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from marketplace.config.compose import choices
 from marketplace.data.public import _DEBIAN_FASHION, load
 from marketplace.errors import MarketError
+from marketplace.experiments.bench import markets
 from marketplace.experiments.bench.growth import metered
 from marketplace.experiments.paper import fedwad
 from marketplace.experiments.paper.sweeps import grid
@@ -133,23 +135,43 @@ def test_real_tables_are_judged_on_the_rows_that_the_buyer_did_not_keep(cli):
     Path("tables").mkdir()
     pd.concat(sources, names=["source"]).reset_index(0).to_csv("tables/clinics.csv", index=False)
     quick = "trials=2", "training.rounds=3", "model.args.trees=4"
-    status, _, errors = cli("bench", "natural", "tables=tables", *quick)
+    status, _, errors = cli("bench", "natural", "tables=tables", "cases=[clinics]", *quick)
     assert status == 0, errors
     found = json.loads(Path("results/natural.json").read_text())
-    honest, shuffled = found["details"]
+    honest, shuffled, _ = found["details"]
     assert (honest["baseline"]["rows"], sum(honest["rows"].values())) == (100, 300)
     assert honest["delivered"] == pytest.approx(max(honest["alone"].values()), abs=0.02)
     assert shuffled["rows"] == {"b": 0, "c": 0}
     assert shuffled["delivered"] == pytest.approx(shuffled["own"], abs=0.005)
-    assert found["table"][-1]["shuffled, bought"] == "0/1"
+    assert found["table"][-2]["shuffled, bought"] == "0/1"
 
 
 def test_a_buyer_that_cannot_be_scored_is_counted_and_does_not_end_the_benchmark(cli):
     sources = {"a": patients(1, 300).assign(label="Well"), "b": patients(2, 150)}
     Path("tables").mkdir()
     pd.concat(sources, names=["source"]).reset_index(0).to_csv("tables/clinics.csv", index=False)
-    status, _, errors = cli("bench", "natural", "tables=tables", "trials=2", "training.rounds=3")
+    status, _, errors = cli(
+        "bench", "natural", "tables=tables", "cases=[clinics]", "trials=2", "training.rounds=3"
+    )
     assert status == 0, errors
     found = json.loads(Path("results/natural.json").read_text())
-    assert (found["table"][-1]["studies"], found["table"][-1]["refused"]) == (0, 2)
+    assert (found["table"][-2]["studies"], found["table"][-2]["refused"]) == (0, 2)
     assert "AUC is undefined" in found["details"][0]["refused"]
+
+
+def test_no_study_sees_a_person_or_a_day_of_the_rows_that_give_its_true_score():
+    for market in chain(markets.of_people(), markets.in_time()):
+        own, unseen, sellers = market.cut(
+            max(market.sources, key=lambda n: len(market.sources[n])), 100, 0
+        )
+        seen = [own, *sellers.values()]
+        assert 80 < len(own) <= 100 and len(unseen) > 200
+        if market.time is not None:
+            assert (
+                max(market.time(rows).max() for rows in seen if len(rows))
+                < market.time(unseen).min()
+            )
+        elif market.kind == "grouped":
+            assert set(pd.concat(seen)[market.group]).isdisjoint(unseen[market.group])
+        else:
+            assert market.group not in own

@@ -60,7 +60,7 @@ def reference(bench, name, course, momentum, decay=0.0, falling=False):
         y, a, lr = {}, {}, LR * (ROUNDS + 1 - number) / ROUNDS if falling else LR
         for seller in (w for w in bench.workers if w.name in p):
             s, job = seller.name, course.job(seller.name, number)
-            inputs, labels, [rows] = seller.sampler.take(agreement, [job], 300)
+            inputs, labels, _, [rows] = seller.sampler.take(agreement, [job], 300)
             y[s], velocity, a[s], inertia = x.clone(), 0 * x, 0.0, 0.0
             for batch in draw_batches(rows, job.steps, 8, job.order_seed):
                 vector_to_parameters(y[s], model.double().parameters())

@@ -95,7 +95,9 @@ def _add_dates(found: Structure, data: TableData, options: ReadOptions) -> None:
             found.notes.append(note("dates_read", columns=names, cycles=cycles))
     if any(name.startswith("age") for name in found.calendar):
         found.dates[TIME] = time
-    found.left_out += [n for n in (*data.date_columns, *time) if fold(n) not in listed]
+    found.left_out += [
+        n for n in dict.fromkeys([*data.date_columns, *time]) if fold(n) not in listed
+    ]
     if data.times is None:
         return
     others = [

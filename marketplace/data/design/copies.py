@@ -7,6 +7,7 @@ groups if they are plainly alike, or if a model scores better for having seen th
 
 import hashlib
 import math
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,8 @@ _MARGIN = 10  # bits, by which a copied row must be rarer than one chance match 
 _PROBES, _MOST_PAIRS = 400, 1_000_000  # rows whose partners are found, and pairs that are compared
 _FAR = 30  # A row this far down the list of partners shows how much likeness is ordinary.
 _STEADY, _ALWAYS = 0.3, 0.97  # the `steadiness` from which a column may divide groups, and must
+_STEADIEST = 0.75  # Unless one column reaches this, the partners are merely similar.
+_FIRST_GUESS = 0.7  # of each column's steadiness
 _LARGEST = 24  # rows; a group with no more is divided only by columns that are the steadiest
 # Partners are alike if they agree by so many bits more than ordinary rows do, or plainly so.
 _ALIKE, _PLAINLY = 1.0, 10.0
@@ -30,6 +33,7 @@ _ALIKE, _PLAINLY = 1.0, 10.0
 _AGREEING, _AGREEING_ALONE = 2.5, 4.5
 # How many times a forest's error must grow without the partners: if their labels agree, or not.
 _LEAK, _LEAK_ALONE = 1.1, 1.4
+_NEARLY = 1.25
 _TREES, _FOREST_ROWS = 60, 2_000
 
 
@@ -90,22 +94,24 @@ def steady_rows(
     codes = _comparable(data, names, seen)
     if not codes:
         return None
-    pairs, bits = _partners(np.array(list(codes.values())))
+    choices, bits = _partners(np.array(list(codes.values())))
     x = np.column_stack(
         [
             _shares(data.column(name)[seen])
             for name in [*codes, *(n for n in names if n not in codes)][: 2 * _MOST_COLUMNS]
         ]
     )
-    errors = _agreement(x, y[seen], pairs)
+    errors, pairs = max(((_agreement(x, y[seen], own), own) for own in choices), key=itemgetter(0))
     alike = bits >= _ALIKE
     agree = errors >= (_AGREEING if alike else _AGREEING_ALONE) or bits >= _PLAINLY
     if not (alike or agree):
         return None
     groups, used = _divided(data, names, rows, np.argsort(rows)[pairs])
     own = groups[np.argsort(rows)][: len(seen)]
+    if not used or _are_categories([data.column(name)[rows] for name in names], groups):
+        return None
     plain = bits >= _PLAINLY and groups.max() >= _LARGEST
-    if used and (plain or _leak(x, y[seen], own) >= (_LEAK if agree else _LEAK_ALONE)):
+    if plain or _leak(x, y[seen], own) >= (_LEAK if agree else _LEAK_ALONE):
         return groups, used
     return None
 
@@ -135,10 +141,12 @@ def _comparable(data: TableData, names: list[str], rows: np.ndarray) -> dict[str
     return found
 
 
-def _partners(codes: np.ndarray) -> tuple[np.ndarray, float]:
-    """Pairs (m, 2) of a row and its partners, and the bits by which they agree beyond the ordinary.
+def _partners(codes: np.ndarray) -> tuple[list[np.ndarray], float]:
+    """Two lists (m, 2) of rows with their partners, and the bits by which those agree unusually.
 
     `codes` is (columns, n). A column is judged by the partners that the other columns choose.
+    That may settle on columns that only follow from each other, as a year and a length of service
+    do. So the second list does without the two that weigh most.
     """
     rng, count = generator("partners"), codes.shape[1]
     probes = rng.permutation(count)[: np.clip(_MOST_PAIRS // count, _PROBES // 4, _PROBES)]
@@ -155,7 +163,7 @@ def _partners(codes: np.ndarray) -> tuple[np.ndarray, float]:
         best = np.argpartition(-scores, most)[:, :most]
         return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
 
-    odds, scores = likeness(np.full(len(codes), 0.7))
+    odds, scores = likeness(np.full(len(codes), _FIRST_GUESS))
     for _ in range(2):
         others = (nearest(scores - own * same, far) for own, same in zip(odds, equal, strict=True))
         agreed = np.array([np.take_along_axis(*own, 1) for own in zip(equal, others, strict=True)])
@@ -163,8 +171,10 @@ def _partners(codes: np.ndarray) -> tuple[np.ndarray, float]:
         odds, scores = likeness(((near - chance) / (1 - chance)).clip(0.05, _ALWAYS))
     p, q = near.clip(0.01, 0.99), usual.clip(0.01, 0.99)
     bits = (p * np.log2(p / q) + (1 - p) * np.log2((1 - p) / (1 - q)))[p > q].sum()
-    pairs = np.column_stack([np.repeat(probes, 2), nearest(scores, 2).ravel()])
-    return np.unique(np.sort(pairs), axis=0), float(bits)
+    heaviest = np.argsort(-odds.mean(axis=(1, 2)))[:2]
+    second = likeness(np.where(np.isin(range(len(codes)), heaviest), 0, _FIRST_GUESS))[1]
+    lists = ([np.repeat(probes, 2), nearest(own, 2).ravel()] for own in (scores, second))
+    return [np.unique(np.sort(own, axis=0).T, axis=0) for own in lists], float(bits)
 
 
 def _agreement(x: np.ndarray, y: np.ndarray, pairs: np.ndarray) -> float:
@@ -191,9 +201,9 @@ def _divided(
     scored = [(steadiness(codes, pairs), name, codes) for name, codes in candidates]
     groups, used = np.zeros(len(rows), np.int64), []
     scored.sort(key=lambda own: -own[0])
-    largest = np.clip(len(rows) // 10, _LARGEST // 3, _LARGEST)
+    largest = np.clip(len(rows) // 6, _LARGEST // 3, _LARGEST)
     for steady, name, codes in scored:
-        if steady >= _STEADY:
+        if steady >= _STEADY and scored[0][0] >= _STEADIEST:
             large = np.bincount(groups)[groups] > (
                 0 if steady >= _ALWAYS * scored[0][0] else largest
             )
@@ -207,6 +217,21 @@ def _divided(
     return np.unique(np.where(vast, -1 - np.arange(len(rows)), groups), return_inverse=True)[
         1
     ], used
+
+
+def _are_categories(columns: list[np.ndarray], groups: np.ndarray) -> bool:
+    """Whether the groups are only the values of some column of words or codes, such as a job.
+
+    New rows will have those values too. `ids` has found that the column is no id.
+    """
+    count, coded = groups.max() + 1, []
+    for values in columns:
+        codes = codes_of(values) + 1
+        cells = len(np.unique(groups * (len(groups) + 2) + codes))
+        if cells <= _NEARLY * min(count, len(np.unique(codes))):
+            whole = values.dtype.kind != "f" or (values == values.round()).all()
+            coded.append(whole and (values.dtype.kind != "f" or np.ptp(values) < _NEARLY * count))
+    return bool(coded) and all(coded)
 
 
 def _leak(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> float:

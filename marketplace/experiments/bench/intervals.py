@@ -27,15 +27,14 @@ def _market(
 ) -> Market:
     """`source`, `label` and the `roles` go to pandas' `eval`. `features` are else the rest."""
     rows, group = table(name), roles.pop("group", None)
+    value = partial(rows.eval, engine="python")
     sources = (
-        rows.eval(source)
-        if group is None
-        else rows.eval(source).groupby(rows[group]).transform("first")
+        value(source) if group is None else value(source).groupby(rows[group]).transform("first")
     )
     sources = sources.where(sources.isin(sources.value_counts().index[:_SOURCES]))
     unused = {"rownames", *f"{source} {label}".replace("(", " ").replace(")", " ").split()}
     features = features or " ".join(column for column in rows if column not in unused)
-    columns = {role: rows.eval(own) for role, own in (roles | {"label": label}).items()}
+    columns = {role: value(own) for role, own in (roles | {"label": label}).items()}
     time: Callable[[pd.DataFrame], pd.Series] | None = None
     if kind == "dated":
         time = (lambda own: pd.to_datetime(own.date)) if "date" in features.split() else by_day

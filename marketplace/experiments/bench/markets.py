@@ -81,8 +81,8 @@ def all_markets(experiment: Experiment) -> Iterator[Market]:
             yield Market(name, "dated", sources, time=by_day)
         else:
             yield Market(name, "survival" if "event" in columns else "independent", sources)
-    yield from _of_people()
-    yield from _in_time()
+    yield from of_people()
+    yield from in_time()
     yield from _of_survival()
     yield from _of_counts()
 
@@ -105,7 +105,7 @@ def dealt(
     return {str(name): own for name, own in rows.groupby(source)}
 
 
-def _of_people() -> Iterator[Market]:
+def of_people() -> Iterator[Market]:
     """A person belongs to the source of their first row."""
     found = {}
     rows = table("sampleSelection/RandHIE")
@@ -140,7 +140,7 @@ def _of_people() -> Iterator[Market]:
         yield Market(f"{name}_no_id", "id removed", sources, group)
 
 
-def _in_time() -> Iterator[Market]:
+def in_time() -> Iterator[Market]:
     rows = table("openintro/nycflights")
     rows = rows[rows.carrier.isin(rows.carrier.value_counts().index[:5])]
     features = "year month day hour origin dest distance"

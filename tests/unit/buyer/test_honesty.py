@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from buyer_client import scoring
+from buyer_client.errors import error_groups
 from tests.unit.buyer.rows import assess, own_rows
 
 
@@ -44,11 +44,11 @@ def test_small_groups_of_errors_are_not_told():
     y = (np.arange(100) < 4).astype(int)
     rows = own_rows(np.zeros((100, 1)), y, "accuracy")
     always = rows.predictions(np.log(np.tile([0.9, 0.1], (100, 1))), np.arange(100))
-    assert [(g.label, g.rows, g.error) for g in scoring.error_groups(always, None, 4)] == [
+    assert [(g.label, g.rows, g.error) for g in error_groups(always, None, 4)] == [
         ("0", 96, 0),
         ("1", 4, 1),
     ]
-    assert scoring.error_groups(always, None, 5) == []  # The one would give the other away.
+    assert error_groups(always, None, 5) == []  # The one would give the other away.
 
 
 def test_one_row_moves_the_gain_by_about_one_row():

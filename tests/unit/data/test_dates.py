@@ -9,7 +9,6 @@ from marketplace import api
 from marketplace.config.settings import ReadOptions
 from marketplace.data.reader import read
 from marketplace.errors import InputError
-from marketplace.notes import note
 from tests.helpers import tables
 
 OPTIONS = ReadOptions(dates=["Day"])
@@ -76,9 +75,8 @@ def test_a_model_learns_from_dates_and_predicts_with_them():
         late = np.where(numbers > 10_000, "late", "early")
         frames[name] = pd.DataFrame({"day": dates, "noise": numbers % 7, "label": late})
     market = tables("m", **frames)
-    unasked = read(Path("m/buyer.csv"), ReadOptions())
-    assert unasked.notes == [note("dates_left_out", columns=["day"])]
-    result = api.train(*market, "data.dates=[day]", mixture={"a": 1}, budget=200, out="s")
+    asked = "data.dates=[day]", "data.time=none"
+    result = api.train(*market, *asked, mixture={"a": 1}, budget=200, out="s")
     assert result.achieved.score > 0.9 and not result.warnings
     Path("new.csv").write_text("noise,day\n1,1950-01-01\n1,2050-01-01\n")
     assert api.predict("s", "new.csv") == ["early", "late"]

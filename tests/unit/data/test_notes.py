@@ -24,7 +24,7 @@ def table(x=None, label=None):
     ("text", "expected"),
     [
         ("Smith's ward\n" + table("1|2"), note("title_above_header", line=2)),
-        (table("2024-01-31|2024-02-01"), note("dates_as_text", **X)),
+        (table("01/02/2024|13/02/2024"), note("close_call_dates", **X)),
         (table("0117|0118"), note("leading_zeros", **X)),
         (table("1,234|2,500"), note("decimal_of_other_columns", **X, mark="comma")),
         (table(label="ill|ill."), note("labels_with_full_stop")),

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import Ridge as ScikitRidge
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
 from sklearn.tree import DecisionTreeRegressor
@@ -13,7 +15,8 @@ from marketplace.errors import InputError
 from marketplace.learning.blend.blender import Blender, convex_weights
 from marketplace.learning.blend.features import Columns, Scaling
 from marketplace.learning.blend.model import Blend
-from marketplace.learning.blend.smoothers import _PENALTIES, Forest, Ridge
+from marketplace.learning.blend.smoothers import _PENALTIES, Forest, Ridge, Rows
+from marketplace.learning.examples import Examples
 from marketplace.learning.metrics import get_metric
 from marketplace.schema import Schema
 from marketplace.split import Split
@@ -36,7 +39,7 @@ def test_ridge_is_scikit_learns_with_its_leave_one_out_errors(columns):
     targets = z[:, :2] + rng.normal(size=(40, 2))
     penalties = _PENALTIES * z.var(axis=0).sum()
     known = RidgeCV(penalties, store_cv_results=True).fit(z, targets)
-    found = Ridge(Columns(), z, Split(40)).fit(targets)
+    found = Ridge(Columns(), z, Rows(Split(40), np.ones(40))).fit(targets)
     assert z @ found.readout + found.intercept == pytest.approx(known.predict(z))
     errors = known.cv_results_[:, :, penalties == known.alpha_][..., 0]
     assert (found.held_out - targets) ** 2 == pytest.approx(errors)
@@ -75,7 +78,7 @@ def test_the_weights_are_the_best_with_a_sum_of_one(seed):
 def test_a_blend_takes_what_helps_and_ignores_what_does_not():
     rng = np.random.default_rng(0)
     (x, y, truth), (new, _, new_truth) = curved(rng, 100), curved(rng, 500)
-    blender = Blender(x, y, Split(len(y)), QUANTITY, get_metric("mse"), seed=0)
+    blender = Blender(Examples(x, y, Split(len(y)), QUANTITY), get_metric("mse"), seed=0)
 
     def error(purchased):
         blend, _ = blender.blend({"mlp": purchased(x, truth)} if purchased else {})
@@ -91,7 +94,7 @@ def test_a_blend_takes_what_helps_and_ignores_what_does_not():
 def test_one_row_on_which_a_good_purchase_is_far_off_does_not_cost_it_its_weight():
     rng = np.random.default_rng(0)
     (x, y, truth), (new, _, new_truth) = curved(rng, 100), curved(rng, 500)
-    blender = Blender(x, y, Split(len(y)), QUANTITY, get_metric("mse"), seed=0)
+    blender = Blender(Examples(x, y, Split(len(y)), QUANTITY), get_metric("mse"), seed=0)
     blend, _ = blender.blend({"mlp": truth + 12 * (np.arange(100) == 0)[:, None]})
     alone, _ = blender.blend({})
     error = ((blend.outputs(new, {"mlp": new_truth}, TASK) - new_truth) ** 2).mean()
@@ -103,7 +106,9 @@ def test_the_own_model_keeps_up_with_boosted_trees_where_a_few_columns_add_up(se
     x, y = make_friedman1(1400, noise=1, random_state=seed)
     x, y = x.astype(np.float32), (y - y.mean()) / y.std()
     layout = Schema(kind="table", shape=(10,), task="regression")
-    blend, _ = Blender(x[:400], y[:400], Split(400), layout, get_metric("mse"), seed).blend({})
+    blend, _ = Blender(
+        Examples(x[:400], y[:400], Split(400), layout), get_metric("mse"), seed
+    ).blend({})
     boosted = HistGradientBoostingRegressor().fit(x[:400], y[:400]).score(x[400:], y[400:])
     noise = 0.005  # of an R² near 0.9 on 1,000 rows
     assert r2_score(y[400:], blend.outputs(x[400:], {}, TASK)) > boosted - noise
@@ -114,10 +119,10 @@ def test_a_member_without_a_mistake_on_few_rows_does_not_silence_other_good_ones
     y = np.arange(60) % 3
     x = (4 * np.eye(3, 4)[y] + rng.normal(size=(60, 4))).astype(np.float32)
     layout = Schema(kind="table", shape=(4,), task="classification", labels=["a", "b", "c"])
-    blend, _ = Blender(x, y, Split(len(y)), layout, get_metric("accuracy"), seed=0).blend(
+    blend, _ = Blender(Examples(x, y, Split(len(y)), layout), get_metric("accuracy"), seed=0).blend(
         {"mlp": np.eye(3)[y]}
     )
-    assert sum(member.weight for member in blend.members if not member.purchased) > 0.2
+    assert sum(member.weight for member in blend.members if member.smoother) > 0.2
 
 
 def test_gaps_wild_cells_and_large_images_become_tame_columns():
@@ -134,9 +139,44 @@ def test_a_blend_is_the_same_after_saving_and_a_damaged_one_is_refused(tmp_path)
     rng, path = np.random.default_rng(0), tmp_path / "blend.safetensors"
     x, y, truth = curved(rng, 60)
     x[::7, 0], purchased = np.nan, {"mlp": truth + rng.normal(size=truth.shape)}
-    blend, _ = Blender(x, y, Split(len(y)), QUANTITY, get_metric("mse"), seed=0).blend(purchased)
+    blend, _ = Blender(Examples(x, y, Split(len(y)), QUANTITY), get_metric("mse"), seed=0).blend(
+        purchased
+    )
     path.write_bytes(blend.to_bytes())
     assert (Blend.load(path).outputs(x, purchased, TASK) == blend.outputs(x, purchased, TASK)).all()
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="not a fedmarket blend"):
         Blend.load(path)
+
+
+def test_with_few_people_a_good_purchase_is_not_outvoted_by_members_that_know_only_them():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(6):
+        people = np.repeat(np.arange(14), 7)
+        x, new = (
+            rng.normal(size=(14, 4))[people].astype("f4"),
+            rng.normal(size=(500, 4)).astype("f4"),
+        )
+        y = x[:, 0] + rng.normal(size=14)[people]
+        blender = Blender(Examples(x, y, Split(98, people), QUANTITY), get_metric("mse"), 0)
+        blend, _ = blender.blend({"mlp": x[:, :1]})
+        errors.append(((blend.outputs(new, {"mlp": new[:, :1]}, TASK) - new[:, :1]) ** 2).mean())
+    assert np.mean(errors) < 0.1  # Weighted like the others, it leaves 0.2.
+
+
+def test_weighted_ridge_is_scikit_learns_and_leaves_whole_groups_out():
+    rng = np.random.default_rng(0)
+    z, groups, weights = (
+        rng.normal(size=(45, 6)),
+        rng.integers(14, size=45),
+        rng.uniform(0.2, 2, 45),
+    )
+    targets, weights = z[:, :2] + rng.normal(size=(45, 2)), weights / weights.mean()
+    found = Ridge(Columns(), z, Rows(Split(45, groups), weights)).fit(targets)
+    penalties = _PENALTIES * np.cov(z.T, aweights=weights, bias=True).trace()
+    fits = [ScikitRidge(penalty).fit(z, targets, weights) for penalty in penalties]
+    [fit] = [own for own in fits if np.allclose(own.coef_.T, found.readout)]
+    for group in np.unique(groups):
+        out = groups == group
+        without = clone(fit).fit(z[~out], targets[~out], weights[~out])
+        assert found.held_out[out] == pytest.approx(without.predict(z[out]))

@@ -190,3 +190,15 @@ def test_offsets_favour_no_absent_class_and_leave_probabilities_alone(name):
     offsets = get_metric(name).offsets(replace(given, y=np.where(given.y == 1, -1, given.y)))
     assert offsets[1] == offsets.min() == 0
     assert (offsets[2] > offsets[0]) == (name in ("balanced_accuracy", "f1"))
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_a_weight_counts_as_so_many_copies_of_the_row(name):
+    metric, rng = get_metric(name), np.random.default_rng(0)
+    plain, copies = sample(metric.task, rng, 150), rng.integers(1, 5, 150)
+    weighted, repeated = (
+        replace(plain, weights=copies / 3),
+        plain[np.repeat(np.arange(150), copies)],
+    )
+    assert metric.weighs and metric.measure(weighted) == pytest.approx(REFERENCES[name](repeated))
+    assert metric.offsets(weighted) == pytest.approx(metric.offsets(repeated), abs=0.02)

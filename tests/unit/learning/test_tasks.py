@@ -61,8 +61,8 @@ def test_trees_follow_the_same_loss(task):
     outputs, y = drawn(task)
     margins, own = outputs[:, : task.margins], slice(-task.margins, None)
     losses, gradients = by_torch(task, outputs := task.margin_outputs(margins), y)
-    total, slopes, curvature = task.margin_loss(margins.T, task.margin_targets(y))
-    assert total == pytest.approx(losses.sum() * (1 if task.discrete else 2))
+    each, slopes, curvature = task.margin_loss(margins.T, task.margin_targets(y))
+    assert each == pytest.approx(losses * (1 if task.discrete else 2))
     assert pytest.approx(gradients[:, own]) == slopes.T
     moved = [by_torch(task, outputs + 1e-6 * unit, y)[1] for unit in np.eye(task.outputs)]
     second = np.array([(after - gradients)[:, n] / 1e-6 for n, after in enumerate(moved)])
@@ -99,7 +99,7 @@ def test_cells_keep_a_rows_target_and_count_it_once(task):
 def test_imagined_labels_have_the_estimates_as_their_mean(task):
     outputs, y = drawn(task)
     estimates = task.estimates_of(outputs)
-    labels = task.imagined(estimates, task.targets(y) - estimates, copies=100)
+    labels = task.imagined(estimates, y, copies=100)
     means = np.mean([task.targets(copy) for copy in labels.T], axis=0)
     assert means == pytest.approx(estimates, abs=0.01) and np.ptp(labels, axis=1).any()
 
@@ -107,7 +107,7 @@ def test_imagined_labels_have_the_estimates_as_their_mean(task):
 def test_answers_are_labels_with_their_chances_or_values_in_the_labels_unit():
     classes, logits = named("two classes"), np.log([[1, 3], [4, 1]])
     assert classes.answers(logits) == ["b", "a"]
-    assert classes.details(logits)["p_b"] == pytest.approx([0.75, 0.2])
+    assert classes.details(logits, [])["p_b"] == pytest.approx([0.75, 0.2])
     assert named("a quantity").answers(np.array([[0.0], [-2]])) == [50, 36]
 
 
@@ -117,5 +117,7 @@ def test_the_default_metric_is_one_of_the_tasks(name):
 
 
 def test_an_unknown_task_is_refused():
-    with pytest.raises(InputError, match="choose from classification, regression"):
+    with pytest.raises(
+        InputError, match="choose from classification, counts, regression, survival"
+    ):
         get_task("ranking")

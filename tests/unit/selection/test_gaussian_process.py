@@ -111,5 +111,12 @@ def test_far_beyond_the_trials_the_interval_allows_for_half_of_the_gain():
     sizes = np.resize([500, 1000, 2000], 30)
     process = fitted([GOOD] * 30, sizes, 2 - 3 * sizes**-0.3 + noise(30, 0.002), 0.002)
     gain = 3 * (2000**-0.3 - 10_000**-0.3)
-    assert interval_std(process, GOOD, 10_000) == pytest.approx(gain / 2, rel=0.2)
+    [far] = process.predict(at(GOOD, 10_000))
+    assert (far.score - far.low) / 1.645 == pytest.approx(gain / 2, rel=0.2)
     assert interval_std(process, GOOD, 2000) < gain / 10
+
+
+def test_flat_trials_do_not_rule_out_that_many_more_rows_would_help():
+    process = fitted([GOOD] * 30, np.resize([100, 200, 400], 30), 0.5 + noise(30, 0.002), 0.002)
+    near, far = (process.predict(at(GOOD, size))[0] for size in (400, 3_000))
+    assert near.high < 0.52 and far.high > 0.85 and far.low > 0.48

@@ -76,9 +76,9 @@ def _copied_items(data: Dataset) -> np.ndarray:
 
 
 def _if_rare(copies: np.ndarray, bits: np.ndarray | int) -> np.ndarray:
-    """Where hardly any row stands alone, even common ones are copies."""
+    """A row that fills a tenth of the file is not rare. If all are doubled, all are copies."""
     sizes, rows = np.bincount(copies), np.arange(len(copies))
-    rare = bits >= 2 * math.log2(len(sizes)) + _MARGIN + np.zeros(len(sizes))
+    rare = (bits >= 2 * math.log2(len(sizes)) + _MARGIN) & (sizes <= max(len(rows) / 10, 5))
     if len(sizes) >= _FEWEST_ROWS and np.gcd.reduce(sizes) > 1:
         return copies
     return np.unique(np.where(rare[copies], copies, -1 - rows), return_inverse=True)[1]

@@ -41,6 +41,14 @@ class Market:
         named = [f"data.{role}={role}" for role in ("event", "exposure") if role in columns]
         return [f"metric={self.metric}", *named]
 
+    def for_rivals(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Without the id, and with the weekday and the month in place of the date."""
+        if self.time is not None:
+            when = self.time(rows).dt
+            rows = rows.drop(columns=["year", "day", *rows.filter(like="date")], errors="ignore")
+            return rows.assign(weekday=when.day_of_week, month=when.month)
+        return rows.drop(columns=[self.group], errors="ignore")
+
     def cut(
         self, buyer: str, own_rows: int | None, seed: int
     ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, pd.DataFrame]]:

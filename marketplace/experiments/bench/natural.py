@@ -103,12 +103,7 @@ def _study(experiment: Experiment, case: Case) -> Row:
     if case.shuffled or result.rows is None:
         return found
     bought = [sellers[name].sample(rows, random_state=0) for name, rows in result.rows.items()]
-    # No rival is misled by an id. Dates are theirs as numbers, or not at all.
-    unread = [market.group, *(name for name in own if "date" in name)]
-    own, unseen, pooled = (
-        rows.drop(columns=unread, errors="ignore")
-        for rows in (own, unseen, pd.concat([own, *bought]))
-    )
+    own, unseen, pooled = map(market.for_rivals, (own, unseen, pd.concat([own, *bought])))
     return found | {
         "alone": rivals.scores_alone(own, unseen, market.metric),
         "pooled": rivals.pooled_score(pooled, unseen, market.metric),

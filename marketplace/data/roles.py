@@ -4,6 +4,7 @@ They give its event, its exposure, its weight, or when it happened.
 """
 
 import difflib
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,9 @@ from marketplace.schema import fold, label_key
 NONE = "none"  # as a column's name in `data.group` or `data.time`
 OUTCOMES = ("event", "exposure", "weight")
 _EVENTS = {"1": 1.0, "yes": 1.0, "0": 0.0, "no": 0.0, "": np.nan}
+_DATE_NAME = re.compile(r"(?i:(\b|_)(date|datetime|timestamp)(\b|_))|[a-z]Date")
+# A spreadsheet's days, and Unix's seconds and milliseconds: their range, and their unit and origin.
+_COUNTS = (25_000, 65_000, 1, 25_569), (3e8, 4e9, 86_400, 0), (3e11, 4e12, 86_400_000, 0)
 
 
 def stated(setting: str | list[str] | None) -> list[str]:
@@ -89,8 +93,8 @@ def read_dates(
     for name in names:
         cells = raw.cells[name].iloc[:10_000]
         compact = cells.dtype.kind in "iuf" or cells.str.fullmatch(r"\d*").all()
-        if compact and (fold(name) in named or "date" in fold(name)):
-            if (days := _compact_days(raw.cells[name])) is not None:
+        if compact and (fold(name) in named or _DATE_NAME.search(name)):
+            if (days := _numbered_days(raw.cells[name], options)) is not None:
                 found[name] = days
         elif not compact and dates.looks_like_dates(cells[~is_missing(cells, options)]):
             with suppress(*[InputError] * (name in ignored and fold(name) not in named)):
@@ -100,12 +104,17 @@ def read_dates(
     return found
 
 
-def _compact_days(cells: pd.Series) -> pd.Series | None:
-    """Dates such as 20240131, if the column holds nothing else."""
-    values = pd.to_numeric(cells, errors="coerce").astype(float).to_numpy()
-    days = calendar.days_of_parts([values // 10_000, values // 100 % 100, values % 100])
-    known = ~np.isnan(values)
-    return pd.Series(days, cells.index) if known.any() and np.isfinite(days[known]).all() else None
+def _numbered_days(cells: pd.Series, options: ReadOptions) -> pd.Series | None:
+    """Dates such as 20240131, or a count of days or seconds, if the column holds nothing else."""
+    values = pd.to_numeric(cells[~is_missing(cells, options)], errors="coerce").astype(float)
+    if values.empty:
+        return None
+    for low, high, each_day, at_1970 in _COUNTS:
+        if values.between(low, high).all():
+            return (values / each_day - at_1970).reindex(cells.index)
+    digits = values.to_numpy()
+    days = calendar.days_of_parts([digits // 10_000, digits // 100 % 100, digits % 100])
+    return pd.Series(days, values.index).reindex(cells.index) if np.isfinite(days).all() else None
 
 
 def attach_times(data: TableData, columns: dict[str, np.ndarray], options: ReadOptions) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 SAMPLES = Path(__file__).parent / "1"
-SECOND, THIRD = SAMPLES.with_name("2"), SAMPLES.with_name("3")
+SECOND, THIRD, FOURTH = (SAMPLES.with_name(number) for number in "234")
 
 
 def take(name, to=None):

@@ -150,6 +150,8 @@ SPELLINGS = {
     "with a clock": lambda date: {"date": date.dt.strftime("%m/%d/%Y 12:00 AM")},
     "with a zone": lambda date: {"date": date.dt.strftime("%Y-%m-%dT00:00:00+08:00")},
     "compact": lambda date: {"date": date.dt.strftime("%Y%m%d").astype(int)},
+    "serial": lambda date: {"VisitDate": (date - pd.Timestamp("1899-12-30")).dt.days},
+    "seconds": lambda date: {"timestamp": (date - pd.Timestamp(0)).dt.total_seconds()},
     "parts": lambda date: {"Year": date.dt.year, "month": date.dt.month_name(), "day": date.dt.day},
 }
 

@@ -1,0 +1,27 @@
+format: 3
+releases:
+- groups
+- dp
+min_group: 10
+max_epsilon: 8.0
+max_delta: 0.0001
+min_rows: 10
+min_bin: 5
+models:
+- linear
+- mlp
+- cnn
+- resnet18
+- trees
+encoders: []
+buyers: '*'
+approval: auto
+checks: true
+require_epsilon: false
+reading:
+  event: died
+  group: mrn
+  time:
+  - year
+  - month
+  - day

@@ -6,12 +6,15 @@ what each member says of the later rows, step by step, from all that came before
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from buyer_client.own_rows import Answers, OwnRows, at
+from marketplace.check.strays import tame_targets
 from marketplace.learning.blend.blender import Forecasts, Weigher, Weighing
 from marketplace.learning.blend.model import Blend, Estimates
+from marketplace.selection.surrogate import Z_90
 
 
 class LaterRows(OwnRows):
@@ -38,7 +41,28 @@ class LaterRows(OwnRows):
     def _finished(self, purchase: Estimates, judged: Estimates) -> tuple[Blend, np.ndarray]:
         every = np.arange(self.examples.split.rows)
         [forecasts] = self._forecasts([judged], every, "judge")
-        return self._blender(every).blend(purchase, self._weigh(forecasts, self.judges))
+        weighing = self._weigh(forecasts, self.judges)
+        if not (self.task.discrete or self.metric.by_rank):
+            weighing = replace(weighing, offsets=weighing.offsets + self._lag(weighing.outputs))
+        return self._blender(every).blend(purchase, weighing)
+
+    def _lag(self, outputs: np.ndarray) -> float:
+        """How far the forecasts' `outputs` lay below the later labels, as far as that is no noise.
+
+        A model of all days gives the level of their middle. This brings it up to the last of them,
+        and extends no trend beyond.
+        """
+        task, own = self.task, self.predictions(outputs, self.judges)
+        y = tame_targets(own.y, own.layout)
+        both = np.hstack([task.targets(y), task.estimates_of(outputs)])
+        weights = task.precision(y) * own.row_weights
+
+        def lag(rows: np.ndarray) -> float:
+            true, said = task.outputs_of(np.average(both[rows], axis=0, weights=weights[rows]))
+            return float(true - said)
+
+        found, noise = lag(self.judges), Z_90 * self.examples.split.bootstrap(lag, self.judges)
+        return float(found - noise**2 / found) if abs(found) > noise else 0.0
 
     def _forecasts(
         self, purchases: Sequence[Estimates], rows: np.ndarray, purpose: str

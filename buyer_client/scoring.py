@@ -88,7 +88,9 @@ def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> As
     least = _one_unit(rows, rows.judges if chosen is neutral else rows.held_out)
     plain = sign * (value - alone.value)
     gain, below, above = estimate_gain(promised_gain(rows, own, chosen), plain, gain_error, least)
-    own_value, value = _within_bounds(metric, constant, value - sign * gain, value)
+    # The best constant for new groups or later dates is not known beforehand, so it is no floor.
+    floor = constant if rows.examples.split.independent else metric.bounds[sign < 0]
+    own_value, value = _within_bounds(metric, floor, value - sign * gain, value)
     own_error, error = _WIDENING * alone.error, _WIDENING * max(error, blend.error)
     headroom = abs(metric.bounds[sign > 0] - value) + Z_90 * own_error
     return Assessment(
@@ -99,13 +101,13 @@ def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> As
     )
 
 
-def _within_bounds(metric: Metric, constant: float, own: float, blend: float) -> list[float]:
-    """Both scores, moved together to lie between a constant answer's and a perfect one.
+def _within_bounds(metric: Metric, worst: float, own: float, blend: float) -> list[float]:
+    """Both scores, moved together to lie between the `worst` and a perfect one.
 
-    A constant answer is always at hand. The gap shrinks only where it does not fit between them.
+    The gap shrinks only where it does not fit between them.
     """
     sign = metric.link.direction
-    scores, floor, perfect = sign * np.array([own, blend]), sign * constant, metric.bounds[sign > 0]
+    scores, floor, perfect = sign * np.array([own, blend]), sign * worst, metric.bounds[sign > 0]
     scores += max(floor - scores.min(), 0)
     scores -= max(scores.max() - sign * perfect, 0)
     return list((sign * np.clip(scores, floor, sign * perfect)).tolist())

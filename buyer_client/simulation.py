@@ -20,8 +20,9 @@ from marketplace.selection.surrogate import Z_90
 
 # A stand-in is not the model that will be trained, so its scores get a further standard error: this
 # share of what a score lacks to be perfect, or that share of a gain over the buyer's own model.
-# Both were checked on the tables of `bench intervals`.
-_DOUBT, _DOUBT_OF_GAIN = 0.1, 0.5
+# The real model may also gain or lose where its stand-in does neither, by the last share of the own
+# score's error. The last two were set by the tables of `bench intervals`.
+_DOUBT, _DOUBT_OF_GAIN, _LEAST_DOUBT = 0.1, 0.5, 0.2
 
 
 def pooled_totals(features: np.ndarray, y: np.ndarray, layout: Schema, least: int) -> np.ndarray:
@@ -62,7 +63,7 @@ def doubted_scores(scores: list[Score | None], agreement: Agreement) -> list[Sco
 
 def doubted(found: Assessment) -> Assessment:
     gain = found.blend.value - found.own.value
-    doubt = _DOUBT_OF_GAIN * gain
+    doubt = math.hypot(_DOUBT_OF_GAIN * gain, _LEAST_DOUBT * found.own.error)
     blend = found.blend.model_copy(update={"error": math.hypot(found.blend.error, doubt)})
     reach = np.hypot(found.gain_reach, Z_90 * doubt)
     return found.model_copy(update={"blend": blend, "gain_reach": tuple(reach.tolist())})

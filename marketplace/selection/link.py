@@ -11,6 +11,7 @@ _ACCURACY_RANGE = (0.002, 0.998)
 # The slope grows faster than the logit does, so it is clipped sooner. It then stays near 100.
 _SLOPE_RANGE = (0.01, 0.99)
 _FARTHEST_ERRORS = 2.5  # A 90% interval reaches no more standard errors away from a bound.
+_WIDEST = 10.0  # of a standard error in the logarithm of an error
 _MIN_ERROR = 1e-300  # Near the least normal float. It keeps the log of a zero error finite.
 
 
@@ -94,6 +95,10 @@ class NegativeLog(Link):
 
     def slope(self, score: np.ndarray) -> np.ndarray:
         return 1 / np.maximum(score, _MIN_ERROR)
+
+    def spread(self, score: float, error: float) -> float:
+        """Near a perfect score the slope explodes, and the interval would have no end."""
+        return min(super().spread(score, error), _WIDEST)
 
 
 class Identity(Link):

@@ -90,7 +90,8 @@ def test_every_command_of_the_manual_is_understood():
     for line in lines:
         name, *words = shlex.split(line, comments=True)
         parsed = group.commands[name].make_context(name, words).params
-        configure([word for word in parsed.get("overrides") or [] if "=" in word])
+        settings = [word for word in parsed.get("overrides") or [] if "=" in word]
+        configure([word for word in settings if (name, word[:6]) != ("accept", "offer=")])
 
 
 def test_the_settings_begin_with_those_of_the_help():

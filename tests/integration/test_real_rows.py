@@ -102,6 +102,21 @@ def test_a_model_reads_the_weekday_whichever_way_a_seller_writes_its_dates():
         api.predict("s", "new.csv")
 
 
+def test_under_a_trend_the_model_starts_from_the_last_level_and_goes_no_further():
+    def rising(seed, rows, *days):
+        own = readings(seed, rows, *days)
+        return own.assign(label=own.label + (own.date - pd.Timestamp("2022-01-01")).dt.days / 250)
+
+    result = api.train(
+        *market(lambda seed, rows: rising(seed, rows, 0, 500)), *BRIEF, **EVEN, out="s"
+    )
+    model, soon = api.load_model("s"), rising(9, 500, 500, 700)
+    assert ((model.predict(soon) - soon.label) ** 2).mean() < result.baseline.own.high
+    assert model.predict(soon.assign(date=soon.date + pd.Timedelta(weeks=500))) == pytest.approx(
+        model.predict(soon)
+    )
+
+
 def test_a_seller_with_only_the_judged_days_is_left_out_and_one_with_later_days_is_not():
     place = market(readings, a=readings(0, 300, 500, 690), b=readings(1, 300, 800, 900))
     result = api.quote(*place, *QUICK, budget=200, out="s")

@@ -129,8 +129,8 @@ def true_scores(out: Path, own: Path, unseen: Path) -> dict[str, float]:
         score(learner.predict(weights, inputs_for(learner, x))) for learner, weights, _ in files
     ]
     return {
-        "delivered": score(model.outputs(x)),
-        "own": score(alone.outputs(x, {}, model.task)),
+        "delivered": score(model.with_offsets(model.outputs(x))),
+        "own": score(alone.outputs(x, {}, model.task) + alone.offsets),
         "purchased": (min if metric == "poisson_deviance" else max)(purchased),
     }
 

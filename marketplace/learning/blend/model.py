@@ -51,7 +51,7 @@ class _Card(Frozen):
 @dataclass(frozen=True)
 class Blend:
     members: list[Member]
-    offsets: np.ndarray  # (outputs,): added to the logits before the top class is taken
+    offsets: np.ndarray  # (outputs,): added to the outputs before they become answers
     scaling: Scaling | None = None
     features: dict[str, Features] = field(default_factory=dict)  # by smoother
     # By the name of each member with a smoother: its readout, and its intercept as a last row.

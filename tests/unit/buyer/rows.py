@@ -15,7 +15,7 @@ from marketplace.schema import Schema
 from marketplace.split import Split
 
 
-def own_rows(x, y, metric):
+def own_rows(x, y, metric, groups=None):
     np.savez("buyer.npz", x=x, y=y)
     settings, classes = configure(["model=mlp"]), y.dtype.kind == "i"
     task, labels = ("classification", ["0", "1"]) if classes else ("regression", [])
@@ -27,7 +27,7 @@ def own_rows(x, y, metric):
         metric=metric,
         own_rows=True,
     )
-    split = Split(len(y))
+    split = Split(len(y), groups)
     halves = split.halves(np.arange(len(y)))
     return OwnRows(read(Path("buyer.npz"), ReadOptions()), split, halves, agreement)
 

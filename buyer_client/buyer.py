@@ -1,7 +1,6 @@
 import hashlib
 import math
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -54,27 +53,23 @@ class Buyer(Worker):
     """Half of a labelled buyer's rows guide the selection. The other half judge the result."""
 
     role = "buyer"
-    _split: Split  # This and `_held_out` exist only where there are labels.
-    _held_out: np.ndarray
     _rows: tuple[object, OwnRows] | None = None  # after what they were made for
 
     def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
         super().__init__(name, path, policy, state)
         self.usable = self.data.order(name)
-        if self.data.labels is not None and not self._split.independent:
-            choice = hashlib.sha256(self.offered.tobytes()).hexdigest()
-            self.owner = replace(self.owner, choice=(choice,))
+        self._structure = structure_of(self.data, self.reading)
 
     def shareable_rows(self, order: np.ndarray) -> np.ndarray:
-        """`Worker.__init__` calls this once, so it is also where the rows are split."""
-        self._structure = structure_of(self.data, self.reading)
+        """Half of a labelled buyer's rows. No value decides which, as a noisy release needs.
+
+        Where the rows are independent, it is the half that guides the selection.
+        """
         if self.data.labels is None:
             return order
         if len(order) < 2:
             raise InputError(f"{self.data.path} has one row; a buyer needs more to score a model")
-        self._split = self._structure.split(self.data)
-        selecting, self._held_out = self._split.halves(order)
-        return selecting
+        return Split(self.data.rows).halves(order)[0]
 
     def greet(self, hello: Hello) -> Header:
         """The buyer's header says how its rows hang together, and has only the model's columns."""
@@ -211,19 +206,10 @@ class Buyer(Worker):
             self.check_encoders(agreement.layout)
             layout = agreement.layout.widened(own_columns(self.data, agreement))
             slow = agreement.own_rows and math.prod(layout.input_shape) > _WIDE
-            # A study without a period was planned for the same dates, or trains nothing.
-            split = self._split if agreement.terms.period else replace(self._split, times=None)
-            # Thinning the rows by a factor thins the pairs within groups by its square.
-            thinned = split.rows * math.sqrt(_MOST_PAIRS / split.pairs) / 2
-            most = min(
-                _SCORED_IF_WIDE if slow else _SCORED,
-                _SCORED if split.groups is None else int(thinned),
-            )
+            split = self._structure.split(self.data, agreement.terms.period)
+            halves = self._halves(split, agreement, _SCORED_IF_WIDE if slow else _SCORED)
             kind = OwnRows if split.times is None else LaterRows
-            self._rows = (
-                wanted,
-                kind(self.data, split, self._halves(split, agreement, most), agreement),
-            )
+            self._rows = wanted, kind(self.data, split, halves, agreement)
         return self._rows[1]
 
     def _halves(self, split: Split, agreement: Agreement, most: int) -> Halves:
@@ -235,8 +221,11 @@ class Buyer(Worker):
         def guess(rows: np.ndarray) -> Predictions:
             return Predictions(np.zeros((len(rows), layout.outputs)), labels[rows], layout)
 
+        if split.groups is not None:  # Half of the rows have a quarter of the pairs.
+            most = min(most, int(split.rows / 2 * math.sqrt(_MOST_PAIRS / split.pairs)))
+        selecting, held_out = split.halves(self.usable)
         halves = split.mended(
-            (self.offered[:most], self._held_out[:most]),
+            (selecting[:most], held_out[:most]),
             task_of(layout).strata(labels),
             can_judge=lambda rows: len(rows) > 0 and not math.isnan(metric.measure(guess(rows))),
         )

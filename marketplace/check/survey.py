@@ -61,7 +61,8 @@ class Survey:
             "target": self._moments(strays.blanked(labels.numbers[pilot])),
             "target_sketch": own,
         }
-        if own.tame and (spread := wide_spread(targets, strays, own.moments()[1])):
+        may_stray = own.tame and labels.events is None  # No time to an event is taken as wild.
+        if may_stray and (spread := wide_spread(targets, strays, own.moments()[1])):
             numeric = map(Strays.blanked, self._strays, self._columns)
             named = (self._data.texts(name)[self._rows] for name in self._asked.categories)
             columns = chain(numeric, named)

@@ -143,7 +143,7 @@ class Header(Frozen):
     period: Period | None = None
     dates: dict[str, list[str]] = Field(default_factory=dict)  # as in `Schema`
     exposure: str | None = None
-    stock: PositiveInt  # the rows that it offers; of a labelled buyer, the selecting half
+    stock: PositiveInt  # the rows that it offers; of a labelled buyer, half
     min_rows: PositiveInt
     price: NonNegativeFloat | None = None  # its own, which overrides any other
     max_pilot: PositiveInt | None = None

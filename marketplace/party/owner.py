@@ -26,8 +26,6 @@ class Owner:
     offered: np.ndarray
     policy: Policy
     ledger: Ledger
-    # Further parts of its keys, where the data alone does not decide which rows are offered.
-    choice: tuple[str, ...] = ()
 
     def profile(self, asked: Describe, pilot: int) -> Profile:
         if not asked.parts:
@@ -73,4 +71,4 @@ class Owner:
 
     def key(self, kind: str, *parts: Any) -> str:
         """A key in the ledger for something that was made from this very data."""
-        return key_of(kind, self.data.fingerprint, *parts, *self.choice)
+        return key_of(kind, self.data.fingerprint, *parts)

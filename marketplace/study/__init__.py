@@ -7,8 +7,8 @@
     layout: The `Schema` that turns every party's rows into the same features. Its outline is
         what follows from the headers alone.
     part: The agreement for one kind of model. A table's study has a network and trees.
-    selecting and held-out rows: The two halves of a labelled buyer's rows. Only the first is
-        released and scores trials.
+    selecting and held-out rows: The two halves of a labelled buyer's rows. Only the first scores
+        trials.
     own model: The best model from the buyer's rows alone. Its score is the baseline.
     blend: What the buyer's side makes of the purchased models and its own. It is what is delivered.
     rehearsal: One more trial of the favoured purchase, judged on rows that did not choose it.

@@ -120,8 +120,7 @@ def _check_unchanged(plan: Plan, everyone: list[str], headers: dict[str, Header]
     def differs(name: str, field: str) -> bool:
         if name not in plan.parties or name not in everyone:
             return True
-        # The buyer's stock is one half of its data, and may change with how those are split.
-        if name not in headers or (name, field) == (plan.buyer, "stock"):
+        if name not in headers:
             return False
         then = getattr(plan.parties[name], field)
         return then != getattr(declared(headers[name]), field) and then not in headers[name].aliases

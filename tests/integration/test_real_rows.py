@@ -1,6 +1,7 @@
 """Whole studies of repeated people, dated rows, survival, counts and weights."""
 
 import random
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
 
+from buyer_client import Buyer
 from marketplace import api
+from marketplace.party.policy import Policy
 from marketplace.privacy import mechanisms
 from tests.helpers import QUICK, codes, noted, patients, set_policy, tables
 from tests.real_rows import cohort, policies, readings, visits
@@ -42,6 +45,18 @@ def test_the_score_holds_for_new_patients(dropped, cli):
         60,
     )
     assert "on 150 of your rows, in 30 groups, that" in Path("s/report.html").read_text()
+
+
+def test_no_id_or_date_decides_which_rows_the_buyer_releases():
+    rows, offered = visits(0, 40).assign(date=readings(0, 200).date), []
+    for frame in (
+        rows,
+        rows.assign(patient_id=rows.patient_id[::-1].values, date=rows.date[::-1].values),
+    ):
+        frame[:-2].to_csv("buyer.csv", index=False)
+        with closing(Buyer("buyer", Path("buyer.csv"), Policy(), Path("state"))) as buyer:
+            offered.append(buyer.offered.tolist())
+    assert offered[0] == offered[1] and len(offered[0]) == 99
 
 
 def test_independent_rows_pay_nothing_for_being_called_groups():

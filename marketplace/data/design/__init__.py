@@ -40,13 +40,11 @@ class Structure:
     dates: dict[str, list[str]] = field(default_factory=dict)  # as in `Schema`
     notes: list[Note] = field(default_factory=list)
 
-    def split(self, data: Dataset) -> Split:
-        if self.period is None:
+    def split(self, data: Dataset, period: Period | None) -> Split:
+        """`period` is the study's, which the sellers keep to."""
+        if period is None or data.times is None:
             return Split(data.rows, self.groups)
-        assert data.times is not None
-        return Split(
-            data.rows, self.groups, np.nan_to_num(data.times, nan=-np.inf), self.period.start
-        )
+        return Split(data.rows, self.groups, np.nan_to_num(data.times, nan=-np.inf), period.start)
 
     def with_notes(self, data: Dataset) -> list[Note]:
         """Its own notes, and the reader's about all but the columns that it has settled."""

@@ -87,6 +87,7 @@ def test_no_score_is_worse_than_a_constant_answer_or_better_than_perfect(seed):
 def test_an_own_model_that_fails_on_new_groups_does_not_raise_the_blends_score():
     y, noise = np.random.default_rng(0).normal(size=(2, 200, 1))
     rows = own_rows(y, y[:, 0], "r2", groups=np.arange(200) // 4)
+    y = rows.examples.y[:, None]
     found = assess(rows, y + 1.5, y + 0.7 * noise)
     assert found.blend.value == pytest.approx(metrics.r2_score(y, y + 0.7 * noise), abs=1e-4)
     assert found.own.value < -0.8

@@ -169,7 +169,10 @@ def test_dates_in_any_spelling_give_the_same_period_and_calendar(spelling, name)
         np.cos((date.dt.month - 1) * np.pi / 6), abs=1e-5
     )
     later = date >= pd.Timestamp(found.period.start, unit="D")
-    assert found.split(data).later.tolist() == later.tolist() and 0.45 < later.mean() < 0.55
+    assert (
+        found.split(data, found.period).later.tolist() == later.tolist()
+        and 0.45 < later.mean() < 0.55
+    )
     assert found.period.start % 16 == found.period.end % 16 == 0
 
 
@@ -200,7 +203,10 @@ def test_plain_numbers_put_rows_in_order_if_they_are_named():
     assert examined(frame)[1].period is None
     data, found = examined(frame, time="wave")
     assert found.design(data).judged_on == "new groups on later dates" and not found.calendar
-    assert set(frame.wave[found.split(data).later]) in ({2003, 2004, 2005}, {2004, 2005})
+    assert set(frame.wave[found.split(data, found.period).later]) in (
+        {2003, 2004, 2005},
+        {2004, 2005},
+    )
 
 
 def test_a_follow_up_time_and_labels_that_could_be_counts_or_times_are_named():

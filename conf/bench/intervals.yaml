@@ -1,4 +1,4 @@
 # @package _global_
-# The delivered model and the verdict on real tables, against what the buyer could do alone
+# How often the intervals hold, on the tables on which their constants are chosen
 name: intervals
 seeds: [0]

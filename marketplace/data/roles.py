@@ -1,6 +1,6 @@
 """The columns that say something about a row, and are no features of it.
 
-They give its event, its exposure, its weight, or when it happened.
+They give its event, its exposure, its weight, whose it is, or when it happened.
 """
 
 import difflib
@@ -14,13 +14,13 @@ import pandas as pd
 from marketplace.config.settings import ReadOptions
 from marketplace.data import calendar, dates
 from marketplace.data.dataset import Labels
-from marketplace.data.numbers import is_missing
+from marketplace.data.numbers import is_code, is_missing
 from marketplace.data.rawtable import TEXT, RawTable
 from marketplace.data.table import TableData
 from marketplace.design import TIME
 from marketplace.errors import InputError
 from marketplace.notes import note
-from marketplace.schema import fold, label_key
+from marketplace.schema import Schema, fold, label_key
 
 NONE = "none"  # as a column's name in `data.group` or `data.time`
 OUTCOMES = ("event", "exposure", "weight")
@@ -39,6 +39,42 @@ def stated(setting: str | list[str] | None) -> list[str]:
 def no_column(path: Path, setting: str, name: str, columns: list[str]) -> InputError:
     nearest = "".join(f"; did you mean '{n}'?" for n in difflib.get_close_matches(name, columns, 1))
     return InputError(f"{path} has no column '{name}' for data.{setting}{nearest}")
+
+
+def outcome_columns(
+    path: Path,
+    by_key: dict[str, str],
+    options: ReadOptions,
+    label: str | None,
+    expected: Schema | None,
+) -> dict[str, str]:
+    """By setting. A file without labels need not have them."""
+    found: dict[str, str] = {}
+    for setting in OUTCOMES:
+        if (name := getattr(options, setting)) is None:
+            continue
+        if (own := by_key.get(fold(name))) is None:
+            if label is None and expected is None:
+                continue
+            raise no_column(path, setting, name, list(by_key.values()))
+        if own in (label, *found.values()):
+            raise InputError(f"data.{setting} names '{own}', which has another role; choose one")
+        found[setting] = own
+    return found
+
+
+def date_sources(path: Path, by_key: dict[str, str], layout: Schema) -> list[str]:
+    """The columns from which a trained model's calendar columns are made."""
+    wanted = list(dict.fromkeys(name for names in layout.dates.values() for name in names))
+    if lacking := [name for name in wanted if fold(name) not in by_key]:
+        raise InputError(f"{path} has no column '{lacking[0]}'")
+    return [by_key[fold(name)] for name in wanted]
+
+
+def id_codes(cells: pd.Series, options: ReadOptions) -> np.ndarray:
+    """Equal numbers for equal cells, and -1 for a missing one."""
+    keys = cells.astype(TEXT).str.lower().mask(is_code(cells, options))
+    return pd.factorize(keys)[0]
 
 
 def outcome_values(path: Path, setting: str, cells: pd.Series) -> pd.Series:

@@ -90,7 +90,7 @@ def table_of(
     if both := free & (categorical | dated):
         raise InputError(f"column '{min(both)}' is in data.text and in another list; choose one")
     settled = categorical | dated | free
-    outcomes = _outcome_columns(path, by_key, options, label, expected)
+    outcomes = roles.outcome_columns(path, by_key, options, label, expected)
     others = [name for name in cells if name != label and name not in outcomes.values()]
     used = kept if expected is not None and expected.columns else set(cells) - named(options.ignore)
     names = [name for name in others if name in used]
@@ -104,7 +104,7 @@ def table_of(
 
     plain = [name for name in names if name not in ids and name not in dated]
     target = [label] if label is not None and are_numbers(raw, label, options) else []
-    sources = _date_sources(path, by_key, expected) if expected else None
+    sources = roles.date_sources(path, by_key, expected) if expected else None
     ignored = [name for name in (others if sources is None else sources) if name not in names]
     parts = [n for n in ignored if n in named(roles.stated(options.time))]
     read = [*plain, *target, *outcomes.values(), *parts]
@@ -159,48 +159,14 @@ def table_of(
     if sources is None:
         # Such a column is no feature, but it may well say which rows belong together.
         apart = [n for n in (*ids, *ignored) if n not in days and n not in raw.faults]
-        data.ids = {name: partial(_codes, cells[name].iloc[rows], options) for name in apart}
+        data.ids = {
+            name: partial(roles.id_codes, cells[name].iloc[rows], options) for name in apart
+        }
     data.notes += [*raw.notes, *_strays(options, list(cells.columns), names)]
     data.notes += [note(code, columns=[name]) for name, code in doubts.items() if code]
     if options.label is not None and label is None and expected is None:
         data.notes.append(note("no_label_column", columns=[options.label]))
     return data
-
-
-def _outcome_columns(
-    path: Path,
-    by_key: dict[str, str],
-    options: ReadOptions,
-    label: str | None,
-    expected: Schema | None,
-) -> dict[str, str]:
-    """By setting. A file without labels need not have them."""
-    found: dict[str, str] = {}
-    for setting in roles.OUTCOMES:
-        if (name := getattr(options, setting)) is None:
-            continue
-        if (own := by_key.get(fold(name))) is None:
-            if label is None and expected is None:
-                continue
-            raise roles.no_column(path, setting, name, list(by_key.values()))
-        if own in (label, *found.values()):
-            raise InputError(f"data.{setting} names '{own}', which has another role; choose one")
-        found[setting] = own
-    return found
-
-
-def _date_sources(path: Path, by_key: dict[str, str], layout: Schema) -> list[str]:
-    """The columns from which a trained model's calendar columns are made."""
-    wanted = list(dict.fromkeys(name for names in layout.dates.values() for name in names))
-    if lacking := [name for name in wanted if fold(name) not in by_key]:
-        raise InputError(f"{path} has no column '{lacking[0]}'")
-    return [by_key[fold(name)] for name in wanted]
-
-
-def _codes(cells: pd.Series, options: ReadOptions) -> np.ndarray:
-    """Equal numbers for equal cells, and -1 for a missing one."""
-    keys = cells.astype(TEXT).str.lower().mask(numbers.is_code(cells, options))
-    return pd.factorize(keys)[0]
 
 
 def typed_columns(

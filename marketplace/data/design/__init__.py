@@ -11,6 +11,7 @@ from marketplace.config.settings import ReadOptions
 from marketplace.data import roles
 from marketplace.data.calendar import useful_columns
 from marketplace.data.dataset import Dataset
+from marketplace.data.design.cohorts import cohort_rows
 from marketplace.data.design.copies import copied_rows, steady_rows
 from marketplace.data.design.ids import find_ids, stated_ids
 from marketplace.data.design.labels import label_notes
@@ -133,10 +134,13 @@ def _add_copies(found: Structure, data: Dataset) -> None:
     names = [name for name in data.columns if name not in found.left_out]
     copies = copied_rows(data, [*names, *found.calendar])
     distinct = np.unique(copies, return_index=True)[1]
-    if isinstance(data, TableData) and (steady := steady_rows(data, names, distinct)):
-        found.groups = steady[0][copies]
+    code, people = "cohort_rows", None
+    if isinstance(data, TableData) and not (people := cohort_rows(data, distinct)):
+        code, people = "steady_rows", steady_rows(data, names, distinct)
+    if people:
+        found.groups = people[0][copies]
         groups = len(np.unique(found.groups))
-        found.notes.append(note("steady_rows", columns=steady[1], rows=data.rows, groups=groups))
+        found.notes.append(note(code, columns=people[1], rows=data.rows, groups=groups))
     elif len(distinct) < (1 - _FEW_COPIES) * data.rows:
         found.groups = copies
         found.notes.append(note("copied_rows", rows=data.rows, groups=len(distinct)))

@@ -97,7 +97,7 @@ def steady_rows(
     choices, bits = _partners(np.array(list(codes.values())))
     x = np.column_stack(
         [
-            _shares(data.column(name)[seen])
+            shares(data.column(name)[seen])
             for name in [*codes, *(n for n in names if n not in codes)][: 2 * _MOST_COLUMNS]
         ]
     )
@@ -116,7 +116,7 @@ def steady_rows(
     return None
 
 
-def _shares(values: np.ndarray) -> np.ndarray:
+def shares(values: np.ndarray) -> np.ndarray:
     """Numbers from -1 to 1: by rank, or for categories by how common each is."""
     if values.dtype.kind != "f":
         codes = codes_of(values) + 1
@@ -127,15 +127,15 @@ def _shares(values: np.ndarray) -> np.ndarray:
 def _comparable(data: TableData, names: list[str], rows: np.ndarray) -> dict[str, np.ndarray]:
     """The codes of the columns in which some rows agree, unless one merely repeats another."""
     found: dict[str, np.ndarray] = {}
-    shares: list[np.ndarray] = []
+    kept: list[np.ndarray] = []
     for name in names:
         sizes = np.bincount(codes := codes_of(values := data.column(name)[rows]) + 1)
         if (sizes[codes] > 1).mean() < 0.2 or sizes.max() > 0.98 * len(rows):
             continue
-        own = _shares(values) / np.linalg.norm(_shares(values))
-        if all(abs(own @ other) < 0.98 for other in shares):
+        own = shares(values) / np.linalg.norm(shares(values))
+        if all(abs(own @ other) < 0.98 for other in kept):
             found[name] = codes
-            shares.append(own)
+            kept.append(own)
         if len(found) == _MOST_COLUMNS:
             break
     return found

@@ -87,8 +87,30 @@ def test_without_the_id_the_steady_columns_give_the_groups_and_stay_features():
 
 def test_the_people_of_a_real_panel_are_found_though_their_columns_change():
     rows = table("plm/Males")[:480].sample(frac=1, random_state=0)
-    _, found = examined(rows.drop(columns=["rownames", "nr"]).rename(columns={"wage": "label"}))
+    frame = rows.drop(columns=["rownames", "nr", "year"]).rename(columns={"wage": "label"})
+    _, found = examined(frame)
     assert together(found.groups, rows.nr.to_numpy()) > 0.6 and len(set(found.groups)) > 25
+
+
+@pytest.mark.parametrize(
+    ("name", "label"), [("AER/PSID7682", "wage"), ("COUNT/rwm5yr", "docvis")], ids=str
+)
+def test_people_who_age_with_the_years_are_kept_in_their_cohorts(name, label):
+    every = table(name).drop(columns="rownames").rename(columns={label: "label"})
+    rows = every[:400].sample(frac=1, random_state=0)
+    _, found = examined(rows.drop(columns="id"))
+    assert together(found.groups, rows.id.to_numpy()) == 1 and len(set(found.groups)) > 20
+    assert "year" in {note.code: note.columns for note in found.notes}["cohort_rows"]
+    once = every.sample(frac=1, random_state=0).drop_duplicates("id")[:500]
+    assert examined(once.drop(columns="id"))[1].groups is None
+
+
+def test_an_uneven_effect_of_age_in_a_large_survey_makes_no_cohorts():
+    rng = np.random.default_rng(0)
+    age, year = rng.integers(18, 80, 8000), rng.integers(2015, 2020, 8000)
+    label = rng.normal(size=80)[age] + rng.normal(size=8000)
+    frame = pd.DataFrame({"age": age, "year": year, "pulse": rng.normal(size=8000), "label": label})
+    assert "cohort_rows" not in noted(frame)
 
 
 @pytest.mark.parametrize("form", ["table", "array", "images"])

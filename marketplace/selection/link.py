@@ -75,7 +75,8 @@ class Logit(Link):
         """Near a bound the slope explodes, so the way back from the bound sets a limit."""
         inwards = np.sign(self._low + self._span / 2 - score) or 1
         way = self.utility(score + inwards * _FARTHEST_ERRORS * error) - self.utility(score)
-        return min(super().spread(score, error), float(abs(way) / ndtri(0.95)))
+        share = expit(self.utility(score))  # `slope` is capped, which would understate the error.
+        return float(min(error / (self._span * share * (1 - share)), abs(way) / ndtri(0.95)))
 
     def ceiling(self, rows: float) -> float:
         """A model that is right on all n rows may well be wrong on one new row in n."""

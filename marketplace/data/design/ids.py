@@ -123,7 +123,9 @@ def _numbered(values: np.ndarray, groups: np.ndarray, y: np.ndarray | None, fewe
     distinct = values[np.unique(groups, return_index=True)[1]]
     if (np.diff(values) >= 0).all() or len(distinct) >= max(0.95 * (np.ptp(distinct) + 1), fewest):
         return True
-    if np.median(distinct) < 1000 or (distinct % 5 == 0).mean() > 0.6:
+    # Measures, such as distances, often reach four digits, but then have shorter values too.
+    long = distinct.min() >= 1000 or np.median(distinct) >= 10_000
+    if not long or (distinct % 5 == 0).mean() > 0.6:
         return False
     if y is None or not np.ptp(means := np.bincount(groups, y) / np.bincount(groups)):
         return True

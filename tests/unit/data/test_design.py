@@ -65,6 +65,12 @@ def test_an_id_that_repeats_is_the_group_whatever_its_name_or_type(name, ids, sh
     assert len(set(zip(found.groups, frame[name], strict=True))) == len(set(found.groups)) == 80
 
 
+def test_the_length_of_a_route_is_no_id():
+    rows = table("openintro/nycflights").query("carrier == 'UA'")[:400]
+    _, found = examined(rows[["hour", "dest", "distance"]].assign(label=rows.arr_delay > 15))
+    assert (found.group, found.left_out) == (None, [])
+
+
 def test_people_stay_with_their_households_but_not_with_their_doctors():
     doctors = np.random.default_rng(0).integers(25, size=400)
     _, found = examined(visits(0, 80).assign(household_id=WHO // 2, doctor_id=doctors))

@@ -60,7 +60,7 @@ class Split:
     def units(self) -> np.ndarray:
         """Numbers from 0 (rows,), which are equal for rows that a model sees or lacks together."""
         if self.groups is not None:
-            return _numbered(self.groups)
+            return numbered(self.groups)
         if self.times is None:
             return np.arange(self.rows)
         length = np.clip(self.rows // (2 * _BLOCKS), 1, _LONGEST_RUN)
@@ -102,8 +102,7 @@ class Split:
 
         By chance, the other one may have all rows of a rare class.
         """
-        both, later = list(halves), self.later
-        together = np.arange(self.rows) if self.groups is None else self.groups
+        both, later, together = list(halves), self.later, self._together
         for poor, rich in (0, 1), (1, 0):
             has, spare = (half[later[half]] for half in (both[poor], both[rich]))
             if not can_judge(has):
@@ -117,7 +116,7 @@ class Split:
         """A fold lies within one of the `parts`, and has about its share of every `key` (rows,)."""
         count = next(count for most, count in _FOLDS if self.rows <= most)
         for part in parts:
-            units = _numbered(self.units[part])
+            units = numbered(self.units[part])
             means = np.bincount(units, key[part]) / np.bincount(units)
             ordered = np.argsort(means, kind="stable")
             for start in range(min(count, len(ordered))):
@@ -143,8 +142,7 @@ class Split:
 
     def apart_from(self, rows: np.ndarray) -> np.ndarray:
         """Which rows (rows,) are neither among these nor of their groups."""
-        together = np.arange(self.rows) if self.groups is None else self.groups
-        return ~np.isin(together, together[rows])
+        return ~np.isin(self._together, self._together[rows])
 
     def bags(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """How often each of `count` models draws each row (count, rows). One not drawn judges."""
@@ -197,11 +195,16 @@ class Split:
         return np.max(errors, axis=0)
 
     def _clusterings(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        yield np.arange(self.rows) if self.groups is None else self.groups
+        yield self._together
         if (blocks := self[rows]._blocks) is not None:
             clusters = np.zeros(self.rows, np.int64)
             clusters[rows] = blocks
             yield clusters
+
+    @property
+    def _together(self) -> np.ndarray:
+        """The groups (rows,). Without any, each row is its own."""
+        return np.arange(self.rows) if self.groups is None else self.groups
 
     @cached_property
     def _blocks(self) -> np.ndarray | None:
@@ -216,19 +219,20 @@ def picked(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
     return None if values is None else values[rows]
 
 
-def _numbered(values: np.ndarray) -> np.ndarray:
+def numbered(values: np.ndarray) -> np.ndarray:
+    """Numbers from 0, in the order of the values, which are equal where those are."""
     return np.unique(values, return_inverse=True)[1]
 
 
 def _runs(times: np.ndarray, count: int) -> np.ndarray:
     """Numbers (n,) for up to `count` runs of about equal size, which keep equal times together."""
-    return _numbered(np.sort(times).searchsorted(times) * count // len(times))
+    return numbered(np.sort(times).searchsorted(times) * count // len(times))
 
 
 def _resamples(
     rows: np.ndarray, clusters: np.ndarray, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    clusters = _numbered(clusters)
+    clusters = numbered(clusters)
     count = clusters.max() + 1
     for drawn in rng.integers(count, size=(_RESAMPLES, count)):
         yield np.repeat(rows, np.bincount(drawn, minlength=count)[clusters])

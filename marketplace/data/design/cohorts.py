@@ -12,6 +12,7 @@ import numpy as np
 
 from marketplace.data.design.copies import label_ranks, shares
 from marketplace.data.table import TableData
+from marketplace.split import numbered
 
 _YEAR = re.compile(r"(?i)(^|[\W_])(year|yr|wave)$")
 _MOST_ROWS, _MOST_COLUMNS = 50_000, 40
@@ -31,23 +32,19 @@ def cohort_rows(data: TableData, rows: np.ndarray) -> tuple[np.ndarray, list[str
     ranked = {name: shares(columns[name][seen]) for name in names}
     found = []
     for age, year in product(whole, years):
-        cohorts = _numbered(whole[age] - whole[year])
+        cohorts = numbered(whole[age] - whole[year])
         sizes = np.bincount(cohorts)
         if age in years or len(sizes) < _FEWEST_COHORTS or sizes.max() > len(rows) / 3:
             continue
         others = [own for name, own in ranked.items() if name not in (age, year)]
         x = np.column_stack([*others, shares(1.0 * y[rows][seen])])
-        ages, times = whole[age][seen], _numbered(whole[year][seen])
+        ages, times = whole[age][seen], numbered(whole[year][seen])
         if (alike := _likeness(x, ages, times, cohorts[seen])) >= _ALIKE:
             # No person keeps the sum, so its likeness shows what an uneven effect of age adds.
-            placebo = _likeness(x, ages, times, _numbered(ages + whole[year][seen]))
+            placebo = _likeness(x, ages, times, numbered(ages + whole[year][seen]))
             found.append((alike - 2 * max(placebo, 0), cohorts, [age, year]))
     alike, cohorts, used = max(found, key=itemgetter(0), default=(0, rows, []))
     return (cohorts, used) if alike >= _ALIKE else None
-
-
-def _numbered(values: np.ndarray) -> np.ndarray:
-    return np.unique(values, return_inverse=True)[1]
 
 
 def _counts_years(values: np.ndarray) -> bool:

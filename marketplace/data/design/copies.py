@@ -17,6 +17,7 @@ from marketplace.check.leaks import ranks
 from marketplace.data.dataset import Dataset
 from marketplace.data.table import TableData
 from marketplace.seeds import generator
+from marketplace.split import numbered
 
 _MOST_ROWS, _MOST_COLUMNS = 50_000, 40  # among which partners are sought
 _FEWEST_ROWS = 30
@@ -81,7 +82,7 @@ def _if_rare(copies: np.ndarray, bits: np.ndarray | int) -> np.ndarray:
     rare = (bits >= 2 * math.log2(len(sizes)) + _MARGIN) & (sizes <= max(len(rows) / 10, 5))
     if len(sizes) >= _FEWEST_ROWS and np.gcd.reduce(sizes) > 1:
         return copies
-    return np.unique(np.where(rare[copies], copies, -1 - rows), return_inverse=True)[1]
+    return numbered(np.where(rare[copies], copies, -1 - rows))
 
 
 def steady_rows(
@@ -207,16 +208,12 @@ def _divided(
             large = np.bincount(groups)[groups] > (
                 0 if steady >= _ALWAYS * scored[0][0] else largest
             )
-            finer = np.unique(groups * (len(rows) + 2) + large * (codes + 1), return_inverse=True)[
-                1
-            ]
+            finer = numbered(groups * (len(rows) + 2) + large * (codes + 1))
             if finer.max() > groups.max() and name not in used:
                 used.append(name)
             groups = finer
     vast = np.bincount(groups)[groups] > len(rows) / 3  # That is no person.
-    return np.unique(np.where(vast, -1 - np.arange(len(rows)), groups), return_inverse=True)[
-        1
-    ], used
+    return numbered(np.where(vast, -1 - np.arange(len(rows)), groups)), used
 
 
 def _are_categories(columns: list[np.ndarray], groups: np.ndarray) -> bool:

@@ -16,6 +16,7 @@ from marketplace.data.kinds import ID_NAME
 from marketplace.data.table import TableData
 from marketplace.errors import InputError
 from marketplace.schema import fold
+from marketplace.split import numbered
 
 Ids = tuple[str, np.ndarray]  # a column's name, and each row's group
 
@@ -82,7 +83,7 @@ def _groups(data: TableData, name: str) -> np.ndarray:
         codes = data.ids[name]()
     else:
         codes = codes_of(data.dates[fold(name)] if name in data.date_columns else data.column(name))
-    return np.unique(np.where(codes < 0, -1 - np.arange(data.rows), codes), return_inverse=True)[1]
+    return numbered(np.where(codes < 0, -1 - np.arange(data.rows), codes))
 
 
 def _enough(groups: np.ndarray, fewest: int, largest: float) -> bool:
@@ -93,7 +94,7 @@ def _enough(groups: np.ndarray, fewest: int, largest: float) -> bool:
 def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     count = first.max() + second.max() + 2
     links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (count, count))
-    return np.unique(connected_components(links)[1][first], return_inverse=True)[1]
+    return numbered(connected_components(links)[1][first])
 
 
 def _acts_as_id(data: TableData, name: str, groups: np.ndarray) -> bool:
@@ -106,7 +107,7 @@ def _acts_as_id(data: TableData, name: str, groups: np.ndarray) -> bool:
     even = chi2.cdf(sizes.var() / sizes.mean() * len(sizes), len(sizes) - 1) < _CHANCE
     y = label_ranks(data)
     if numeric:
-        written = _numbered(values, groups, y, _UNNAMED[0] if even else _MANY)
+        written = _written_as_ids(values, groups, y, _UNNAMED[0] if even else _MANY)
     else:
         written = bool(in_runs or even or pd.Series(values).str.count(r"\d").ge(3).mean() > 0.9)
     if not written:
@@ -118,7 +119,9 @@ def _acts_as_id(data: TableData, name: str, groups: np.ndarray) -> bool:
     return _own_levels(y, values if numeric else None, groups)
 
 
-def _numbered(values: np.ndarray, groups: np.ndarray, y: np.ndarray | None, fewest: int) -> bool:
+def _written_as_ids(
+    values: np.ndarray, groups: np.ndarray, y: np.ndarray | None, fewest: int
+) -> bool:
     """Whether whole numbers count up, or are long, not round, and say nothing of y."""
     distinct = values[np.unique(groups, return_index=True)[1]]
     if (np.diff(values) >= 0).all() or len(distinct) >= max(0.95 * (np.ptp(distinct) + 1), fewest):

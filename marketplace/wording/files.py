@@ -81,6 +81,10 @@ SENTENCES: dict[str, Sentence] = {
         "rows repeat each other in {columns}, as one person's do, so {rows:,} rows are judged as "
         "{groups:,} groups. data.group names an id, or none"
     ),
+    "adjacent_rows": (
+        "rows stand in runs by {columns}, as one person's do, so {rows:,} rows are judged as "
+        "{groups:,} groups. data.group names an id, or none"
+    ),
     "cohort_rows": (
         "the same people seem to return, since {columns} rise together in rows that are alike, so "
         "{rows:,} rows are judged as {groups:,} cohorts. data.group names an id, or none"

@@ -16,6 +16,7 @@ from marketplace.data.design.copies import copied_rows, steady_rows
 from marketplace.data.design.ids import find_ids, stated_ids
 from marketplace.data.design.labels import label_notes
 from marketplace.data.design.period import later_period, trends
+from marketplace.data.design.runs import adjacent_rows
 from marketplace.data.table import TableData
 from marketplace.design import TIME, Design, JudgedOn, Period
 from marketplace.errors import InputError
@@ -134,13 +135,23 @@ def _add_copies(found: Structure, data: Dataset) -> None:
     names = [name for name in data.columns if name not in found.left_out]
     copies = copied_rows(data, [*names, *found.calendar])
     distinct = np.unique(copies, return_index=True)[1]
-    code, people = "cohort_rows", None
-    if isinstance(data, TableData) and not (people := cohort_rows(data, distinct)):
-        code, people = "steady_rows", steady_rows(data, names, distinct)
-    if people:
-        found.groups = people[0][copies]
-        groups = len(np.unique(found.groups))
-        found.notes.append(note(code, columns=people[1], rows=data.rows, groups=groups))
+    if isinstance(data, TableData) and (people := _people(data, names, distinct)):
+        code, groups, columns = people
+        found.groups = groups[copies]
+        found.notes.append(note(code, columns=columns, rows=data.rows, groups=len(set(groups))))
     elif len(distinct) < (1 - _FEW_COPIES) * data.rows:
         found.groups = copies
         found.notes.append(note("copied_rows", rows=data.rows, groups=len(distinct)))
+
+
+def _people(
+    data: TableData, names: list[str], rows: np.ndarray
+) -> tuple[str, np.ndarray, list[str]] | None:
+    """By the first search that finds any: its note's code, the groups, and their columns."""
+    if found := cohort_rows(data, rows):
+        return "cohort_rows", *found
+    if found := adjacent_rows(data, names, rows):
+        return "adjacent_rows", *found
+    if found := steady_rows(data, names, rows):
+        return "steady_rows", *found
+    return None

@@ -10,7 +10,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from marketplace.data.design.copies import label_ranks, shares
+from marketplace.data.design.likeness import label_ranks, shares
 from marketplace.data.table import TableData
 from marketplace.split import numbered
 

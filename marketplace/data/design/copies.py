@@ -15,6 +15,14 @@ import pandas as pd
 from marketplace.check.copies import surprise
 from marketplace.check.leaks import ranks
 from marketplace.data.dataset import Dataset
+from marketplace.data.design.likeness import (
+    are_categories,
+    codes_of,
+    label_ranks,
+    shares,
+    steadiness,
+    unexplained,
+)
 from marketplace.data.table import TableData
 from marketplace.seeds import generator
 from marketplace.split import numbered
@@ -34,25 +42,7 @@ _ALIKE, _PLAINLY = 1.0, 10.0
 _AGREEING, _AGREEING_ALONE = 2.5, 4.5
 # How many times a forest's error must grow without the partners: if their labels agree, or not.
 _LEAK, _LEAK_ALONE = 1.1, 1.4
-_NEARLY = 1.25
 _TREES, _FOREST_ROWS = 60, 2_000
-
-
-def codes_of(values: np.ndarray) -> np.ndarray:
-    """Equal numbers (n,) for equal cells, and -1 for a missing one."""
-    return np.where(values == "", -1, pd.factorize(values)[0])
-
-
-def label_ranks(data: Dataset) -> np.ndarray | None:
-    if (labels := data.labels) is None:
-        return None
-    return ranks(labels.codes if labels.numbers is None else labels.numbers)
-
-
-def steadiness(codes: np.ndarray, pairs: np.ndarray) -> float:
-    """1 if all `pairs` (m, 2) of rows agree in these codes (n,), and 0 if only by chance."""
-    chance = ((np.bincount(codes) / len(codes)) ** 2).sum()
-    return float(((codes[pairs[:, 0]] == codes[pairs[:, 1]]).mean() - chance) / (1 - chance or 1))
 
 
 def copied_rows(data: Dataset, names: list[str]) -> np.ndarray:
@@ -109,20 +99,12 @@ def steady_rows(
         return None
     groups, used = _divided(data, names, rows, np.argsort(rows)[pairs])
     own = groups[np.argsort(rows)][: len(seen)]
-    if not used or _are_categories([data.column(name)[rows] for name in names], groups):
+    if not used or are_categories([data.column(name)[rows] for name in names], groups):
         return None
     plain = bits >= _PLAINLY and groups.max() >= _LARGEST
     if plain or _leak(x, y[seen], own) >= (_LEAK if agree else _LEAK_ALONE):
         return groups, used
     return None
-
-
-def shares(values: np.ndarray) -> np.ndarray:
-    """Numbers from -1 to 1: by rank, or for categories by how common each is."""
-    if values.dtype.kind != "f":
-        codes = codes_of(values) + 1
-        values = np.bincount(codes)[codes] + codes / len(codes)
-    return 2 * ranks(values) / len(values) - 1
 
 
 def _comparable(data: TableData, names: list[str], rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -179,11 +161,8 @@ def _partners(codes: np.ndarray) -> tuple[list[np.ndarray], float]:
 
 
 def _agreement(x: np.ndarray, y: np.ndarray, pairs: np.ndarray) -> float:
-    """In standard errors, how far the partners agree in what an additive model leaves of y."""
-    basis = np.hstack([x, x**2 / 2])
-    basis, y = basis - basis.mean(axis=0), y - y.mean()
-    penalty = 0.03 * len(y) * np.eye(basis.shape[1])
-    products = (y - basis @ np.linalg.solve(basis.T @ basis + penalty, basis.T @ y))[pairs].prod(1)
+    """In standard errors, how far the partners agree in what is `unexplained`."""
+    products = unexplained(x, y)[pairs].prod(1)
     return float(products.sum() / (np.linalg.norm(products) or 1))
 
 
@@ -214,21 +193,6 @@ def _divided(
             groups = finer
     vast = np.bincount(groups)[groups] > len(rows) / 3  # That is no person.
     return numbered(np.where(vast, -1 - np.arange(len(rows)), groups)), used
-
-
-def _are_categories(columns: list[np.ndarray], groups: np.ndarray) -> bool:
-    """Whether the groups are only the values of some column of words or codes, such as a job.
-
-    New rows will have those values too. `ids` has found that the column is no id.
-    """
-    count, coded = groups.max() + 1, []
-    for values in columns:
-        codes = codes_of(values) + 1
-        cells = len(np.unique(groups * (len(groups) + 2) + codes))
-        if cells <= _NEARLY * min(count, len(np.unique(codes))):
-            whole = values.dtype.kind != "f" or (values == values.round()).all()
-            coded.append(whole and (values.dtype.kind != "f" or np.ptp(values) < _NEARLY * count))
-    return bool(coded) and all(coded)
 
 
 def _leak(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> float:

@@ -7,11 +7,10 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import chi2, spearmanr
-from scipy.stats import f as fisher
 
 from marketplace.check.leaks import ranks
 from marketplace.data import roles
-from marketplace.data.design.copies import codes_of, label_ranks, steadiness
+from marketplace.data.design.likeness import chance_of_levels, codes_of, label_ranks, steadiness
 from marketplace.data.kinds import ID_NAME
 from marketplace.data.table import TableData
 from marketplace.errors import InputError
@@ -116,7 +115,7 @@ def _acts_as_id(data: TableData, name: str, groups: np.ndarray) -> bool:
         return True
     if y is None or sizes.mean() > _FEW_ROWS:
         return False
-    return _own_levels(y, values if numeric else None, groups)
+    return chance_of_levels(y, numbered(values) if numeric else groups) < _CHANCE
 
 
 def _written_as_ids(
@@ -149,17 +148,3 @@ def _follows(data: TableData, other: str, name: str, groups: np.ndarray) -> bool
     if renamed and own.dtype.kind == "f":
         banded = abs(np.corrcoef(ranks(own), ranks(values))[0, 1]) > 0.98
     return steadiness(codes, pairs) >= _STEADY and not banded
-
-
-def _own_levels(y: np.ndarray, values: np.ndarray | None, groups: np.ndarray) -> bool:
-    """An F-test of whether the label differs more between neighbouring ids than within one."""
-    sizes = np.bincount(groups)
-    means = np.bincount(groups, y) / sizes
-    within = ((y - means[groups]) ** 2).sum() / (len(y) - len(sizes))
-    order = (
-        np.arange(len(sizes)) if values is None else np.argsort(np.bincount(groups, values) / sizes)
-    )
-    first, second = order[:-1:2], order[1::2]
-    between = (means[first] - means[second]) ** 2 / (1 / sizes[first] + 1 / sizes[second])
-    ratio = between.mean() / within if within else np.inf
-    return bool(fisher.sf(ratio, len(first), len(y) - len(sizes)) < _CHANCE)

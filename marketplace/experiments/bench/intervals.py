@@ -98,6 +98,14 @@ def _markets() -> Iterator[Market]:
         "age ui reprate disrate logwage tenure",
         event="censor1",
     )
+    yield survival("survival/mgus2", "id % 2", "futime", "age sex hgb creat mspike", event="death")
+    yield survival(
+        "asaur/prostateSurvival",
+        "rownames % 4",
+        "survTime + 0.5",
+        "grade stage ageGroup",
+        event="status > 0",
+    )
 
     counts = partial(_market, kind="counts")
     yield counts("AER/DoctorVisits", "rownames % 4", "visits")

@@ -18,11 +18,11 @@ _POWERS = (1.0, 1.5, 2.0, 3.0, 5.0)
 # A sample does not show all of a member's errors, and its best weights favour whichever was lucky.
 # So each member is charged with errors that no other cancels: its own on so many further rows, and
 # for classes also a guess's on a few, since it may have made none.
-_FURTHER_ROWS, _GUESSED_ROWS = 40, 4
-# A purchased model is charged only this share of that. It did not learn from the luck of these
-# rows, and would otherwise be outvoted by the many members that did.
-_PURCHASED_SHARE = 0.05
-_EVENING = 1.5  # Above 1, a row on which a member is far off counts for less the further it is.
+_FURTHER_ROWS, _GUESSED_ROWS = 60, 4
+# The share of that which each kind pays. A purchased model did not learn from the luck of these
+# rows, and would otherwise be outvoted by the many members that did. Adapted ones are the most.
+_SHARES = {"own": 1.0, "purchased": 0.1, "adapted": 2.0}
+_EVENING = 2.0  # Above 1, a row on which a member is far off counts for less the further it is.
 _LEAST_WEIGHT = 0.005  # A member with less is dropped, which keeps the file small.
 _RIDGE = 1e-9  # lets the factorisation succeed when a member has no error
 
@@ -62,8 +62,7 @@ class Weigher:
         unseen = _FURTHER_ROWS * size * (errors**2).sum(axis=2).mean(axis=1)
         if self.task.discrete:
             unseen += _GUESSED_ROWS * size * self.targets.var(axis=0).sum()
-        shares = [1 if member.smoother else _PURCHASED_SHARE for member in members]
-        weights = convex_weights(errors, unseen * shares)
+        weights = convex_weights(errors, unseen * [_SHARES[member.kind] for member in members])
         weights[weights < _LEAST_WEIGHT] = 0
         weights /= weights.sum()
         outputs = self.task.outputs_of(np.tensordot(weights, held_out, 1))

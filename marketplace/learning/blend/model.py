@@ -32,10 +32,14 @@ class Member(Frozen):
     weight: float
 
     @property
+    def kind(self) -> Literal["own", "purchased", "adapted"]:
+        if self.purchased is None:
+            return "own"
+        return "adapted" if self.smoother else "purchased"
+
+    @property
     def name(self) -> str:
-        if self.purchased and self.smoother:
-            return f"adapted {self.purchased} by {self.smoother}"
-        return f"purchased {self.purchased}" if self.purchased else f"own {self.smoother}"
+        return f"{self.kind} {' by '.join(filter(None, (self.purchased, self.smoother)))}"
 
 
 class _Card(Frozen):

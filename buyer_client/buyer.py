@@ -149,9 +149,8 @@ class Buyer(Worker):
     def _finish(self, request: Finish, arrays: Arrays) -> Finished:
         agreement = request.agreement
         learners = [self.learner(part) for part in agreement.parts]
-        count = 1 if agreement.terms.period is None else 2
         models = [
-            (each, stacked(arrays, weights_name(n), each.size, count)[0])
+            (each, stacked(arrays, weights_name(n), each.size, agreement.terms.trainings)[0])
             for n, each in enumerate(learners if arrays else [])
         ]
         if self.data.labels is None:

@@ -25,11 +25,13 @@ _WEIGHTS = np.linspace(0, 1, 11)  # that are tried for the control variate
 def score_on(rows: OwnRows, outputs: np.ndarray, judges: np.ndarray) -> Score:
     """Its error is that of one fixed model on other such rows."""
     metric, split = rows.metric, rows.examples.split[judges]
-    predictions, errors = rows.predictions(outputs, judges), [_one_unit(rows, judges)]
-    value = metric.checked(predictions)
-    if predictions.weights is None:  # Rows that hang together tell no more than independent ones.
-        errors = [metric.standard_error(predictions), *errors * (split.groups is not None)]
-    if predictions.weights is not None or not split.independent:
+    predictions = rows.predictions(outputs, judges)
+    value, weighted, errors = metric.checked(predictions), predictions.weights is not None, []
+    if not weighted:  # Rows that hang together tell no more than independent ones.
+        errors.append(metric.standard_error(predictions))
+    if weighted or split.groups is not None:
+        errors.append(_one_unit(rows, judges))
+    if weighted or not split.independent:
         errors.append(metric.resampled_error(predictions, split))
     return Score(value=value, error=max(errors), rows=len(judges), groups=split.group_count)
 

@@ -35,6 +35,11 @@ class Terms(Frozen):
     guarantee: Guarantee | None = None
     period: Period | None = None  # in which the buyer's rows judge, if they are dated
 
+    @property
+    def trainings(self) -> int:
+        """Of a purchase. With dated rows, the model that is judged is not the delivered one."""
+        return 1 if self.period is None else 2
+
 
 def alike(kind: Kind, shape: tuple[int, ...]) -> bool:
     """Whether the features of such rows are taken to share one unit, as pixels do."""

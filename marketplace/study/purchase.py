@@ -107,11 +107,12 @@ def train_purchase(plan: Plan, federation: Federation, quote: Quote) -> Arrays:
     seed, source = derive(plan.seed, "formal"), plan.order.source
     effort = quote.result.strategy, quote.samples_per_round
     formal = Trial(rows / rows.sum(), rows, *effort, seed, source, judged=False)
-    trainings = [(FORMAL, "Formal training", formal)]
-    if plan.agreement.terms.period is not None:
-        trainings.append((JUDGED, "Training on earlier rows", replace(formal, judged=True)))
+    trainings = [
+        (FORMAL, "Formal training", formal),
+        (JUDGED, "Training on earlier rows", replace(formal, judged=True)),
+    ]
     found = []
-    for key, title, trial in trainings:
+    for key, title, trial in trainings[: plan.agreement.terms.trainings]:
         models = regime_of(plan.protection).train(plan, federation, key, title, [trial])
         if models.diverged[0]:
             raise MarketError("formal training diverged; try a lower training.lr and another out=")

@@ -16,8 +16,8 @@ _AVERAGED = 0.4  # the share of the rounds, at the end
 
 
 def charged_rounds(agreement: Agreement, rounds: int) -> int:
-    """With dated rows, the model that is judged and the one that is delivered share the budget."""
-    return rounds * (1 if agreement.terms.period is None else 2)
+    """A purchase's trainings share the budget."""
+    return rounds * agreement.terms.trainings
 
 
 def round_noise(agreement: Agreement, rows: np.ndarray, rounds: int) -> float:

@@ -12,6 +12,7 @@ from marketplace.check.rare import is_explained, wide_spread
 from marketplace.check.sketch import category_sketch, sketch
 from marketplace.check.strays import Strays, find_strays
 from marketplace.federation.profile import Moments, Profile, Question, Sketch
+from marketplace.split import numbered
 from marketplace.tasks import get_task
 from marketplace.tasks._rates import Rates, roughly
 
@@ -85,7 +86,7 @@ class Survey:
 
     def _category(self, name: str) -> Sketch:
         texts = self._data.texts(name)[self._rows]
-        codes = np.unique(texts[:_TELLING_ROWS], return_inverse=True)[1]
+        codes = numbered(texts[:_TELLING_ROWS])
         return self._told(category_sketch(texts, self._least), codes)
 
     def _told(self, sketch: Sketch, values: np.ndarray) -> Sketch:

@@ -5,6 +5,7 @@ import numpy as np
 from marketplace.selection.ascent import least_distance
 from marketplace.selection.market import Goal, Market
 from marketplace.selection.mixtures import EPSILON, project
+from marketplace.split import numbered
 
 # The numbers of candidates of each kind. More would cover the simplex better, but each one costs
 # a transport problem.
@@ -72,7 +73,7 @@ def cheaper(market: Market, goal: Goal, mixture: np.ndarray) -> list[np.ndarray]
     """
     if not market.prices_differ or goal.target is not None:
         return []
-    ranks = np.unique(np.asarray(market.prices), return_inverse=True)[1]
+    ranks = numbered(np.asarray(market.prices))
     results = []
     for limit in np.unique(np.geomspace(1, ranks.max(), _PRICE_LIMITS).round()):
         kept = (mixture + EPSILON) * (ranks < limit)

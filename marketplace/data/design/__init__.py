@@ -138,7 +138,8 @@ def _add_copies(found: Structure, data: Dataset) -> None:
     if isinstance(data, TableData) and (people := _people(data, names, distinct)):
         code, groups, columns = people
         found.groups = groups[copies]
-        found.notes.append(note(code, columns=columns, rows=data.rows, groups=len(set(groups))))
+        count = len(np.unique(groups))
+        found.notes.append(note(code, columns=columns, rows=data.rows, groups=count))
     elif len(distinct) < (1 - _FEW_COPIES) * data.rows:
         found.groups = copies
         found.notes.append(note("copied_rows", rows=data.rows, groups=len(distinct)))

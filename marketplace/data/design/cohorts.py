@@ -30,14 +30,14 @@ def cohort_rows(data: TableData, rows: np.ndarray) -> tuple[np.ndarray, list[str
         return None
     seen = slice(_MOST_ROWS)
     ranked = {name: shares(columns[name][seen]) for name in names}
-    found = []
-    for age, year in product(whole, years):
+    label, found = shares(1.0 * y[rows][seen]), []
+    for age, year in product([name for name in whole if name not in years], years):
         cohorts = numbered(whole[age] - whole[year])
         sizes = np.bincount(cohorts)
-        if age in years or len(sizes) < _FEWEST_COHORTS or sizes.max() > len(rows) / 3:
+        if len(sizes) < _FEWEST_COHORTS or sizes.max() > len(rows) / 3:
             continue
         others = [own for name, own in ranked.items() if name not in (age, year)]
-        x = np.column_stack([*others, shares(1.0 * y[rows][seen])])
+        x = np.column_stack([*others, label])
         ages, times = whole[age][seen], numbered(whole[year][seen])
         if (alike := _likeness(x, ages, times, cohorts[seen])) >= _ALIKE:
             # No person keeps the sum, so its likeness shows what an uneven effect of age adds.

@@ -115,7 +115,8 @@ def _comparable(data: TableData, names: list[str], rows: np.ndarray) -> dict[str
         sizes = np.bincount(codes := codes_of(values := data.column(name)[rows]) + 1)
         if (sizes[codes] > 1).mean() < 0.2 or sizes.max() > 0.98 * len(rows):
             continue
-        own = shares(values) / np.linalg.norm(shares(values))
+        own = shares(values)
+        own /= np.linalg.norm(own)
         if all(abs(own @ other) < 0.98 for other in kept):
             found[name] = codes
             kept.append(own)

@@ -4,6 +4,7 @@ import numpy as np
 
 from marketplace.learning.metrics import Predictions, Proportion
 from marketplace.schema import Schema
+from marketplace.split import numbered
 from marketplace.wording import number
 
 _FEW = 100  # rows, up to which comparing all pairs is the quicker way
@@ -23,7 +24,7 @@ class Concordance(Proportion):
     def measure(self, predictions: Predictions) -> float:
         events, times = predictions.y[:, 0] > 0, predictions.y[:, 1]
         risks, weights = predictions.outputs[:, 0], predictions.row_weights
-        stages = 2 * np.unique(times, return_inverse=True)[1] + ~events
+        stages = 2 * numbered(times) + ~events
         counted = weights * events
         pairs = counted @ (weights.sum() - np.bincount(stages, weights).cumsum()[stages])
         if pairs <= 1e-9 * weights.sum() ** 2 / len(weights) ** 2:
@@ -53,7 +54,7 @@ def _leads(stages: np.ndarray, risks: np.ndarray, weights: np.ndarray) -> np.nda
     """
     if len(stages) <= _FEW:
         return np.sign(risks[:, None] - risks) * (stages > stages[:, None]) @ weights
-    ranks, found = np.unique(risks, return_inverse=True)[1], np.zeros(len(risks))
+    ranks, found = numbered(risks), np.zeros(len(risks))
     order = np.argsort(stages, kind="stable")
     for bit in reversed(range(int(ranks.max()).bit_length())):
         family, high = ranks[order] >> (bit + 1), (ranks[order] >> bit) & 1

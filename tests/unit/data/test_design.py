@@ -93,8 +93,7 @@ def test_without_the_id_the_steady_columns_give_the_groups_and_stay_features():
 
 def test_the_people_of_a_real_panel_are_found_though_their_columns_change():
     rows = table("plm/Males")[:480].sample(frac=1, random_state=0)
-    frame = rows.drop(columns=["rownames", "nr", "year"]).rename(columns={"wage": "label"})
-    _, found = examined(frame)
+    _, found = examined(rows.drop(columns=["rownames", "nr"]).rename(columns={"wage": "label"}))
     assert together(found.groups, rows.nr.to_numpy()) > 0.6 and len(set(found.groups)) > 25
 
 

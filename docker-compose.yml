@@ -55,7 +55,7 @@ services:
     entrypoint: [sh, -ec]
     command:
       - |
-        fedmarket provision --out /kits --address gateway:9092 \
+        fedmarket provision --out /kits --address gateway:9092 --one-machine \
           --seller a --seller b --seller c --buyer buyer
         if [ ! -e /demo/buyer/buyer.npz ]; then
           fedmarket simulate out=/tmp/demo

@@ -1,15 +1,19 @@
 import hashlib
 import math
 import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import load
 
 from buyer_client import scoring, simulation
 from buyer_client.errors import error_groups, survivors
 from buyer_client.later_rows import LaterRows
 from buyer_client.own_rows import Answers, OwnRows, at, own_columns
 from marketplace.check.strays import tame_targets
+from marketplace.config.settings import Guarantee
 from marketplace.data.design import structure_of
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import (
@@ -27,7 +31,7 @@ from marketplace.federation.messages import (
     Scores,
     weights_name,
 )
-from marketplace.federation.private import Summarise, Summarised
+from marketplace.federation.private import Summarise
 from marketplace.federation.profile import Terms
 from marketplace.federation.requests import Request
 from marketplace.files import write_whole
@@ -36,7 +40,9 @@ from marketplace.learning.blend.model import BLEND_FILE, Blend, Estimates
 from marketplace.learning.delivered import Model, inputs_for, save_models
 from marketplace.learning.metrics import Predictions, get_metric
 from marketplace.party.policy import Policy
+from marketplace.party.private import features_of, labels_of, noisy_statistics
 from marketplace.party.worker import Worker, stacked
+from marketplace.privacy import keys
 from marketplace.sales import record_sales
 from marketplace.split import Halves, Split
 from marketplace.tasks import task_of
@@ -47,6 +53,7 @@ _SCORED = 10_000  # rows in each half; more would add time and little precision
 _WIDE, _SCORED_IF_WIDE = 4_096, 2_000
 _MOST_PAIRS = 1_000_000  # of rows within one group, with which leaving groups out is still quick
 _NO_PURCHASE: Estimates = {}  # Its blend is the own model.
+Purchases = Callable[[np.ndarray], list[Estimates]]  # what each one's models say of some rows
 
 
 class Buyer(Worker):
@@ -97,11 +104,11 @@ class Buyer(Worker):
             case Summarise():
                 return self._summarise(request)
             case Evaluate(agreement=agreement):
-                scores = self._rank(agreement, self._models(request, arrays))
+                scores = self._rank(agreement, self._purchases(request, arrays))
                 doubted = request.simulation and simulation.doubted_scores(scores, agreement)
                 return Payload.of(Scores(scores=doubted or scores))
             case Assess():
-                found = self._assess(request, self._models(request, arrays))[0]
+                found = self._assess(request, self._purchases(request, arrays))[0]
                 return Payload.of(simulation.doubted(found) if request.simulation else found)
             case Finish():
                 record_sales(self.state, request.sales)
@@ -112,35 +119,51 @@ class Buyer(Worker):
         terms, layout = request.agreement.terms, request.agreement.layout
         self.policy.check_release(terms.release)
         self.check_encoders(layout)
-        count, least = self.pilot(terms), max(self.policy.min_group, terms.release.group_size)
-        if self.regime(terms).tells_values:
-            totals = simulation.pooled_totals(*self.private.features(count, layout), layout, least)
-        else:
-            totals = self.private.statistics(request, count)["totals"]
-        return Payload.of(Summarised(rows=count), totals=totals)
+        if not self.regime(terms).tells_values:
+            cost = Guarantee(epsilon=terms.release.epsilon, delta=terms.release.delta)
+            own_terms = terms.model_copy(update={"guarantee": cost, "period": None})
+            key = keys.statistics(self.data.fingerprint, layout, own_terms)
+            make = partial(noisy_statistics, self.data, layout, None)
+            return Payload("{}", load(self.owner.noisy(terms, key, 0.5, self.pilot(terms), make)))
+        rows, least = self._released(terms), max(self.policy.min_group, terms.release.group_size)
+        own = features_of(self.data, rows, layout), labels_of(self.data, rows, layout)
+        totals = simulation.pooled_totals(*own, layout, least, self.policy.fewest_alike)
+        return Payload("{}", {"totals": totals, "scale": np.array([len(rows), 0.0])})
 
-    def _models(self, request: Evaluate | Assess, arrays: Arrays) -> Arrays:
-        """Those that came, or stand-ins from the sellers' statistics that came in their place."""
-        if request.simulation is None:
-            return arrays
+    def _released(self, terms: Terms) -> np.ndarray:
+        return self.offered[: self.pilot(terms)]
+
+    def _purchases(self, request: Evaluate | Assess, arrays: Arrays) -> Purchases:
+        """Of the models that came, or of stand-ins from the statistics that came in their place."""
         agreement = request.agreement
-        self.learner(agreement)  # It refuses what the policy forbids, before any row is read.
-        features, _ = self.private.features(self.pilot(agreement.terms), agreement.layout)
-        return simulation.stand_ins(request.simulation, arrays, agreement, features)
+        if request.simulation is not None:
+            self.check_encoders(agreement.layout)
+            features = features_of(self.data, self._released(agreement.terms), agreement.layout)
+            learner, models = simulation.stand_ins(request.simulation, arrays, agreement, features)
+            return partial(_estimates, [(learner, models)])
+        return self._sent(agreement, arrays)
 
-    def _rank(self, agreement: Agreement, arrays: Arrays) -> list[Score | None]:
+    def _sent(self, agreement: Agreement, arrays: Arrays) -> Purchases:
+        count, learners = len(arrays.get(weights_name(0), ())), map(self.learner, agreement.parts)
+        models = [
+            (learner, stacked(arrays, weights_name(number), learner.size, count))
+            for number, learner in enumerate(learners)
+        ]
+        return partial(_estimates, models)
+
+    def _rank(self, agreement: Agreement, purchases: Purchases) -> list[Score | None]:
         rows = self.own_rows(agreement)
         own = rows.rank(_NO_PURCHASE) if agreement.own_rows else None
         return [
             scoring.trial_score(rows, purchase, own) if purchase else None
-            for purchase in self._estimates(agreement, arrays, rows.examples.x[rows.ranking])
+            for purchase in purchases(rows.examples.x[rows.ranking])
         ]
 
-    def _assess(self, request: Assess, arrays: Arrays) -> tuple[Assessment, Answers, Answers]:
+    def _assess(self, request: Assess, purchases: Purchases) -> tuple[Assessment, Answers, Answers]:
         """Also returns the answers of the own model and of the first purchase's blend."""
         rows = self.own_rows(request.agreement)
-        purchases = self._estimates(request.agreement, arrays, rows.examples.x)
-        own, chosen, *even_split = rows.judge([_NO_PURCHASE, *purchases], whole=True)
+        every = [_NO_PURCHASE, *purchases(rows.examples.x)]
+        own, chosen, *even_split = rows.judge(every, whole=True)
         neutral = chosen  # a blend that the buyer's rows did not help to choose
         if request.helped:
             neutral = even_split[0] if even_split else own
@@ -158,14 +181,14 @@ class Buyer(Worker):
             return Finished()
         rows = self.own_rows(agreement)
         examples = rows.examples
-        purchases = self._estimates(agreement, arrays, examples.x) if arrays else [_NO_PURCHASE]
+        purchases = self._sent(agreement, arrays)(examples.x) if arrays else [_NO_PURCHASE]
         purchase, judged = purchases[0], purchases[-1]
         if arrays and not (purchase and purchase.keys() == judged.keys()):
             raise RefusalError("the trained model's outputs overflow; try a lower training.lr")
         assessment, own = None, None
         if request.assess is not None:
             last = {name: weights[-1:] for name, weights in arrays.items()}
-            assessment, own, answers = self._assess(request.assess, last)
+            assessment, own, answers = self._assess(request.assess, self._sent(agreement, last))
         elif agreement.own_rows:
             own, answers = rows.judge([_NO_PURCHASE, judged], whole=False)
         else:
@@ -200,7 +223,7 @@ class Buyer(Worker):
     def own_rows(self, agreement: Agreement) -> OwnRows:
         if self.data.labels is None:
             raise RefusalError("it has no labels to finish a model on")
-        wanted = agreement.terms, agreement.layout, agreement.metric, agreement.own_rows
+        wanted = [own for name, own in agreement if name not in ("model", "others", "sgd")]
         if self._rows is None or self._rows[0] != wanted:
             self.check_encoders(agreement.layout)
             layout = agreement.layout.widened(own_columns(self.data, agreement))
@@ -232,18 +255,16 @@ class Buyer(Worker):
             metric.checked(guess(half[split.later[half]]))
         return halves
 
-    def _estimates(self, agreement: Agreement, arrays: Arrays, x: np.ndarray) -> list[Estimates]:
-        """What each purchase's models say of the rows x. A model that overflows is left out."""
-        count = len(arrays.get(weights_name(0), ()))
-        purchases: list[dict[str, np.ndarray]] = [{} for _ in range(count)]
-        for number, part in enumerate(agreement.parts):
-            learner = self.learner(part)
-            models = stacked(arrays, weights_name(number), learner.size, count)
-            inputs = inputs_for(learner, x)
-            for purchase, weights in zip(purchases, models, strict=True):
-                if np.isfinite(outputs := learner.predict(weights, inputs)).all():
-                    purchase[part.model.name] = learner.task.estimates_of(outputs)
-        return list(purchases)
+
+def _estimates(models: list[Model], x: np.ndarray) -> list[Estimates]:
+    """Each learner comes with the weights of all purchases. A model that overflows is left out."""
+    purchases: list[dict[str, np.ndarray]] = [{} for _ in models[0][1]]
+    for learner, stack in models:
+        inputs = inputs_for(learner, x)
+        for purchase, weights in zip(purchases, stack, strict=True):
+            if np.isfinite(outputs := learner.predict(weights, inputs)).all():
+                purchase[learner.spec.name] = learner.task.estimates_of(outputs)
+    return list(purchases)
 
 
 def _set_aside(folder: Path, blend: bytes) -> None:

@@ -81,4 +81,5 @@ class LaterRows(OwnRows):
 
     def _weigh(self, forecasts: Forecasts, rows: np.ndarray) -> Weighing:
         members, estimates = forecasts
-        return Weigher(self.examples[rows], self.metric).weigh(members, estimates[:, rows])
+        weigher = Weigher(self.examples[rows], self.metric, self.agreement.noise_ratio)
+        return weigher.weigh(members, estimates[:, rows])

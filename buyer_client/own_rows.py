@@ -139,7 +139,8 @@ class OwnRows:
         if place in self._kept:
             return self._kept[place]
         seed = derive(self.agreement.terms.seed, "blend")
-        blender, split = Blender(self.examples[rows], self.metric, seed), self.examples.split
+        blender = Blender(self.examples[rows], self.metric, seed, self.agreement.noise_ratio)
+        split = self.examples.split
         if place and (
             place[0] == "rank" or (split.rows <= _KEPT_ROWS and split.pairs <= _KEPT_PAIRS)
         ):

@@ -1,22 +1,20 @@
-"""The buyer's part under `privacy.epsilon`: its own cells, and trials that ask no seller."""
+"""The buyer's part under a guarantee: its own cells, and trials that ask no seller."""
 
 import math
 
 import numpy as np
 
-from marketplace.federation.messages import (
-    Agreement,
-    Arrays,
-    Assessment,
-    Score,
-    Simulation,
-    model_arrays,
-)
+from marketplace.config.settings import FIXED_FEATURES, ModelSettings
+from marketplace.federation.messages import Agreement, Arrays, Assessment, Score, Simulation
+from marketplace.learning.delivered import Model
+from marketplace.learning.learners.fixed_features import FixedLearner
 from marketplace.learning.metrics import get_metric
-from marketplace.learning.private.descent import round_noise
-from marketplace.learning.private.statistics import Statistics, exact_statistics
+from marketplace.learning.private.statistics import Statistics
+from marketplace.privacy.mechanisms import cell_totals
+from marketplace.privacy.summaries import without_rarities
 from marketplace.schema import Schema
 from marketplace.selection.surrogate import Z_90
+from marketplace.tasks import task_of
 
 # A stand-in is not the model that will be trained, so its scores get a further standard error: this
 # share of what a score lacks to be perfect, or that share of a gain over the buyer's own model.
@@ -25,28 +23,28 @@ from marketplace.selection.surrogate import Z_90
 _DOUBT, _DOUBT_OF_GAIN, _LEAST_DOUBT = 0.1, 0.5, 0.2
 
 
-def pooled_totals(features: np.ndarray, y: np.ndarray, layout: Schema, least: int) -> np.ndarray:
-    """The exact totals of the cells. Those of fewer than `least` rows join the largest."""
-    totals = exact_statistics(features, y, layout)["totals"]
-    small = totals[:, -1] < least
-    largest, pooled = totals[:, -1].argmax(), totals[small].sum(axis=0)
-    totals[small] = 0
-    totals[largest] += pooled
-    return totals
+def pooled_totals(
+    features: np.ndarray, y: np.ndarray, layout: Schema, least: int, fewest_alike: int
+) -> np.ndarray:
+    """The exact totals of the cells, each row in one. Those under `least` rows join the largest."""
+    shares = task_of(layout).cell_shares(y)
+    cells, known = shares.argmax(axis=1), shares.any(axis=1)
+    sizes = np.bincount(cells[known], minlength=shares.shape[1])
+    cells = np.where(known & (sizes[cells] >= least), cells, sizes.argmax())
+    common = without_rarities(features, cells, fewest_alike)
+    return cell_totals(common, 1.0 * (cells[:, None] == np.arange(len(sizes))))
 
 
 def stand_ins(
     asked: Simulation, statistics: Arrays, agreement: Agreement, features: np.ndarray
-) -> Arrays:
-    """A model for each purchase, from the sellers' statistics and the buyer's own `features`."""
+) -> Model:
+    """A linear model for each purchase, from the sellers' statistics and the own `features`."""
     from marketplace.learning.private.stand_in import StandIn  # It loads scikit-learn.
 
-    stand_in = StandIn(Statistics.of(statistics, agreement), features, agreement.layout)
-    weights = [
-        stand_in.train(rows, asked.rounds, round_noise(agreement, rows, asked.rounds), seed)
-        for rows, seed in zip(map(np.array, asked.rows), asked.seeds, strict=True)
-    ]
-    return model_arrays([np.array(weights)])
+    stand_in = StandIn(Statistics.of(statistics), features, agreement.layout)
+    weights = list(map(stand_in.train, np.array(asked.people), asked.noises, asked.seeds))
+    linear = ModelSettings(name="linear", args=FIXED_FEATURES)
+    return FixedLearner(linear, agreement.layout), np.array(weights)
 
 
 def doubted_scores(scores: list[Score | None], agreement: Agreement) -> list[Score | None]:

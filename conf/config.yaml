@@ -37,9 +37,10 @@ release:
   by_name: true  # whether classes are compared by name too; false gives the paper's distance
 
 privacy:
-  epsilon: null  # one guarantee over everything that a seller sends in the study
+  epsilon: null  # one guarantee over all that a seller sends; the largest that they allow otherwise
   delta: 1.0e-6
-  secure_sum: false  # whether the platform sees only the sum of the sellers' updates
+  exact: false   # asks for training without noise, which a study on one machine gets unasked
+  secure_sum: null  # true insists on it; it is used wherever it can be otherwise
 
 training:
   rounds: null  # 45 for linear and mlp, up to 90 with many sellers of images; 150 for other networks

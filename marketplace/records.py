@@ -6,8 +6,11 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 Task = Literal["classification", "regression", "counts", "survival"]
-# What a party's labels look like. The last two come with events, and with exposures.
-LabelKind = Literal["none", "text", "classes", "numbers", "scattered", "unclear", "times", "counts"]
+# What a party's labels look like. Times come with events, and counts with exposures. Under a
+# guarantee a seller leaves the others untold, since one row can decide between them.
+LabelKind = Literal[
+    "none", "text", "classes", "numbers", "scattered", "unclear", "untold", "times", "counts"
+]
 USUAL_TASKS: dict[LabelKind, Task] = {
     "text": "classification",
     "classes": "classification",

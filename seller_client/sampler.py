@@ -11,10 +11,12 @@ from marketplace.federation.messages import Agreement, Sample
 from marketplace.federation.profile import Terms
 from marketplace.learning.learners import get_learner
 from marketplace.party.ledger import Ledger
+from marketplace.party.policy import Policy
 from marketplace.schema import Schema
 from marketplace.seeds import key_of
 from marketplace.split import picked
 from marketplace.tasks import task_of
+from seller_client.guard import Guard, NoGuard
 from seller_client.taming import training_inputs, training_targets
 
 _USABLE = 0.9  # of the rows asked for; with fewer, the buyer would not get what it pays for
@@ -32,8 +34,10 @@ class Drawn(NamedTuple):
 
 
 class RowSampler:
-    def __init__(self, data: Dataset, stock: np.ndarray, ledger: Ledger, min_rows: int) -> None:
-        self._data, self._stock, self._ledger, self._min_rows = data, stock, ledger, min_rows
+    def __init__(self, data: Dataset, stock: np.ndarray, ledger: Ledger, policy: Policy) -> None:
+        self._data, self._stock, self._ledger = data, stock, ledger
+        self._min_rows, fewest = policy.fewest_rows(exact=True), policy.min_update
+        self.guard = Guard(data, ledger, fewest) if fewest > 1 else NoGuard()
         self._form: tuple[Schema, bool] | None = None
         self._rows = self._x = self._y = np.empty(0, dtype=np.int64)
 
@@ -43,7 +47,7 @@ class RowSampler:
             assert self._data.labels is not None
             self._form, self._rows = form, self._rows[:0]
             self._y = training_targets(self._data.labels, layout)
-        samples = [self._draw(job, agreement, pilot) for job in jobs]
+        samples = [self.guard.apart(self._draw(job, agreement, pilot)) for job in jobs]
         needed = np.unique(np.concatenate(samples))
         if not np.isin(needed, self._rows).all():
             self._x = training_inputs(self._data, needed, self._stock, layout, missing)
@@ -61,10 +65,10 @@ class RowSampler:
     def _draw(self, job: Sample, agreement: Agreement, pilot: int) -> np.ndarray:
         if job.source == "best":
             ranking = self._ledger.recall(ranking_key(self._data, agreement.terms.study))
-            rows = np.frombuffer(ranking or b"", dtype=np.int64)
+            rows, count = np.frombuffer(ranking or b"", dtype=np.int64), job.rows
         else:
             rows = self._pilot(agreement.terms, pilot) if job.source == "pilot" else self._stock
-            rows = np.random.default_rng(job.sample_seed).permutation(rows)
+            rows, count = self.guard.drawn(rows, job)
         if job.rows > len(rows):
             raise RefusalError(f"it has {len(rows)} rows for this purpose, not {job.rows}")
         # Under a private release, the agreed labels may lack a rare one.
@@ -74,6 +78,6 @@ class RowSampler:
                 "many of its labels are not in the study's list; give data.labels in full"
             )
         if not job.judged or agreement.terms.period is None:
-            return rows[: job.rows]
+            return rows[:count]
         spared = self._data.outside(agreement.terms.period)[rows]
-        return rows[spared][: max(spared[: job.rows].sum(), self._min_rows)]
+        return rows[spared][: max(spared[:count].sum(), self._min_rows)]

@@ -13,7 +13,6 @@ from marketplace.federation.messages import (
     Done,
     Header,
     Hello,
-    Listing,
     Masking,
     Payload,
     ReleaseRequest,
@@ -22,7 +21,7 @@ from marketplace.federation.messages import (
     Sum,
     Train,
 )
-from marketplace.federation.private import Gradient, Summarise, Summarised
+from marketplace.federation.private import Gradient, Inquire, LeafSums, Step, Summarise
 from marketplace.federation.profile import Terms
 from marketplace.federation.requests import Request
 from marketplace.files import write_whole
@@ -33,9 +32,11 @@ from marketplace.party.masks import Masks
 from marketplace.party.officer import privacy_page
 from marketplace.party.policy import Policy
 from marketplace.party.worker import Worker, terms_of
-from marketplace.privacy.secure_sum import encode
 from marketplace.sales import record_sales
 from seller_client.controls import Controls
+from seller_client.home_check import check_at_home
+from seller_client.listing import listing
+from seller_client.noisy import NoisyAnswers
 from seller_client.sampler import RowSampler
 from seller_client.scores import appraise
 from seller_client.steps import local_steps
@@ -54,9 +55,12 @@ class Seller(Worker):
         super().__init__(name, path, policy, state)
         if isinstance(self.data, TableData):
             self.data.may_lack_columns = True
-        self.sampler = RowSampler(self.data, self.offered, self.ledger, policy.min_rows)
-        self.tallies = Tallies(self.sampler, policy)
         self.masks = Masks(self.ledger, policy)
+        self.sampler = RowSampler(self.data, self.offered, self.ledger, policy)
+        self.tallies = Tallies(self.sampler, policy, self.masks)
+        self.noisy = NoisyAnswers(self.owner, self.masks)
+        dates = self.data.date_columns if isinstance(self.data, TableData) else []
+        self._columns = list(dict.fromkeys([*self.data.columns, *dates]))
 
     def shareable_rows(self, order: np.ndarray) -> np.ndarray:
         """Every study draws from the same `max_rows` rows, so the limit holds across studies."""
@@ -79,10 +83,10 @@ class Seller(Worker):
     def _consented(self, terms: Terms, model: str | None = None, bought: int = 0) -> int:
         """The largest pilot that the owner has agreed to."""
         most = len(self.offered)
-        if not self.policy.selective:
+        if not self.policy.selective(exact=terms.guarantee is None):
             return most
-        approved = check_consent(self.state, self.policy, terms, model, bought)
-        return min(approved, most) if self.policy.approval == "manual" else most
+        approved = check_consent(self.state, self.policy, terms, self._columns, model, bought)
+        return min(approved or most, most)
 
     def _check_training(self, terms: Terms, bought: int, masking: Masking | None) -> None:
         """Hold the platform to what it said when the study began."""
@@ -110,41 +114,33 @@ class Seller(Worker):
             policy.check_buyer(hello.purpose.buyer)
         header = self.header(hello)  # The owner is not asked about what the policy forbids.
         header = self.regime(hello).join(hello, header)
-        if hello.purpose is not None or policy.selective:
-            consent = ask_consent(self.state, policy, hello, len(self.offered))
-            most = consent.purpose.pilot if policy.approval == "manual" else most
+        if hello.purpose is not None or policy.selective(exact=hello.guarantee is None):
+            consent = ask_consent(self.state, policy, hello, len(self.offered), self._columns)
+            if policy.asks_owner(consent.purpose.buyer, consent.exact):
+                most = consent.purpose.pilot
         return header.model_copy(update={"price": policy.price, "max_pilot": most})
-
-    def _listing(self, buyer: str) -> Listing:
-        self.policy.check_buyer(buyer)
-        data, terms = self.data, self.policy.model_dump(include=set(Listing.model_fields))
-        return Listing(
-            rows=len(self.offered),
-            kind=data.kind,
-            shape=data.shape,
-            columns=list(data.columns),
-            **terms,
-        )
 
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         match request:
             case Browse(buyer=buyer):
-                return Payload.of(self._listing(buyer))
+                return Payload.of(listing(self.owner, buyer))
             case Train():
                 return self._train(request, arrays)
-            case Summarise(agreement=agreement):
-                read = self.pilot(agreement.terms)
-                self.check_encoders(agreement.layout)
+            case Sum():
+                return self._sum(request, arrays)
+            case Inquire(terms=terms):
                 self.masks.check_keys(request.keys)
-                found = self.private.statistics(request, read, agreement.terms.period)
-                return Payload.of(Summarised(rows=read), **found)
+                reply = self.noisy.inquiry(request, self.pilot(terms))
+                if request.buyer is not None:
+                    check_at_home(self.name, self.owner, *request.buyer, self.folder(terms))
+                return reply
+            case Summarise(agreement=agreement):
+                self.check_encoders(agreement.layout)
+                return self.noisy.statistics(request, self.pilot(agreement.terms))
             case Gradient():
-                return self._gradient(request, arrays)
-            case Sum(agreement=agreement, jobs=jobs):
-                self._check_training(agreement.terms, _bought(job.sample for job in jobs), None)
-                if not isinstance(learner := self.learner(agreement), SummingLearner):
-                    raise RefusalError(f"model={agreement.model.name} is not trained from sums")
-                return self.tallies.answer(learner, request, arrays, self.pilot(agreement.terms))
+                return self.noisy.gradient(request, arrays, self._noisy_learner(request))
+            case LeafSums():
+                return self.noisy.leaves(request, arrays, self._noisy_learner(request))
             case Appraise(release=release):
                 self.check(release)
                 appraise(self, release, arrays)
@@ -160,32 +156,35 @@ class Seller(Worker):
         write_whole(folder / "statement.json", request.statement.model_dump_json(indent=2))
         write_whole(folder / "privacy.html", privacy_page(self.state, self.name, self.policy))
         Controls(folder).discard()
+        self.masks.forget(request.terms.study)
+        self.ledger.forget(f"answer/{request.terms.study}/")
 
-    def _gradient(self, request: Gradient, arrays: Arrays) -> Payload:
+    def _noisy_learner(self, request: Step) -> Learner:
         self.policy.check_rows(request.rows)
-        if request.rows > len(self.offered):
-            raise RefusalError(f"it has {len(self.offered)} rows, not {request.rows}")
-        if not self.learner(request.agreement).spec.on_fixed_features:
-            raise RefusalError("privacy.epsilon covers only the linear model on fixed features")
         self._check_training(request.agreement.terms, request.rows, request.masking)
-        if request.masking is not None:
-            self.masks.check_keys(request.masking.keys)  # before any epsilon is spent
-        gradient = self.private.gradient(request, arrays)
-        if request.masking is None:
-            return Payload("{}", {"gradient": gradient})
-        words = encode(gradient.reshape(1, -1), wide=True)
-        return Payload("{}", {"masked": self.masks.hide(words, request.masking)})
+        if not (
+            request.agreement.model.on_fixed_features or request.agreement.model.name == "trees"
+        ):
+            raise RefusalError("a guarantee covers only its own network, and trees")
+        return self.learner(request.agreement)
+
+    def _sum(self, request: Sum, arrays: Arrays) -> Payload:
+        agreement, samples = request.agreement, [job.sample for job in request.jobs]
+        self._check_training(agreement.terms, _bought(samples), request.masking)
+        if not isinstance(learner := self.learner(agreement), SummingLearner):
+            raise RefusalError(f"model={agreement.model.name} is not trained from sums")
+        return self.tallies.answer(learner, request, arrays, self.pilot(agreement.terms))
 
     def _train(self, request: Train, arrays: Arrays) -> Payload:
         agreement, jobs = request.agreement, request.jobs
         for job in jobs:
-            self.policy.check_rows(job.rows)
+            self.policy.check_update(job.rows)
         learner = self.learner(agreement)
         self._check_training(agreement.terms, _bought(jobs), request.masking)
         drawn = self.sampler.take(agreement, jobs, self.pilot(agreement.terms))
-        for job, sample in zip(
-            jobs, drawn.samples, strict=True
-        ):  # the rows that are really touched
-            self.policy.check_rows(min(len(sample), job.steps * agreement.sgd.batch_size))
+        for job, sample in zip(jobs, drawn.samples, strict=True):  # as far as they are touched
+            self.policy.check_update(min(len(sample), job.steps * agreement.sgd.batch_size))
         controls = Controls(self.folder(agreement.terms))
-        return local_steps(request, arrays, learner, drawn, controls, self.masks)
+        return local_steps(
+            request, arrays, learner, drawn, controls, self.masks, self.sampler.guard
+        )

@@ -5,12 +5,13 @@ import numpy as np
 from marketplace.errors import RefusalError
 from marketplace.federation.messages import Arrays, Payload, Train, Trained
 from marketplace.federation.precision import narrow, widen
-from marketplace.learning.learners import Learner, LocalRound, draw_batches
+from marketplace.learning.learners import Learner, LocalRound
 from marketplace.party.masks import Masks
 from marketplace.party.worker import stacked
 from marketplace.privacy.secure_sum import encode, largest, word_type
 from marketplace.split import picked
 from seller_client.controls import Controls
+from seller_client.guard import NoGuard
 from seller_client.sampler import Drawn
 
 
@@ -21,6 +22,7 @@ def local_steps(
     drawn: Drawn,
     controls: Controls,
     masks: Masks,
+    guard: NoGuard,
 ) -> Payload:
     jobs, sgd, masking = request.jobs, request.agreement.sgd, request.masking
     half = any(array.dtype == np.uint16 for array in arrays.values())
@@ -34,9 +36,7 @@ def local_steps(
         LocalRound(
             weights=start[number],
             rows=own,
-            batches=draw_batches(
-                own, job.steps, sgd.batch_size, job.order_seed, picked(drawn.weights, own)
-            ),
+            batches=guard.batches(own, job, sgd.batch_size, picked(drawn.weights, own)),
             sgd=sgd,
             mu=request.mu,
             correction=None if corrections is None else corrections[number],
@@ -52,7 +52,8 @@ def local_steps(
         update = weights - start, losses, corrections
         words, fits = _masked_terms(request, *update, learner.trainable, controls)
         reply = Trained(rows=rows, losses=[0 if ok else None for ok in sound & fits])
-        return Payload.of(reply, masked=masks.hide(words, masking))
+        masks.hide(list(words), masking, request.agreement.terms.study)
+        return Payload.of(reply, masked=words)
     told = [max(loss, 0) if ok else None for loss, ok in zip(losses, sound, strict=True)]
     reply = Trained(rows=rows, losses=told)
     if half:

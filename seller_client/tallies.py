@@ -6,7 +6,9 @@ from safetensors.numpy import load
 from marketplace.errors import RefusalError
 from marketplace.federation.messages import Arrays, Payload, Sample, Sum, Summed, chained
 from marketplace.learning.summing import SummingLearner, Tally
+from marketplace.party.masks import Masks
 from marketplace.party.policy import Policy
+from marketplace.privacy.secure_sum import encode, largest
 from marketplace.split import picked
 from seller_client.sampler import RowSampler
 
@@ -14,15 +16,15 @@ from seller_client.sampler import RowSampler
 class Tallies:
     """A cache of the last request's tallies. Without it, the platform sends all questions again."""
 
-    def __init__(self, sampler: RowSampler, policy: Policy) -> None:
-        self._sampler, self._policy = sampler, policy
+    def __init__(self, sampler: RowSampler, policy: Policy, masks: Masks) -> None:
+        self._sampler, self._policy, self._masks = sampler, policy, masks
         self._owner: tuple[SummingLearner, str] | None = None
         self._kept: dict[tuple[Sample, str], Tally] = {}
 
     def answer(self, learner: SummingLearner, request: Sum, arrays: Arrays, pilot: int) -> Payload:
         jobs, owner = request.jobs, (learner, request.agreement.terms.study)
         for job in jobs:
-            self._policy.check_rows(job.sample.rows)
+            self._policy.check_update(job.sample.rows)
         joined = arrays.get("questions", np.empty(0)).tobytes()
         if len(joined) != sum(sum(job.lengths) for job in jobs):
             raise RefusalError("the request's 'questions' do not fit its jobs")
@@ -42,7 +44,16 @@ class Tallies:
             moved[job.sample, digest] = tally
             sums.append(tally.sums(self._policy.min_bin).ravel())
         self._kept = moved
-        return Payload.of(Summed(), sums=np.concatenate(sums, dtype=np.float32))
+        if (masking := request.masking) is None:
+            return Payload.of(Summed(), sums=np.concatenate(sums, dtype=np.float32))
+        self._masks.check(masking, len(sums))
+        weighted = (
+            np.float64(term.factor) * own for term, own in zip(masking.terms, sums, strict=True)
+        )
+        limit = largest(wide=True) / (1 + len(masking.keys))
+        words = [encode(own.clip(-limit, limit), wide=True) for own in weighted]
+        self._masks.hide(words, masking, request.agreement.terms.study)
+        return Payload.of(Summed(), masked=np.concatenate(words))
 
     def _new(self, learner: SummingLearner, request: Sum, pilot: int) -> list[Tally]:
         """A tally for each job that starts from its first question."""
@@ -50,5 +61,5 @@ class Tallies:
             return []
         x, y, weights, drawn = self._sampler.take(request.agreement, samples, pilot)
         for rows in drawn:
-            self._policy.check_rows(len(rows))
+            self._policy.check_update(len(rows))
         return [learner.new_tally(x[rows], y[rows], picked(weights, rows)) for rows in drawn]

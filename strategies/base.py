@@ -116,6 +116,15 @@ class MarketStrategy(Strategy):
     def combine(self, update: Round) -> np.ndarray:
         """The new global parameters (size,)."""
 
+    def checked(self, update: Round) -> np.ndarray:
+        """As `combine`, which may be a user's own."""
+        if np.shape(combined := self.combine(update)) != update.start.shape:
+            raise InputError(
+                f"{type(self).__name__}.combine must return an array of shape "
+                f"{update.start.shape}, like update.start, and not {np.shape(combined)}"
+            )
+        return combined
+
     def corrections(self, seller: str, models: list[int]) -> Arrays:
         """Further arrays for a seller's request."""
         return {}
@@ -213,13 +222,7 @@ class MarketStrategy(Strategy):
         local = local.astype(np.float64)
         update = Round(model, sellers, self._weights[model, :cut], local[:, :cut], shares, horizons)
         with np.errstate(over="ignore", invalid="ignore"):
-            combined = self.combine(update)
-            if np.shape(combined) != (cut,):
-                raise InputError(
-                    f"{type(self).__name__}.combine must return an array of shape ({cut},), "
-                    f"like update.start, and not {np.shape(combined)}"
-                )
-            merged = np.concatenate([combined, weighted(shares, local[:, cut:])])
+            merged = np.concatenate([self.checked(update), weighted(shares, local[:, cut:])])
             return merged.astype(np.float32), shares
 
     def _models_at(self, seller: str) -> list[int]:

@@ -1,7 +1,7 @@
 """The built-in strategies under a secure sum, where the platform sees no single update."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord
@@ -20,15 +20,17 @@ class Masked(MarketStrategy):
     """Follows `rule`, whose step is a weighted sum of the sellers' steps.
 
     The sellers apply the weights. A model's sum holds its loss, its step, and under SCAFFOLD the
-    new control c. `keys` has each seller's public key.
+    new control c. `masking` makes a request's part of it from the terms, a nonce and the round.
     """
 
     arrays_sent = 2
 
-    def __init__(self, rule: MarketStrategy, keys: Mapping[str, str]) -> None:
+    def __init__(
+        self, rule: MarketStrategy, masking: Callable[[list[Term], str, int], Masking]
+    ) -> None:
         super().__init__(rule.agreement, rule.courses, rule.nodes, rule.buyer, rule.trainable)
         self.mu, self.half, self.state = rule.mu, rule.half, rule.state
-        self._rule, self._keys, self._nonce = rule, keys, ""
+        self._rule, self._masked, self._nonce = rule, masking, ""
         self._controlled = isinstance(rule, Scaffold)
 
     def combine(self, update: Round) -> np.ndarray:
@@ -87,8 +89,7 @@ class Masked(MarketStrategy):
 
     def _masking(self, seller: str, models: list[int], server_round: int) -> Masking:
         terms = [self._term(seller, model) for model in models]
-        keys = {name: self._keys[name] for term in terms for name in term.partners}
-        return Masking(nonce=self._nonce, round=server_round, keys=keys, terms=terms)
+        return self._masked(terms, self._nonce, server_round)
 
     def _term(self, seller: str, model: int) -> Term:
         sellers = sorted(self.courses[model].rows)

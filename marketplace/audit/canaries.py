@@ -1,48 +1,55 @@
-"""Tests `privacy.epsilon` as Jagielski, Ullman and Oprea (2020) do, by telling two stocks apart.
+"""Tests a guarantee as Jagielski, Ullman and Oprea (2020) do, by telling two files apart.
 
-The stocks differ in one planted row. The real worker answers many studies on each, and a platform
-that knows both guesses which it has met. How often it errs bounds epsilon from below.
+The files differ in one planted row, and are parsed as any other. The real worker answers many
+studies on each, and a platform that knows both guesses which it has met. How often it errs bounds
+epsilon from below.
 """
 
-import json
+import logging
 import math
-import secrets
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from scipy.stats import beta
 
-from marketplace.config.settings import Guarantee, Settings
-from marketplace.data.folder import holdings
-from marketplace.data.simulated import market_folder
+from marketplace.audit.subject import (
+    answer,
+    copy_rows,
+    each_seller,
+    new_study,
+    own_schema,
+    seller_of,
+)
+from marketplace.config.settings import FIXED_FEATURES, Guarantee, ModelSettings, Settings
 from marketplace.errors import InputError
-from marketplace.federation.envelope import Envelope
-from marketplace.federation.messages import Agreement, Arrays, Hello, Payload, Sgd
+from marketplace.federation.messages import Arrays
 from marketplace.federation.private import Gradient, Summarise
-from marketplace.federation.profile import Terms
-from marketplace.files import write_whole
-from marketplace.learning.private.descent import CLIP
 from marketplace.learning.private.features import fixed_width
-from marketplace.learning.private.gradients import Rows, design
-from marketplace.learning.private.statistics import exact_statistics, finite_targets, sensitivity
+from marketplace.learning.private.network import Network, design
+from marketplace.learning.private.statistics import exact_statistics
 from marketplace.party.policy import local_policy
+from marketplace.party.private import features_of, labels_of
+from marketplace.party.reading import confirm_reading
 from marketplace.party.worker import Worker
-from marketplace.privacy.guarantee import STATISTICS_SHARE, round_share
+from marketplace.privacy.guarantee import budget_of
 from marketplace.records import Frozen
-from marketplace.runtime.workers import WorkerSpec
-from marketplace.schema import Schema
+from marketplace.schema import Column, Schema
 from marketplace.study.regime import regime_of
-from marketplace.tasks import private_task
+from marketplace.tasks import task_of
 
-_RUNS, _FEWEST_RUNS = 400, 20  # on each stock, for each platform
+_RUNS, _FEWEST_RUNS = 400, 20  # on each file, for each platform
 _PRACTICE = 0.25  # the share of the runs that choose the guess's threshold, and then do not count
 _CONFIDENCE = 0.99  # of each error rate's bound
-_ROWS = 20  # The others would add the same to both stocks' answers.
+_ROWS = 60  # The others would add the same to both files' answers.
 _BLOWN_UP = 1e3
 _GREED = 3  # A crafted platform asks for so many times the rounds that it has declared.
+_LINEAR = ModelSettings(name="linear", args=FIXED_FEATURES)
+_PLANTED = "canary date"  # a column whose last cell alone says whether days or months come first
 
 
 class CanaryAudit(Frozen):
@@ -56,42 +63,43 @@ class CanaryAudit(Frozen):
 
 
 def run_canaries(settings: Settings, data: Path | None, out: Path) -> dict[str, CanaryAudit]:
-    """Audit one file, or every seller of the market."""
     regime_of(settings.protection).check(settings)
-    runs = settings.trials or _RUNS
-    if runs < _FEWEST_RUNS:
+    if (runs := settings.trials or _RUNS) < _FEWEST_RUNS:
         raise InputError(f"this audit needs trials={_FEWEST_RUNS} or more")
-    if data is not None:
-        found = {data.stem: audit_file(settings, data, runs)}
-    else:
-        with market_folder(settings) as market:
-            if market is None:
-                raise InputError("an audit runs on the owner's machine; give it a FILE")
-            sellers = [own for own in holdings(market) if own.role == "seller"]
-            found = {own.name: audit_file(settings, own.data, runs) for own in sellers}
-    content = {name: audit.model_dump() for name, audit in found.items()}
-    write_whole(out / "audit.json", json.dumps(content, indent=2, ensure_ascii=False) + "\n")
-    return found
+    return each_seller(settings, data, out, partial(audit_file, settings, runs=runs))
 
 
 def audit_file(settings: Settings, path: Path, runs: int) -> CanaryAudit:
     guarantee, policy = settings.protection.guarantee, local_policy(None, settings.data.reading())
     assert guarantee is not None
     policy = policy.model_copy(update={"max_epsilon": 1e12, "max_delta": 1e12, "min_rows": 1})
-    with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch:
-        spec = WorkerSpec(name="own", role="seller", data=path, policy=policy, state=Path(scratch))
-        with closing(spec.open()) as worker:
-            layout = _schema(settings, worker)
-            y = worker.private.features(len(worker.offered), layout)[1]
-            canaries = worker.offered[[y.argmin(), y.argmax()]]  # Their labels differ most.
-        bounds = {}
-        for name, crafted in (("honest", False), ("crafted", True)):
-            with closing(spec.open()) as one, closing(spec.open()) as other:
-                for worker, canary in zip((one, other), canaries, strict=True):
-                    worker.offered[0] = canary
-                platform = _Platform(settings, layout, crafted, (one, other))
-                scores = np.array([[platform.score(w) for _ in range(runs)] for w in (one, other)])
-            bounds[name] = lower_bound(scores, guarantee)
+    with tempfile.TemporaryDirectory(prefix="fedmarket-") as name, ExitStack() as stack:
+
+        def opened(file: Path, place: str) -> Worker:
+            return stack.enter_context(closing(seller_of(file, policy, Path(name, place, "state"))))
+
+        def planted(place: str, canary: int, **cells: list[str]) -> Worker:
+            rows = np.append(whole.offered[:_ROWS], canary)
+            return opened(copy_rows(settings, whole.data, rows, Path(name, place), **cells), place)
+
+        whole = opened(path, "whole")
+        layout, bounds = own_schema(settings, whole), {}
+        y = task_of(layout).position(labels_of(whole.data, whole.offered, layout))
+        canaries = whole.offered[[y.argmin(), y.argmax()]]  # Their labels differ most.
+        stack.enter_context(_quiet())
+        for how in "honest", "crafted":
+            pair = [planted(f"{how}{row}-{n}", row) for n, row in enumerate(canaries)]
+            for worker in pair:  # The owner confirms whatever so few rows leave in doubt.
+                worker.owner.doubts()
+                confirm_reading(worker.state)
+            bounds[how] = _Platform(settings, layout, how == "crafted", pair).bound(runs)
+        if layout.columns:
+            dates = [f"01/{2 + n % 11:02}/2024" for n in range(len(whole.offered[:_ROWS]))]
+            pair = [
+                planted(f"reading{n}", canaries[0], **{_PLANTED: [*dates, last]})
+                for n, last in enumerate(["13/01/2024", "01/13/2024"])
+            ]
+            bounds["reading"] = _Platform(settings, _of_dates(layout), False, pair).bound(runs)
     return CanaryAudit(
         **guarantee.model_dump(),
         runs=runs,
@@ -116,75 +124,85 @@ def lower_bound(scores: np.ndarray, guarantee: Guarantee) -> float:
     return bound(counted, max(thresholds, key=lambda threshold: bound(practice, threshold)))
 
 
-def _schema(settings: Settings, worker: Worker) -> Schema:
-    """The one that a buyer with this very file would bring about."""
-    release, features = settings.release, settings.features
-    hello = Hello(study="0", release=release, model=None, **features.model_dump())
-    regime = regime_of(settings.protection)
-    outline = regime.outline(settings, [worker.header(hello)])
-    terms = Terms(study="0", seed=0, pilot=len(worker.offered), release=release, labelled=True)
-    asked = regime.profiles.question(settings.data, outline, terms, terms.pilot)
-    profile = worker.owner.profile(asked, terms.pilot)
-    return regime.profiles.complete(settings.data, outline, asked, {"": profile})
+def _of_dates(layout: Schema) -> Schema:
+    """It reads the planted column alone: the days since the middle of February 2024."""
+    column = {"columns": [Column(name=f"days ({_PLANTED})")], "shape": (1,), "array_order": []}
+    scaling = {"centre": [19_768.0], "scale": [30.0], "squashed": {}, "clipped": {}}
+    return layout.model_copy(update=column | scaling)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The planted files' doubts are not the owner's."""
+    log = logging.getLogger("fedmarket")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 class _Platform:
-    """It knows both canaries, and weighs each answer by the difference that they would make.
+    """It knows both files, and weighs each answer by the difference that they would make.
 
     A crafted one blows up the features, and moves their centre so that the two gradients are
     opposed. It also repeats its questions, and asks for more rounds than it has declared.
     """
 
     def __init__(
-        self, settings: Settings, layout: Schema, crafted: bool, workers: tuple[Worker, Worker]
+        self, settings: Settings, layout: Schema, crafted: bool, workers: list[Worker]
     ) -> None:
-        width, self._settings = fixed_width(layout), settings
-        self._rounds = 1 if crafted else 2
+        width, self._settings, self._workers = fixed_width(layout), settings, workers
+        self._share = 1.0 if crafted else 0.5
         self._asked = [0, *range(_GREED)] if crafted else [0, 1]
-        self._rows = min(_ROWS, len(workers[0].offered))
+        self._network = Network(width, [], task_of(layout))
         centre, weights = np.zeros(width), np.zeros((width + 1, layout.outputs))
         if crafted:
             scale = [own / _BLOWN_UP for own in layout.scale]
             layout = layout.without_limits().model_copy(update={"scale": scale, "clipped": {}})
             centre[0] = -(_BLOWN_UP**2)
-        canaries = [worker.private.features(1, layout) for worker in workers]
+        every = [np.arange(worker.data.rows) for worker in workers]
+        files = [
+            (features_of(worker.data, rows, layout), labels_of(worker.data, rows, layout))
+            for worker, rows in zip(workers, every, strict=True)
+        ]
         if crafted and layout.labels:  # The model then hesitates between the canaries' classes.
-            weights[0, [y[0] for _, y in canaries]] = 10 / _BLOWN_UP**2
-        self._layout, self._arrays = layout, {"centre": centre, "weights": weights}
-        one, other = (self._contribution(*canary) for canary in canaries)
-        # An answer counts by the inverse of its variance, as in the ratio of the likelihoods.
-        precision = dict.fromkeys(one, STATISTICS_SHARE / sensitivity(layout) ** 2)
-        precision["gradient"] = round_share(self._rounds) / (2 * CLIP) ** 2 / (1 + crafted)
-        self._gaps = {name: (one[name] - other[name]) * precision[name] for name in one}
+            counts = [np.bincount(y, minlength=layout.outputs) for _, y in files]
+            weights[0, counts[0] != counts[1]] = 10 / _BLOWN_UP**2
+        self._layout, self._arrays = layout, {"centre": centre, "weights": weights.ravel()}
+        one, other = (self._exact(*file) for file in files)
+        self._gaps = {name: one[name] - other[name] for name in one}
+        self._middles = {name: (one[name] + other[name]) / 2 for name in one}
 
-    def score(self, worker: Worker) -> float:
+    def bound(self, runs: int) -> float:
+        guarantee = self._settings.protection.guarantee
+        assert guarantee is not None
+        scores = [[self._score(worker, guarantee) for _ in range(runs)] for worker in self._workers]
+        return lower_bound(np.array(scores), guarantee)
+
+    def _score(self, worker: Worker, guarantee: Guarantee) -> float:
         """Run one study. A refusal tells it nothing."""
-        release, guarantee = self._settings.release, self._settings.protection.guarantee
-        terms = Terms(
-            study=secrets.token_hex(8),
-            seed=0,
-            pilot=self._rows,
-            release=release,
-            labelled=True,
-            guarantee=guarantee,
+        agreed = new_study(self._settings, self._layout, _LINEAR, guarantee)
+        # Each run names another pilot beyond the file, or it would get the stored statistics.
+        fresh = agreed.terms.model_copy(
+            update={"pilot": 10**9 + int(agreed.terms.study, 16) % 10**9}
         )
-        sgd = Sgd(lr=1, batch_size=2)
-        model = regime_of(self._settings.protection).model(self._settings.model)
-        agreed = Agreement(terms=terms, layout=self._layout, model=model, sgd=sgd, metric="")
-        first = worker.answer(Envelope([Payload.of(Summarise(agreement=agreed))]))
-        if first.status != "ok":
-            raise InputError(f"{worker.data.path} cannot be audited: {first.reason}")
-        score = self._weigh(first.payloads[0].arrays)
+        agreed = agreed.model_copy(update={"terms": fresh})
+        statistics = answer(worker, Summarise(agreement=agreed))
+        score = self._weigh(statistics, statistics.get("scale", np.ones(2))[1])
+        sigma = 2 * self._network.clip / math.sqrt(self._share * budget_of(guarantee))
         for done in self._asked:
-            request = Gradient(agreement=agreed, rows=self._rows, round=done, rounds=self._rounds)
-            for reply in worker.answer(Envelope([Payload.of(request, **self._arrays)])).payloads:
-                score += self._weigh(reply.arrays)
+            step = Gradient(agreement=agreed, rows=worker.data.rows, number=done, share=self._share)
+            score += self._weigh(answer(worker, step, **self._arrays), sigma)
         return score
 
-    def _contribution(self, x: np.ndarray, y: np.ndarray) -> Arrays:
-        layout, arrays = self._layout, self._arrays
-        rows = Rows(design(x, arrays["centre"]), finite_targets(y, layout), private_task(layout))
-        return exact_statistics(x, y, layout) | {"gradient": rows.clipped_sum(arrays["weights"])}
+    def _exact(self, x: np.ndarray, y: np.ndarray) -> Arrays:
+        rows = design(x, self._arrays["centre"])
+        gradient = self._network.clipped_sum(self._arrays["weights"], rows, y)
+        return exact_statistics(x, y, np.ones(len(y)), self._layout) | {"sum": gradient}
 
-    def _weigh(self, arrays: Arrays) -> float:
-        return sum(float((array * self._gaps[name]).sum()) for name, array in arrays.items())
+    def _weigh(self, arrays: Arrays, sigma: float) -> float:
+        """The logarithm of the ratio of the likelihoods."""
+        names = arrays.keys() & self._gaps.keys()
+        return sum(np.vdot(arrays[n] - self._middles[n], self._gaps[n]) for n in names) / sigma**2

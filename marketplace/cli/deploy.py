@@ -33,6 +33,9 @@ def provision(
     out: Annotated[
         Path, Option(help="The kits' folder, by default kits.", show_default=False)
     ] = Path("kits"),
+    one_machine: Annotated[
+        bool, Option("--one-machine", help="You hold every party's file, so studies are exact.")
+    ] = False,
 ) -> None:
     """Make each machine's kit, or change the roster.
 
@@ -50,6 +53,8 @@ def provision(
                 raise InputError(f"'{name}' is given twice")
             parties[name] = role, Path(key) if key else None
     roster = kits.provision(out, address, parties, revoke)
+    for member in roster.members if one_machine else ():
+        kits.Kit(out / file_name(member.name)).trust_everyone()
     print(f"platform: {out / kits.PLATFORM}")
     for member in roster.members:
         print(f"{member.role} {member.name}: {out / file_name(member.name)}")

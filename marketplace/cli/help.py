@@ -13,7 +13,10 @@ _DATA = _PATH | {
 _METRIC = {"metric=NAME": "The score, such as accuracy, roc_auc, mse or r2."}
 _EXCLUDE = {"exclude=[A,B]": "Sellers to leave out."}
 _MODEL = {"model=CHOICE": "What is trained. By default the data decides."}
-_EPSILON = {"privacy.epsilon=E": "One privacy guarantee over all that a seller sends."}
+_EPSILON = {
+    "privacy.epsilon=E": "The guarantee. Sellers with kits get the largest that they allow.",
+    "privacy.exact=true": "Ask such sellers for training without noise.",
+}
 _OUT = {"out=DIR": "The study's folder. The same command resumes it."}
 _GOALS = {
     "spend=MONEY": "The most money to spend.",
@@ -41,6 +44,7 @@ SETTINGS = {
     "audit": {
         "release=CHOICE": "The release to attack.",
         "privacy.epsilon=E": "Test this guarantee with canary rows instead.",
+        "privacy.exact=true": "Try to read rows back from training instead.",
         "out=DIR": "Where the findings go.",
     },
     "simulate": {

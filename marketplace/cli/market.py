@@ -48,10 +48,14 @@ def status(kit: KitFolder, as_json: Json = False, link: Link = None) -> None:
         say(
             "",
             f"Request {asked.id}: {asked.purpose.buyer} asks for {asked.wish()}.",
+            *filter(None, [asked.warning(), asked.subject()]),
             f"Your price: {asked.price()}. This would leave your machine:",
             *(f"  - {part}" for part in asked.leaving()),
             f"Answer with `fedmarket approve KIT {asked.id}`, or with `decline`.",
         )
+    if found.reading:
+        say("", "Is your file read correctly? This has changed, or hangs on a few rows:")
+        say(*(f"  - {line}" for line in found.reading), "If so, run `fedmarket confirm KIT`.")
     if not found.studies and not found.requests:
         print("No request waits." if found.role == "seller" else "No study runs or waits.")
 
@@ -98,6 +102,20 @@ def decline(folder: KitFolder, id: RequestId) -> None:
     KIT may also be the state folder. `fedmarket status` shows the ID.
     """
     _answer(folder, id, "declined")
+
+
+def confirm(folder: KitFolder) -> None:
+    """Confirm how your file is read, where a few rows could tip that.
+
+    KIT may also be the state folder. `fedmarket status` shows what is in doubt.
+    """
+    from marketplace.cli.display import say
+    from marketplace.party.reading import confirm_reading
+    from marketplace.runtime.overview import state_folder
+
+    lines = confirm_reading(state_folder(folder))
+    say("From now on your file is read so:" if lines else "Nothing was in doubt.")
+    say(*(f"  - {line}" for line in lines))
 
 
 def _answer(folder: Path, id: str, answer: Literal["approved", "declined"]) -> None:

@@ -90,7 +90,7 @@ def simulate(overrides: Overrides) -> None:
 
 
 def audit(overrides: Annotated[list[str], words("[FILE] [KEY=VALUE]...")]) -> None:
-    """Attack a release, or test privacy.epsilon with canary rows."""
+    """Attack a release or a training, or test a guarantee with canary rows."""
     from marketplace.audit.releases import run_audit
     from marketplace.cli.display import show_table
     from marketplace.config.compose import configure
@@ -99,6 +99,9 @@ def audit(overrides: Annotated[list[str], words("[FILE] [KEY=VALUE]...")]) -> No
     settings = configure(overrides)
     if settings.protection.guarantee is not None:
         _audit_guarantee(settings, Path(data) if data else None)
+        return
+    if settings.privacy.exact:
+        _audit_training(settings, Path(data) if data else None)
         return
     out = settings.out or Path("studies", f"audit-{settings.release.name}")
     show_table(
@@ -138,6 +141,25 @@ def _audit_guarantee(settings: "Settings", data: Path | None) -> None:
         raise MarketError(f"the worker of {quoted(failed)} gives away more than it claims")
 
 
+def _audit_training(settings: "Settings", data: Path | None) -> None:
+    from marketplace.audit.training import NEW_KIT, run_attacks
+    from marketplace.cli.display import show_table
+
+    out = settings.out or Path("studies", "audit-exact")
+    found = run_attacks(settings, data, out)
+    show_table(
+        [
+            {"party": name, "attack": attack} | {case: str(rows) for case, rows in cases.items()}
+            for name, own in found.items()
+            for attack, cases in own.recovered.items()
+        ],
+        ["attack"],
+    )
+    print(f"The figures are the rows that were recovered. Wrote {out / 'audit.json'}.")
+    if failed := [n for n, own in found.items() if any(c[NEW_KIT] for c in own.recovered.values())]:
+        raise MarketError(f"rows of {quoted(failed)} were recovered from a new kit")
+
+
 def privacy(
     folder: Folder,
     output: Annotated[
@@ -165,12 +187,14 @@ def log(folder: Folder, as_json: Json = False) -> None:
     DIR is the party's kit or state folder.
     """
     from marketplace.cli.display import show_table
-    from marketplace.runtime.overview import ledger_of, state_folder
+    from marketplace.party.officer import exposure
+    from marketplace.runtime.overview import sent_from, state_folder
 
-    sent, epsilon, delta = ledger_of(state_folder(folder))
+    sent, found = sent_from(state := state_folder(folder)), exposure(state)
     if as_json:
-        print(json.dumps({"sent": sent, "epsilon": epsilon, "delta": delta}, indent=2))
+        spent = {"epsilon": found.epsilon, "delta": found.delta, "unprotected": found.unprotected}
+        print(json.dumps({"sent": sent, **spent}, indent=2))
         return
     show_table([{**row, "size": f"{row['size']:,}", "sha256": row["sha256"][:16]} for row in sent])
     total = sum(row["size"] for row in sent)
-    print(f"{len(sent)} messages, {total:,} bytes. Spent: epsilon {epsilon:g}, delta {delta:g}.")
+    print(f"{len(sent)} messages, {total:,} bytes. {found.headline()}")

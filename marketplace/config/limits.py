@@ -16,3 +16,4 @@ MOST_STUDIES = 10_000  # of one --multirun
 MOST_ROWS_A_ROUND = 1_000_000_000  # Sellers list a round's batches in advance, at 8 bytes a row.
 MOST_STEPS_A_ROUND = 10_000_000  # that a seller's worker accepts
 MOST_WEIGHTS = 250_000_000  # as float32, the largest value that the store's SQLite holds
+MOST_EXTRA_ROWS = 20  # that a seller adds to an exact training, so that no two differ by fewer

@@ -168,8 +168,8 @@ class ModelSettings(Frozen):
 
     @property
     def on_fixed_features(self) -> bool:
-        """Whether it is the model that `privacy.epsilon` trains."""
-        return self.name == "linear" and self.args == FIXED_FEATURES
+        """Whether it is the network that a guarantee covers, or trees that correct that."""
+        return FIXED_FEATURES.items() <= self.args.items() and self.target is None
 
 
 class StrategySettings(Frozen):
@@ -225,7 +225,7 @@ class ReleaseSettings(Frozen):
 
 
 class Guarantee(Frozen):
-    """Differential privacy for one replaced row, over all that a seller sends in a study."""
+    """Differential privacy for one replaced person, over all that a seller sends in a study."""
 
     epsilon: float = Field(ge=0.001, le=100)
     delta: float = Field(ge=1e-12, le=1e-2)
@@ -234,7 +234,8 @@ class Guarantee(Frozen):
 class PrivacySettings(Frozen):
     epsilon: float | None = Field(ge=0.001, le=100)
     delta: float = Field(ge=1e-12, le=1e-2)
-    secure_sum: bool
+    exact: bool = False
+    secure_sum: bool | None  # None leaves it on wherever it can be
 
 
 class Protection(Frozen):
@@ -242,7 +243,8 @@ class Protection(Frozen):
 
     release: ReleaseSettings
     guarantee: Guarantee | None
-    secure_sum: bool
+    secure_sum: bool  # whether the sellers mask what they send in training
+    only_sums: bool = False  # whether they send nothing else there, so that none is bought alone
 
 
 class SelectorSettings(Frozen):
@@ -296,11 +298,13 @@ class Settings(Frozen):
 
     @property
     def protection(self) -> Protection:
+        """As far as the settings go. `study.protection` asks the sellers about the rest."""
         epsilon, delta = self.privacy.epsilon, self.privacy.delta
         return Protection(
             release=self.release,
             guarantee=None if epsilon is None else Guarantee(epsilon=epsilon, delta=delta),
-            secure_sum=self.privacy.secure_sum,
+            secure_sum=bool(self.privacy.secure_sum),
+            only_sums=bool(self.privacy.secure_sum),
         )
 
     @model_validator(mode="after")
@@ -309,6 +313,8 @@ class Settings(Frozen):
             raise ValueError("mixture needs a share above zero for at least one seller")
         if self.selector.name == "paper" and self.strategy.name == "auto":
             raise ValueError("strategy=auto needs selector=guarded")
+        if self.privacy.epsilon is not None and self.privacy.exact:
+            raise ValueError("privacy.exact=true asks for no noise; leave out privacy.epsilon")
         if self.privacy.epsilon is None and self.privacy.delta != USUAL_DELTA:
             raise ValueError("privacy.delta goes with privacy.epsilon; give both")
         return self

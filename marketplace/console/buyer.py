@@ -24,7 +24,7 @@ _QUESTIONS = {
     "budget": "Buy this many rows",
     "target": "Reach this score",
 }
-_FIELDS = {"trials": "trials", "epsilon": "privacy.epsilon", "secure_sum": "privacy.secure_sum"}
+_FIELDS = {"trials": "trials"} | {n: f"privacy.{n}" for n in ("epsilon", "exact", "secure_sum")}
 
 
 class BuyerSite(Site):

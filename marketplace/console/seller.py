@@ -3,9 +3,10 @@
 from starlette.responses import HTMLResponse, Response
 
 from marketplace.console.site import Form, Handler, Page, Redirect, Site
-from marketplace.party.consent import answer_request, requests
-from marketplace.party.ledger import by_study
-from marketplace.party.officer import privacy_page
+from marketplace.party import CHECK_FILE, study_folder
+from marketplace.party.consent import answer_request
+from marketplace.party.officer import exposure, privacy_page
+from marketplace.party.reading import confirm_reading
 from marketplace.report import tables
 from marketplace.runtime import overview
 from marketplace.runtime.kits import Kit
@@ -22,26 +23,34 @@ class SellerSite(Site):
         return super().pages() | {"/privacy": self._privacy}
 
     def actions(self) -> dict[str, Handler]:
-        return {"/answer": self._answer}
+        return {"/answer": self._answer, "/confirm": self._confirm}
 
     def home(self, form: Form) -> Page:
-        state = self._kit.state
-        sent, epsilon, delta = overview.ledger_of(state)
-        buyers = {asked.study: asked.purpose.buyer for asked in requests(state)}
+        state, policy = self._kit.state, self._kit.policy()
+        found = exposure(state)
         left = [
             {
-                "last sent": tables.moment(entries[-1]["time"]),
-                "study": study or "none",
-                "buyer": buyers.get(study, ""),
-                "what": listed(list(dict.fromkeys(entry["kind"] for entry in entries))),
-                "messages": f"{len(entries):,}",
-                "bytes": f"{sum(entry['size'] for entry in entries):,}",
+                "last sent": tables.moment(study["time"]),
+                "study": study["id"],
+                "buyer": study["buyer"],
+                "what": listed(list(study["kinds"])),
+                "protection": study["guarantee"],
+                "messages": f"{study['kinds'].total():,}",
+                "bytes": f"{study['bytes']:,}",
             }
-            for study, entries in by_study(sent).items()
+            for study in found.studies
         ]
-        values = {"status": overview.status(self._kit), "policy": self._kit.policy(), "left": left}
-        spent = {"epsilon": epsilon, "delta": delta, "sales": read_sales(state)}
-        return Page("seller.html", values | spent)
+        checks = (study_folder(state, study["id"]) / CHECK_FILE for study in found.studies[:1])
+        findings = [
+            line for path in checks if path.exists() for line in path.read_text().splitlines()
+        ]
+        values = {"status": overview.status(self._kit), "policy": policy, "left": left}
+        own = {"exposure": found, "findings": findings, "sales": read_sales(state)}
+        return Page("seller.html", values | own)
+
+    def _confirm(self, form: Form) -> Redirect:
+        confirm_reading(self._kit.state)
+        return Redirect()
 
     def _privacy(self, form: Form) -> Response:
         return HTMLResponse(privacy_page(self._kit.state, self.name, self._kit.policy()))

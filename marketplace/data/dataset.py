@@ -48,6 +48,13 @@ class Labels:
             commonest.setdefault(label_key(spelling), spelling)
         return sorted(commonest.values(), key=label_order)
 
+    @property
+    def spelled(self) -> np.ndarray:
+        """As `texts`, but no label's spelling depends on another's, as 1.0 does on 0.5."""
+        if self.numbers is None:
+            return self.texts
+        return np.array([text.removesuffix(".0") for text in self.texts.tolist()])
+
     @cached_property
     def codes(self) -> np.ndarray:
         spellings, index = np.unique(self.texts, return_inverse=True)
@@ -62,10 +69,13 @@ class Labels:
         texts = values.astype(np.int64) if whole and values.dtype.kind == "f" else values
         return cls(texts.astype(str), values.astype(np.float64), kind)
 
-    def under(self, layout: Schema) -> np.ndarray:
-        """The task's y. Among class numbers, -1 is a label that the schema lacks."""
+    def under(self, layout: Schema, strict: bool = True) -> np.ndarray:
+        """The task's y. Among class numbers, -1 is a label that the schema lacks.
+
+        Unless `strict`, no single label is a reason to refuse.
+        """
         if isinstance(task := task_of(layout), Rates):
-            return task.encoded(*self.outcomes())
+            return task.encoded(*self.outcomes(strict))
         if not task.discrete:
             assert self.numbers is not None
             return ((self.numbers - layout.target_centre) / layout.target_scale).astype(np.float32)
@@ -76,19 +86,18 @@ class Labels:
         """What a distance compares (rows,): class numbers, or floats within the schema's limit."""
         return held(task_of(layout).position(self.under(layout)), layout.target_limit)
 
-    def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
+    def outcomes(self, strict: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Each row's events, and the exposure or the time in which they came."""
         assert self.numbers is not None
         if self.events is not None:
             return self.events, self.numbers
-        if (self.numbers < 0).any():
+        if strict and (self.numbers < 0).any():
             raise RefusalError(
                 "some of its labels are below 0, so they are no counts; if that stands for "
                 "missing, list it in data.missing"
             )
-        return self.numbers, np.ones(
-            len(self.numbers)
-        ) if self.exposures is None else self.exposures
+        counts = self.numbers.clip(0)
+        return counts, np.ones(len(counts)) if self.exposures is None else self.exposures
 
 
 def _kind(numbers: np.ndarray | None) -> LabelKind:
@@ -122,7 +131,6 @@ class Dataset(ABC):
         self.left_out: list[str] = []
         self.free_text: list[str] = []  # of `columns`
         self.notes: list[Note] = []  # shared with the platform, so they quote no cell
-        self.close_calls: list[Note] = []  # guesses of the reader that one row could tip
         if (
             labels
             and labels.numbers is None
@@ -147,6 +155,10 @@ class Dataset(ABC):
         return (
             self.numbers(np.array([row]), list(self.columns)).tobytes() for row in range(self.rows)
         )
+
+    def traits(self) -> dict[str, np.ndarray]:
+        """Values (rows,) by which a row is known again in a later version of the file."""
+        return {"row": np.array([hashlib.sha256(item).hexdigest() for item in self.items()])}
 
     @abstractmethod
     def content(self) -> list[bytes | memoryview]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from marketplace.config.settings import ReadOptions
 from marketplace.data.numbers import ascii_digits, is_missing
-from marketplace.data.rawtable import TEXT
+from marketplace.data.rawtable import TEXT, RawTable
 from marketplace.errors import InputError
 
 _MONTH_NAME = r"(?:\d\d?[ -][A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?,?)[ -]\d{4}"
@@ -26,16 +26,11 @@ def looks_like_dates(cells: pd.Series) -> bool:
     return sum(_DATE.fullmatch(cell) is not None for cell in known) > 0.8 * len(known)
 
 
-def order_by_one_row(cells: pd.Series) -> bool:
-    """Whether a single date decides if the day or the month comes first."""
-    parts = cells[cells.str.match(_YEAR_LAST)].str.extract(_YEAR_LAST)[[0, 1]].astype(int)
-    return bool((parts > 12).any(axis=1).sum() == 1)
-
-
 def days(
-    path: Path, name: str, cells: pd.Series, options: ReadOptions, local: bool = False
+    path: Path, raw: RawTable, name: str, options: ReadOptions, local: bool = False
 ) -> pd.Series:
     """Days since 1970, in UTC or by the `local` clock, with NaN for a missing cell."""
+    cells = raw.cells[name]
     filled = cells[~is_missing(cells, options)].astype(TEXT)
     text = ascii_digits(first := filled.drop_duplicates())
     if local:
@@ -54,6 +49,9 @@ def days(
     elif other.notna().all() and (best != other).any():
         line, fault = (best != other).idxmax(), "could have its day or its month first"
     else:
+        if text.str.match(_YEAR_LAST).any():
+            order = "day first" if best is readings[0] else "month first"
+            raw.decisions[f"the dates in column '{name}'"] = order
         found = best.to_numpy()[pd.Index(first).get_indexer(filled)]
         return pd.Series(found, filled.index, float).reindex(cells.index)
     raise InputError(

@@ -6,6 +6,7 @@ import io
 import re
 import zlib
 from collections import Counter
+from collections.abc import Container
 from itertools import islice
 from pathlib import Path
 
@@ -86,18 +87,33 @@ def _content(path: Path) -> bytes:
         raise InputError(f"{path} is not a readable gzip file: {error}") from None
 
 
-def _as_utf8(path: Path, content: bytes, stated: str | None, raw: RawTable) -> bytes:
-    """A file in Unicode is read as such whatever is stated, so one setting suits a market."""
-    if content.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise InputError(f"{path} is not a text file; give it the ending of its real format")
+def _guessed(content: bytes) -> str:
     guess = chardet.detect(
         content,
         max_bytes=len(content) + 1,
         include_encodings=("ascii", *_UNICODE, *_CODE_PAGES, *_EAST_ASIAN),
         compat_names=False,
     )
-    found = guess["encoding"] if guess["confidence"] >= _CHANCE else "cp1252"
-    encoding = found if found in _UNICODE else stated or found or "utf-8"
+    return (guess["encoding"] or "utf-8") if guess["confidence"] >= _CHANCE else "cp1252"
+
+
+def _code_page(found: str, stated: str | None) -> dict[str, str]:
+    return {} if found in ("ascii", *_UNICODE) else {"the code page": stated or found}
+
+
+def code_page_without(path: Path, options: ReadOptions, lines: Container[int]) -> dict[str, str]:
+    """The decision on the encoding, as it would fall if the file lacked these lines."""
+    numbered = enumerate(_content(path).splitlines(keepends=True), 1)
+    kept = b"".join(line for number, line in numbered if number not in lines)
+    return _code_page(_guessed(kept), options.encoding)
+
+
+def _as_utf8(path: Path, content: bytes, stated: str | None, raw: RawTable) -> bytes:
+    """A file in Unicode is read as such whatever is stated, so one setting suits a market."""
+    if content.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise InputError(f"{path} is not a text file; give it the ending of its real format")
+    found = _guessed(content)
+    encoding = found if found in _UNICODE else stated or found
     try:
         recoded = content.decode(encoding).encode()
     except LookupError:
@@ -109,8 +125,7 @@ def _as_utf8(path: Path, content: bytes, stated: str | None, raw: RawTable) -> b
         ) from None
     if recoded != content and encoding != "utf-8-sig":
         raw.notes.append(note("not_utf8", encoding=encoding))
-    if not stated and found not in _UNICODE and not content.decode(errors="ignore").isascii():
-        raw.close_calls.append(note("close_call_encoding"))
+    raw.decisions |= _code_page(found, stated)
     return recoded.replace(b"\0", b"").replace(b"\x1a", b"")  # the padding of old exports
 
 

@@ -58,8 +58,12 @@ class ImageData(Dataset):
         """By a hash of each file's own path, so that changing one image moves no other."""
         return np.argsort([derive("order", party, name) for name in self.files], kind="stable")
 
+    def stored_depths(self) -> list[Depth]:
+        """Of a fixed sample."""
+        return [storage.depth for storage in self._stored.values()]
+
     def commonest_depth(self) -> Depth:
-        return statistics.mode(storage.depth for storage in self._stored.values())
+        return statistics.mode(self.stored_depths())
 
     def depths(self, fewest: int = 1) -> dict[Depth, tuple[float, float] | None]:
         """How the images store their values, with a rough range wherever `fewest` show one."""
@@ -118,6 +122,10 @@ class ImageData(Dataset):
         shared = Counter(sizes)
         for name, size in zip(self.files, sizes, strict=True):
             yield (self.path / name).read_bytes() if shared[size] > 1 else b"%d" % size
+
+    def traits(self) -> dict[str, np.ndarray]:
+        sizes = [(self.path / name).stat().st_size for name in self.files]
+        return {"name": np.array([Path(n).name for n in self.files]), "size": np.array(sizes)}
 
     def content(self) -> list[bytes | memoryview]:
         """Names, sizes and a sample's bytes: reading all would cost as much as the whole stock."""

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from marketplace.data.rawtable import RawTable
-from marketplace.notes import note
 from marketplace.seeds import generator
 
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+)|.*[a-z](Id|ID)")
@@ -44,38 +43,26 @@ def _sentence_surplus(cells: pd.Series) -> float:
     return min(sum(counts) - 0.4 * len(filled), varied)
 
 
-def holds_sentences(raw: RawTable, name: str, column: pd.Series) -> bool:
-    surplus = 0 if column.dtype.kind == "f" else _sentence_surplus(column)
-    if 0 < surplus <= 2:
-        raw.close_calls.append(note("close_call_text", columns=[name]))
-    return surplus > 0
+def holds_sentences(column: pd.Series) -> bool:
+    return column.dtype.kind != "f" and _sentence_surplus(column) > 0
 
 
-def is_id(raw: RawTable, name: str, column: pd.Series) -> bool:
+def is_id(column: pd.Series) -> bool:
     """Whole numbers too dense to be all different by chance; or text that differs in most rows."""
     if column.dtype.kind != "f":
-        surplus = distinct_surplus(column)
-        found, nearly = surplus > 0, surplus > -1
-    elif _all_different(column, but=1):
-        values, span = np.sort(column.dropna()), len(column) ** 2 / 18 - 1
-        found = _all_different(column) and np.ptp(values) < span
-        nearly = min(np.ptp(values[1:]), np.ptp(values[:-1])) < span
-    else:
-        return False
-    if nearly and not found:
-        raw.close_calls.append(note("close_call_id", columns=[name]))
-    return bool(found)
+        return distinct_surplus(column) > 0
+    return _all_different(column) and bool(np.ptp(column.to_numpy()) < len(column) ** 2 / 18 - 1)
 
 
 def distinct_surplus(texts: pd.Series) -> float:
     return texts.nunique() - max(20, 0.5 * (texts != "").sum())
 
 
-def _all_different(column: pd.Series, but: int = 0) -> bool:
-    """Whether the cells, `but` for so many, are whole numbers that all differ."""
+def _all_different(column: pd.Series) -> bool:
+    """Whether the cells are whole numbers that all differ."""
     parts = column.to_numpy()[:5000], column.to_numpy()  # The first rows mostly settle it.
     faults = (len(part) - len(pd.unique(part[part == part.round()])) for part in parts)
-    return len(column) >= 20 and all(count <= but for count in faults)
+    return len(column) >= 20 and not any(faults)
 
 
 def doubt(

@@ -25,11 +25,7 @@ def are_numbers(raw: RawTable, name: str, options: ReadOptions) -> bool:
     if len(counts) > 1000 and numbers.Numbers.of(counts.index.to_series()).readings:
         return True
     words = counts[~numbers.tidy(counts.index.to_series()).str.fullmatch(numbers.ANY)].sum()
-    if len(counts) and (words == 0 or (words < 0.1 * counts.sum() and len(counts) > 20)):
-        return True
-    if words == 1:
-        raw.close_calls.append(note("close_call_labels"))
-    return False
+    return bool(len(counts) and (words == 0 or (words < 0.1 * counts.sum() and len(counts) > 20)))
 
 
 def labels_in(
@@ -59,7 +55,7 @@ def _filled(raw: RawTable, cells: pd.Series, options: ReadOptions) -> pd.Series:
         others = pd.Series(cells[~named].unique())
         if len(others) > 2 and others.str.fullmatch("[A-Z]{2}").all():
             raw.notes.append(note("label_na_is_class"))
-            raw.close_calls.append(note("close_call_na"))
+            raw.decisions["the label NA"] = "a class"
         else:
             raw.notes.append(note("label_na_is_missing"))
             return cells[~named]

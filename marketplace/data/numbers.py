@@ -143,14 +143,12 @@ def numbers_in(path: Path, raw: RawTable, name: str, options: ReadOptions) -> Nu
     odd = ~valid & (lower != "none").to_numpy()  # "None" is a category among words, but not here.
     if not odd.any():
         return Numbers.of(tidied.take(codes).set_axis(cells.index)[valid[codes]], tidied=True)
-    if (others := counts[~lower.isin(["true", "false", "0", "1"])].sum()) == 0:
+    if lower.isin(["true", "false", "0", "1"]).all():
         return Numbers(
             cells, dict.fromkeys(_NOTATIONS, lower.isin(["true", "1"]).to_numpy(float)[codes])
         )
     lettered = counts[odd & written.str.match(r"\pL.*\d").to_numpy()].sum()  # as in V57 or PC 175
     if counts[valid].sum() <= len(cells) / 2 or lettered >= max(3, len(cells) / 50):
-        if 1 in (others, counts[odd].sum()):
-            raw.close_calls.append(note("close_call_type", columns=[name]))
         if counts[valid].sum() > len(cells) / 2:
             raw.notes.append(note("numbers_and_codes", columns=[name]))
         return None

@@ -21,8 +21,8 @@ class RawTable:
     faults: dict[str, str] = field(default_factory=dict)  # of columns, which matter once used
     stored_categories: set[str] = field(default_factory=set)  # columns of that type in the file
     notes: list[Note] = field(default_factory=list)
-    # Guesses that one row could tip. A private release refuses to rest on one.
-    close_calls: list[Note] = field(default_factory=list)
+    # What the reader decided for all rows at once, and the typed columns do not show.
+    decisions: dict[str, str] = field(default_factory=dict)
 
     def note_title(self, head: dict[int, list[str]], header: int) -> None:
         if any(any(row) for line, row in head.items() if line < header):

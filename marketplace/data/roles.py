@@ -26,8 +26,12 @@ NONE = "none"  # as a column's name in `data.group` or `data.time`
 OUTCOMES = ("event", "exposure", "weight")
 _EVENTS = {"1": 1.0, "yes": 1.0, "0": 0.0, "no": 0.0, "": np.nan}
 _DATE_NAME = re.compile(r"(?i:(\b|_)(date|datetime|timestamp)(\b|_))|[a-z]Date")
-# A spreadsheet's days, and Unix's seconds and milliseconds: their range, and their unit and origin.
-_COUNTS = (25_000, 65_000, 1, 25_569), (3e8, 4e9, 86_400, 0), (3e11, 4e12, 86_400_000, 0)
+# Counts of time: their range, how many make a day, and the days that they had counted by 1970.
+_COUNTS = {
+    "a spreadsheet's days": (25_000, 65_000, 1, 25_569),
+    "seconds since 1970": (3e8, 4e9, 86_400, 0),
+    "milliseconds since 1970": (3e11, 4e12, 86_400_000, 0),
+}
 
 
 def stated(setting: str | list[str] | None) -> list[str]:
@@ -71,10 +75,9 @@ def date_sources(path: Path, by_key: dict[str, str], layout: Schema) -> list[str
     return [by_key[fold(name)] for name in wanted]
 
 
-def id_codes(cells: pd.Series, options: ReadOptions) -> np.ndarray:
-    """Equal numbers for equal cells, and -1 for a missing one."""
-    keys = cells.astype(TEXT).str.lower().mask(is_code(cells, options))
-    return pd.factorize(keys)[0]
+def id_texts(cells: pd.Series, options: ReadOptions) -> np.ndarray:
+    """In lower case, with '' for a missing one."""
+    return cells.astype(TEXT).str.lower().mask(is_code(cells, options), "").to_numpy(object)
 
 
 def outcome_values(path: Path, setting: str, cells: pd.Series) -> pd.Series:
@@ -130,27 +133,27 @@ def read_dates(
         cells = raw.cells[name].iloc[:10_000]
         compact = cells.dtype.kind in "iuf" or cells.str.fullmatch(r"\d*").all()
         if compact and (fold(name) in named or _DATE_NAME.search(name)):
-            if (days := _numbered_days(raw.cells[name], options)) is not None:
-                found[name] = days
+            if numbered := _numbered_days(raw.cells[name], options):
+                raw.decisions[f"the unit of column '{name}'"], found[name] = numbered
         elif not compact and dates.looks_like_dates(cells[~is_missing(cells, options)]):
             with suppress(*[InputError] * (name in ignored and fold(name) not in named)):
-                found[name] = dates.days(path, name, raw.cells[name], options, local=True)
-                if dates.order_by_one_row(raw.cells[name]):
-                    raw.close_calls.append(note("close_call_dates", columns=[name]))
+                found[name] = dates.days(path, raw, name, options, local=True)
     return found
 
 
-def _numbered_days(cells: pd.Series, options: ReadOptions) -> pd.Series | None:
-    """Dates such as 20240131, or a count of days or seconds, if the column holds nothing else."""
+def _numbered_days(cells: pd.Series, options: ReadOptions) -> tuple[str, pd.Series] | None:
+    """The unit and the days, if the column holds only dates such as 20240131, or only counts."""
     values = pd.to_numeric(cells[~is_missing(cells, options)], errors="coerce").astype(float)
     if values.empty:
         return None
-    for low, high, each_day, at_1970 in _COUNTS:
+    for unit, (low, high, each_day, at_1970) in _COUNTS.items():
         if values.between(low, high).all():
-            return (values / each_day - at_1970).reindex(cells.index)
+            return unit, (values / each_day - at_1970).reindex(cells.index)
     digits = values.to_numpy()
     days = calendar.days_of_parts([digits // 10_000, digits // 100 % 100, digits % 100])
-    return pd.Series(days, values.index).reindex(cells.index) if np.isfinite(days).all() else None
+    if not np.isfinite(days).all():
+        return None
+    return "dates such as 20240131", pd.Series(days, values.index).reindex(cells.index)
 
 
 def attach_times(data: TableData, columns: dict[str, np.ndarray], options: ReadOptions) -> None:

@@ -20,7 +20,7 @@ class TableData(Dataset):
 
     A column of free text is an array of objects, which are its cells as they were written.
 
-    Some columns are no features, and serve the split: `ids` gives their cells as numbers, with -1
+    Some columns are no features, and serve the split: `ids` gives their cells as text, with ''
     where missing, and `dates` as days since 1970. Among those, `TIME` stands for `time_columns`.
     """
 
@@ -76,14 +76,20 @@ class TableData(Dataset):
                 parts.append(text_features(self.texts(column.name)[rows], column.text))
             elif column.categories is not None:
                 parts.append(_one_hot(self.texts(column.name)[rows], column.categories))
-            elif self.column(column.name).dtype.kind == "f":
-                parts.append(self.column(column.name)[rows, None])
             else:
-                raise InputError(f"{self.path}: column '{column.name}' must hold numbers")
+                parts.append(self._numeric(column.name)[rows, None])
         return np.hstack(parts, dtype=np.float64)
 
     def numbers(self, rows: np.ndarray, columns: list[str]) -> np.ndarray:
-        return np.column_stack([self.column(name)[rows] for name in columns]).astype(np.float64)
+        return np.column_stack([self._numeric(name)[rows] for name in columns]).astype(np.float64)
+
+    def _numeric(self, name: str) -> np.ndarray:
+        if (values := self.column(name)).dtype.kind != "f":
+            raise InputError(f"{self.path}: column '{name}' must hold numbers")
+        return values
+
+    def traits(self) -> dict[str, np.ndarray]:
+        return self.values | self.dates
 
     def content(self) -> list[bytes | memoryview]:
         return [

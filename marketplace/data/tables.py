@@ -111,11 +111,11 @@ def table_of(
     typed = typed_columns(path, raw, read, settled - {*target, *outcomes.values()}, options)
     unread = set(ignored) | categorical if sources is None else set()
     days = roles.read_dates(path, raw, others if sources is None else sources, unread, options)
-    typed |= {name: dates.days(path, name, cells[name], options) for name in names if name in dated}
+    typed |= {name: dates.days(path, raw, name, options) for name in names if name in dated}
     for name in (name for name in plain if name not in settled):
-        if expected is None and kinds.holds_sentences(raw, name, typed[name]):
+        if expected is None and kinds.holds_sentences(typed[name]):
             free.add(name)
-        elif name not in kept and kinds.is_id(raw, name, typed[name]):
+        elif name not in kept and kinds.is_id(typed[name]):
             ids.append(name)
     found = {
         role: roles.outcome_values(path, role, typed[name].rename(name))
@@ -148,7 +148,7 @@ def table_of(
         raise InputError(f"{path} has no feature columns; {why}")
     data = TableData(path, columns, labels, len(lines))
     data.left_out, data.positions = ids, lines.to_numpy()
-    data.hashed, data.close_calls = hashed, raw.close_calls
+    data.hashed = hashed
     values = {role: own.iloc[rows].to_numpy() for role, own in found.items()}
     if labels is not None:
         roles.attach_outcomes(data, labels, values)
@@ -160,7 +160,7 @@ def table_of(
         # Such a column is no feature, but it may well say which rows belong together.
         apart = [n for n in (*ids, *ignored) if n not in days and n not in raw.faults]
         data.ids = {
-            name: partial(roles.id_codes, cells[name].iloc[rows], options) for name in apart
+            name: partial(roles.id_texts, cells[name].iloc[rows], options) for name in apart
         }
     data.notes += [*raw.notes, *_strays(options, list(cells.columns), names)]
     data.notes += [note(code, columns=[name]) for name, code in doubts.items() if code]
@@ -179,6 +179,8 @@ def typed_columns(
             written[name] = numbers.numbers_in(path, raw, name, options)
     numeric = {name: own for name, own in written.items() if own is not None}
     mark = numbers.decimal_mark(path, raw, numeric, options.decimal)
+    if mark != "point":
+        raw.decisions["the decimal mark"] = mark
     typed = {}
     for name in names:
         cells = column = raw.cells[name]
@@ -191,8 +193,6 @@ def typed_columns(
         if options.missing:
             column = column.mask(numbers.is_missing(column, options))
         typed[name] = column = column.astype(np.float64)
-        if column.count() == 1:
-            raw.close_calls.append(note("close_call_empty", columns=[name]))
         if (vast := np.abs(column.to_numpy()) >= LARGEST).any():
             line = cells.index[vast.argmax()]
             raise InputError(

@@ -31,6 +31,7 @@ from marketplace.study.regime import regime_of
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import Result, load_result
 from marketplace.study.training.averaging import Averaging
+from marketplace.study.training.sums import sums_for
 from marketplace.study.trials import scored
 from strategies.base import read_scores
 
@@ -50,7 +51,8 @@ class Harness:
     @cached_property
     def averaging(self) -> Averaging:
         """The algorithm, for an experiment that looks into its strategies."""
-        found = self._regime.algorithm(self.plan, self.federation, self.agreement.parts[0])
+        first, sums = self.agreement.parts[0], sums_for(self.plan)
+        found = self._regime.algorithm(self.plan, self.federation, first, sums)
         if not isinstance(found, Averaging):
             raise InputError(f"this experiment does not apply to model={self.agreement.model.name}")
         return found

@@ -60,6 +60,8 @@ class Agreement(Frozen):
     # Further models that are trained on the same rows. A seller is asked for each one apart.
     others: list[ModelSettings] = Field(default_factory=list)
     own_rows: bool = False
+    # Under a guarantee, about how much variance the noise adds to a purchase, beside its sample's.
+    noise_ratio: NonNegativeFloat = 0.0
 
     @property
     def parts(self) -> list["Agreement"]:
@@ -81,11 +83,11 @@ class Browse(Frozen):
 
 
 class Listing(Frozen):
-    """A seller's entry in the catalog. All but the first four fields are rules of its policy."""
+    """A seller's entry in the catalog. Fields that share a name with a rule are its policy's."""
 
     rows: PositiveInt
     kind: Kind
-    shape: tuple[PositiveInt, ...]
+    shape: tuple[PositiveInt, ...]  # empty for a folder of images
     columns: list[str]
     price: NonNegativeFloat | None
     approval: Literal["auto", "manual"]
@@ -95,6 +97,11 @@ class Listing(Frozen):
     min_rows: PositiveInt
     max_pilot: PositiveInt | None
     require_epsilon: bool = False
+    secure_sum: bool = False
+    # Whether this buyer gets an exact study: unasked, by asking, or only with the owner's approval.
+    exact: Literal["unasked", "trusted", "approval", "never"] = "unasked"
+    epsilon: NonNegativeFloat | None = None  # the largest that its rows can still bear
+    rows_left: NonNegativeInt | None = None  # for sale at that epsilon
 
 
 class Purpose(Frozen):
@@ -117,6 +124,7 @@ class Hello(Frozen):
     purpose: Purpose | None = None
     guarantee: Guarantee | None = None
     secure_sum: bool = False
+    only_sums: bool = False
 
 
 class Header(Frozen):
@@ -149,7 +157,10 @@ class Header(Frozen):
     max_pilot: PositiveInt | None = None
     match_key: PublicKey | None = None  # for comparing rows, if its policy allows that
     sum_key: PublicKey | None = None  # for a secure sum
+    study_key: PublicKey | None = None  # its second key for that, which no other study has
     knows_peers: bool = False  # whether its policy lists the other sellers' keys for that
+    shares_with: list[str] = Field(default_factory=list)  # the peers that may add part of its noise
+    rows_each: float = Field(1.0, ge=1)  # under a guarantee, the mean rows of a person
     encoder_width: PositiveInt | None = None
     encoder_digest: str | None = None  # of its copy's weights and preprocessing
     notes: list[Note] = Field(default_factory=list)
@@ -239,6 +250,8 @@ class Masking(Frozen):
     round: NonNegativeInt
     keys: dict[str, PublicKey]  # of the partners
     terms: list[Term] = Field(min_length=1)
+    study_keys: dict[str, PublicKey] = Field(default_factory=dict)
+    shared: bool = False  # whether each partner adds only its part of the noise
 
 
 class Train(Frozen):
@@ -280,10 +293,11 @@ class Sum(Frozen):
     kind: Literal["sums"] = "sums"
     agreement: Agreement
     jobs: list[SumJob] = Field(min_length=1)
+    masking: Masking | None = None
 
 
 class Summed(Frozen):
-    """Sent with `sums`, the jobs' answers end to end, unless the earlier questions are `lost`."""
+    """Sent with `sums` or `masked`, the jobs' answers end to end, unless questions are `lost`."""
 
     lost: bool = False
 
@@ -305,9 +319,9 @@ def weights_name(part: int) -> str:
 class Simulation(Frozen):
     """Asks the buyer to make the models itself, from the sellers' statistics that come with it."""
 
-    rows: list[list[NonNegativeInt]]  # of each purchase, by seller
+    people: list[list[NonNegativeInt]]  # of each purchase, by seller
+    noises: list[PositiveFloat]  # in the mean of all of its gradients, were they of length 1
     seeds: list[NonNegativeInt]
-    rounds: PositiveInt
 
 
 class Evaluate(Frozen):

@@ -19,7 +19,9 @@ Request = Annotated[
     | messages.Finish
     | messages.Appraise
     | messages.Settle
+    | private.Inquire
     | private.Summarise
-    | private.Gradient,
+    | private.Gradient
+    | private.LeafSums,
     Field(discriminator="kind"),
 ]

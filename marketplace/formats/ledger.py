@@ -11,6 +11,7 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from marketplace.files import sync_folder, write_whole
+from marketplace.privacy.guarantee import precision_of
 from marketplace.seeds import key_of
 
 
@@ -33,7 +34,35 @@ def _move_log(db: sqlite3.Connection) -> None:
     db.execute("DROP TABLE sent")
 
 
-UPGRADES = {1: _move_log}
+def _by_person(db: sqlite3.Connection) -> None:
+    """Format 2 added up epsilons for the whole file. All who are in it start from that total.
+
+    A study whose training had begun has paid for the rest of it, with three quarters of its budget.
+    """
+    db.execute("CREATE TABLE charges (time TEXT, study TEXT, precision REAL, delta REAL)")
+    query = "SELECT MAX(time), study, TOTAL(epsilon), TOTAL(delta) FROM spent GROUP BY study"
+    studies = db.execute(query).fetchall()
+    charges = [
+        (time, study, precision_of(epsilon, max(delta, 1e-6)), delta)
+        for time, study, epsilon, delta in studies
+    ]
+    db.executemany("INSERT INTO charges VALUES (?, ?, ?, ?)", charges)
+    db.execute("DROP TABLE spent")
+    worst = max(precision_of(sum(own[2] for own in studies)), sum(own[2] for own in charges))
+    kept = {"most spent": repr(worst)}
+    for key, content in db.execute("SELECT * FROM kept WHERE key LIKE 'account/%'").fetchall():
+        old = json.loads(content)
+        guarantee, rounds = old["guarantee"], old["drawn"].get("training", 0)
+        paid = precision_of(old["charged"], guarantee["delta"])
+        shares = {"summaries": paid / 4, "prepaid": paid * 3 / 4, "drawn": rounds * 4 / 3}
+        kept[key] = json.dumps(
+            {"format": 2, "guarantee": guarantee} | (shares if rounds else {"summaries": paid})
+        )
+    rows = [(key, text.encode()) for key, text in kept.items()]
+    db.executemany("INSERT OR REPLACE INTO kept VALUES (?, ?)", rows)
+
+
+UPGRADES = {1: _move_log, 2: _by_person}
 
 
 def cells_of(

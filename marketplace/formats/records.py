@@ -1,11 +1,15 @@
-"""The formats of policy.yaml, and of the metadata in a model's and a blend's file."""
+"""The formats of policies, catalogs and requests, and of a model's and a blend's metadata."""
 
 from marketplace.formats import only_adds_fields
 
 POLICY = {
     1: only_adds_fields,  # `min_bin`, the seller's terms, `checks`, `require_epsilon` and `peers`
     2: only_adds_fields,  # for reading: `group`, `time`, `event`, `exposure` and `weight`
+    # `trusted`, `min_update`, `secure_sum` and `share_noise`. An older kit thereby trusts nobody.
+    3: only_adds_fields,
 }
+CATALOG = {1: only_adds_fields}  # `secure_sum`, `exact`, `epsilon` and `rows_left`
+REQUEST = {1: only_adds_fields}  # `label`, `columns` and `by_owner`
 MODEL = {
     # `blended`, and fixed features. In the schema: free text, squashed and clipped columns, limits,
     # windows and an encoder's digest. For reading: `missing`, `encoding` and `text`.

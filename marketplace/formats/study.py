@@ -3,17 +3,23 @@
 Format 2 adds to format 1 which settings were typed, and records an acceptance and a sale before the
 delivery. Format 3 holds a plan, keeps every model under its own name, and has notes with codes.
 A training that was under way begins again, unless its rounds were paid for with epsilon.
+Format 4 has each seller's own noise beside its statistics.
 """
 
 import json
+import math
 import re
 import secrets
 from sqlite3 import Connection
 from typing import Any
 
+import numpy as np
+from safetensors.numpy import load, save
+
 from marketplace.formats.plan import plan_of
 from marketplace.formats.result import remarks, upgrade_result
 from marketplace.formats.settings import typed_in_format_1, upgrade_settings
+from marketplace.privacy.guarantee import precision_of
 
 Json = dict[str, Any]
 _GAIN_MARGINS = 1.316, 2.467  # standard errors, by which a gain's interval reached down and up
@@ -121,4 +127,31 @@ def _quote(stored: Json) -> Json:
     return {"result": upgrade_result(stored["result"]), "samples_per_round": stored["effort"]}
 
 
-UPGRADES = {1: _from_1, 2: _from_2}
+def _from_3(db: Connection) -> None:
+    """A study under a guarantee gets the noise of its statistics, which followed from its epsilon.
+
+    Its sellers may have answered the round that it was in, and would count that twice. So it is
+    passed over.
+    """
+    steps = _Steps(db)
+    if not (plan := steps.bodies.get("plan")):
+        return
+    if not (guarantee := plan["protection"]["guarantee"]):
+        return
+    origin = steps.bodies["origin"]
+    origin["settings"]["model"] = plan["agreement"]["model"]
+    steps.put("origin", origin)
+    steps.put("protection", guarantee)
+    query = "SELECT name, content FROM arrays WHERE key = 'releases'"
+    arrays = {name: load(content)["array"] for name, content in db.execute(query)}
+    quarter = precision_of(guarantee["epsilon"], guarantee["delta"]) / 4
+    sigma = math.sqrt((4 + 2 * ("products" in arrays)) / quarter)
+    scale = [0.0, sigma * (plan["protection"]["release"]["name"] == "dp")]
+    for name, own in {"sigma": [sigma] * len(arrays["read"]), "buyer scale": scale}.items():
+        row = name, save({"array": np.array(own)})
+        db.execute("INSERT INTO arrays VALUES ('releases', ?, ?)", row)
+    for key in steps.matching("(formal|judged)/linear/rounds/0-0"):
+        steps.put(key, min(steps.bodies[key] + 1, plan["training"]["rounds"]))
+
+
+UPGRADES = {1: _from_1, 2: _from_2, 3: _from_3}

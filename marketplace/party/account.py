@@ -1,7 +1,7 @@
-"""A study's account of its one epsilon, kept in the ledger.
+"""A study's account of its guarantee. It says whom an answer reads, and charges them.
 
-The account has two pots, for the statistics and for training. An answer draws its share from one,
-and is stored with it in one transaction, so that the same question is never paid for twice.
+An answer is stored with its charge in one transaction, so the same question is never paid twice.
+Nobody pays more than the study's budget for it, nor more than the policy's limit for all studies.
 """
 
 import math
@@ -9,77 +9,168 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import Field
+import numpy as np
 from safetensors.numpy import load, save
 
 from marketplace.config.settings import Guarantee
 from marketplace.errors import broken
-from marketplace.federation.messages import Arrays
 from marketplace.party.ledger import Ledger
 from marketplace.party.policy import Policy
-from marketplace.privacy.guarantee import STATISTICS_SHARE, noise_for, quote_epsilon
-from marketplace.privacy.mechanisms import perturb
+from marketplace.party.register import Register
+from marketplace.privacy.guarantee import NAMING_SHARE, budget_of, epsilon_of
+from marketplace.privacy.mechanisms import Lot, Noise
 from marketplace.records import Frozen
 
-Pot = Literal["statistics", "training"]
-_POTS = {"statistics": STATISTICS_SHARE, "training": 1 - STATISTICS_SHARE}
+Make = Callable[[Lot, Noise], bytes]
+
+# A person is for sale with this share of a study's budget left, and then counts by its root. The
+# second holds once the study has begun, so that its own quote takes nobody off the market.
+_FOR_SALE, _STILL_FOR_SALE = 0.7, 0.5
+# A quote's noise is this small beside the people whom it reads, so a large seller's people pay next
+# to nothing. It takes at most these shares of what they have left, and of the study's budget.
+_SIGNAL, _OF_LEFT, _OF_BUDGET = 2_000, 0.05, 0.15
+_REPLANNED = 3  # times that one study may ask for a quote's answers
+_USED_UP = 0.02  # the share of the limit that is not worth offering
 
 
 class Balance(Frozen):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     guarantee: Guarantee
-    drawn: dict[Pot, float] = Field(default_factory=dict)  # shares of the whole
-    charged: float = 0.0  # the epsilon that the ledger's total holds for this study
+    summaries: float = 0.0  # the precision of the quote's answers
+    rows: int = 0  # that were bought
+    drawn: float = 0.0  # the share of the training's budget
+    prepaid: float = 0.0  # the training's precision, if the whole file has paid for it
 
 
 def balance_of(ledger: Ledger, study: str) -> Balance | None:
-    """None unless the study runs under `privacy.epsilon`."""
+    """None unless the study runs under a guarantee."""
     content = ledger.recall(f"account/{study}")
     return None if content is None else Balance.model_validate_json(content)
 
 
+def largest_epsilon(register: Register, policy: Policy) -> float:
+    """The one at which a tenth or more of those who have anything left are for sale."""
+    left = register.left()
+    left = left[left >= _USED_UP * register.limit]
+    if not register.limit or len(left) * register.rows_each < policy.min_rows:
+        return 0.0
+    if (level := np.quantile(left, 0.9, method="lower")) >= (1 - _OF_BUDGET) * register.limit:
+        return policy.max_epsilon
+    step = 10.0 ** math.floor(math.log10(epsilon := epsilon_of(level)) - 1)
+    return float(f"{epsilon // step * step:.2g}")
+
+
+def for_sale(left: np.ndarray, budget: float, share: float = _FOR_SALE) -> int:
+    """How many of the people with so much left a study of this budget can buy."""
+    return int(np.count_nonzero(left >= share * budget))
+
+
+def rows_for_sale(register: Register, budget: float, share: float = _FOR_SALE) -> int:
+    return int(for_sale(register.left(), budget, share) * register.rows_each + 1e-6)
+
+
 @dataclass(frozen=True)
 class Account:
+    register: Register
     ledger: Ledger
     policy: Policy
     study: str
     guarantee: Guarantee
 
-    def open(self, trains: bool) -> None:
-        """Refuse now a study that the owner's limits would not let finish."""
-        with self.ledger.transaction():
+    def open(self) -> int:
+        """The rows that this study can buy. It refuses one that the owner's limits rule out."""
+        self.policy.check_guarantee(self.guarantee)
+        balance = self._balance()
+        share = 0 if balance.prepaid else _STILL_FOR_SALE if balance.summaries else _FOR_SALE
+        stock = max(rows_for_sale(self.register, budget_of(self.guarantee), share), balance.rows)
+        if stock < self.policy.min_rows:
+            raise self._used_up()
+        self._keep(balance)
+        return stock
+
+    def release(self, key: str, share: float, most: int, make: Make) -> bytes:
+        """An answer that takes this share of a guarantee of its own, as under `release=dp`."""
+        people, budget = self.register.people, budget_of(self.guarantee)
+
+        def answer() -> bytes:
+            self.policy.check_guarantee(self.guarantee)
+            paid = min(self.ledger.charged(self.study), (1 - share) * budget)
+            able = people[self.register.left() >= (budget - paid) * (1 - 1e-9)]
+            if len(able) < min(self.policy.min_rows, len(people)):
+                raise self._used_up()
+            return self._paid(able[:most], share * budget, share, make)
+
+        return self.ledger.once(key, answer)
+
+    def summary(self, key: str, share: float, most: int, make: Make) -> bytes:
+        """An answer that takes this share of a quote. Any study may have it again for nothing."""
+        people, budget = self.register.people, budget_of(self.guarantee)
+
+        def answer() -> bytes:
+            self.policy.check_guarantee(self.guarantee)
+            left, balance = self.register.left(), self._balance()
+            if not len(able := np.flatnonzero(left >= _STILL_FOR_SALE * budget)[:most]):
+                raise self._used_up()
+            limits = (_SIGNAL / len(able)) ** 2, _OF_LEFT * left[able].min(), _OF_BUDGET * budget
+            cost = share * min(limits)
+            total = balance.summaries + cost
+            if balance.rows or balance.prepaid or total > _REPLANNED * _OF_BUDGET * budget:
+                raise broken("max_epsilon", "this study has spent its epsilon for a quote")
+            self._keep(balance.model_copy(update={"summaries": total}))
+            return self._paid(people[able], cost, share, make)
+
+        return self.ledger.once(key, answer)
+
+    def step(self, key: str, share: float, rows: int, make: Make) -> bytes:
+        """An answer that takes this share of the training. The first one pays for all."""
+        self.register.people  # noqa: B018  It enrols them, which a refusal must not undo.
+
+        def answer() -> bytes:
             balance = self._balance()
-            self.ledger.check_limits(*self._due(balance, trains), self.policy)
-            self._keep(balance)
+            if (drawn := balance.drawn + share) > 1 + 1e-9:
+                raise broken("max_epsilon", "this study has spent its epsilon for training")
+            if balance.rows not in (0, rows):
+                raise broken("max_epsilon", f"this study has bought {balance.rows} rows")
+            bought = load(self.ledger.once(f"lot/{self.study}", lambda: self._buy(balance, rows)))
+            self._keep(balance.model_copy(update={"drawn": drawn, "rows": rows}))
+            lot = self.register.lot(bought["people"], bought["weights"])
+            return make(lot, Noise(share * budget_of(self.guarantee)))
 
-    def answer(
-        self, key: str, pot: Pot, share: float, sensitivity: float, exact: Callable[[], Arrays]
-    ) -> Arrays:
-        """`exact` with noise. `key` stands for the question and the data."""
+        return self.ledger.once(f"answer/{self.study}/{key}", answer)
 
-        def make() -> bytes:
-            balance = self._balance()
-            drawn = balance.drawn.get(pot, 0) + share
-            if drawn > _POTS[pot] and not math.isclose(drawn, _POTS[pot], rel_tol=1e-12):
-                raise broken("max_epsilon", f"this study has spent its epsilon for {pot}")
-            epsilon, delta = self._due(balance, pot == "training")
-            if epsilon or delta:
-                self.ledger.charge(self.study, epsilon, delta, self.policy)
-            now = {"drawn": balance.drawn | {pot: drawn}, "charged": balance.charged + epsilon}
-            self._keep(balance.model_copy(update=now))
-            sigma = noise_for(self.guarantee, share, sensitivity)
-            return save({name: perturb(array, sigma) for name, array in exact().items()})
+    def _buy(self, balance: Balance, rows: int) -> bytes:
+        """Of those who can pay most, it takes the ones with least left, and so spares the fresh."""
+        self.policy.check_guarantee(self.guarantee)
+        register, budget = self.register, budget_of(self.guarantee)
+        count, left = math.ceil(rows / register.rows_each - 1e-6), register.left()
+        if balance.prepaid:
+            people = register.people[:count]
+            costs = np.full(len(people), balance.prepaid)
+        else:
+            costs = np.minimum(left, budget - balance.summaries)
+            chosen = np.lexsort((left, -costs))[:count]
+            if len(chosen) < count or left[chosen].min() < _STILL_FOR_SALE * budget:
+                raise self._used_up()
+            people, costs = register.people[chosen], costs[chosen]
+            register.charge(self.study, people, costs)
+        return save({"people": people, "weights": np.sqrt(costs / budget)})
 
-        return load(self.ledger.once(f"answer/{self.study}/{key}", make))
+    def _paid(self, people: np.ndarray, cost: float, share: float, make: Make) -> bytes:
+        failure = share * NAMING_SHARE * self.guarantee.delta
+        self.register.charge(self.study, people, np.full(len(people), cost), failure)
+        return make(self.register.lot(people, np.ones(len(people))), Noise(cost, failure))
 
-    def _due(self, balance: Balance, trains: bool) -> tuple[float, float]:
-        """The first round of training pays for all of them."""
-        total = self.guarantee.epsilon if trains else quote_epsilon(self.guarantee)
-        due = 0 if math.isclose(total, balance.charged) else max(total - balance.charged, 0)
-        return due, 0 if balance.drawn else self.guarantee.delta
+    def _used_up(self) -> Exception:
+        return broken(
+            "max_epsilon",
+            f"too few of its rows have epsilon {self.guarantee.epsilon:g} left of "
+            f"{self.policy.max_epsilon:g}",
+        )
 
     def _balance(self) -> Balance:
-        balance = balance_of(self.ledger, self.study) or Balance(guarantee=self.guarantee)
+        balance = balance_of(self.ledger, self.study)
+        if balance is None or not (balance.summaries or balance.drawn):
+            return Balance(guarantee=self.guarantee)
         if balance.guarantee != self.guarantee:
             raise broken("max_epsilon", "this study began under another epsilon or delta")
         return balance

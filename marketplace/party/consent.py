@@ -4,13 +4,17 @@ Each request is a file in its study's folder, so that the worker and the owner's
 """
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
 
 from marketplace.config.settings import Guarantee, ReleaseSettings
-from marketplace.errors import InputError, PendingError, broken
+from marketplace.errors import InputError, PendingError, broken, quoted
 from marketplace.federation.messages import Hello, Purpose
 from marketplace.federation.profile import Terms
 from marketplace.files import read_record, write_whole
+from marketplace.formats import upgraded
+from marketplace.formats.records import REQUEST
 from marketplace.party import study_folder
 from marketplace.party.policy import Policy
 from marketplace.privacy.keys import request_id
@@ -24,7 +28,7 @@ Answer = Literal["waiting", "approved", "declined"]
 class Consent(Frozen):
     """A request. An approval covers these terms and no others."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     id: str
     time: str
     study: str
@@ -35,6 +39,18 @@ class Consent(Frozen):
     answer: Answer
     guarantee: Guarantee | None = None
     secure_sum: bool = False
+    label: str | None = None  # the seller's own names for what the study may read of a table
+    columns: list[str] = Field(default_factory=list)
+    by_owner: bool = False  # whether the owner gave the answer, and not the policy
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, stored: Any) -> Any:
+        return upgraded(stored, REQUEST)
+
+    @property
+    def exact(self) -> bool:
+        return self.guarantee is None
 
     def wish(self) -> str:
         if not self.models:
@@ -42,14 +58,29 @@ class Consent(Frozen):
         most = f", of up to {counted(self.purpose.budget, 'row')}" if self.purpose.budget else ""
         return f"a purchase{most} for training {listed(self.models)}"
 
+    def subject(self) -> str:
+        if not self.columns:
+            return "It would predict your labels from your images or arrays."
+        return f"It would predict '{self.label}' from your columns {quoted(self.columns)}."
+
+    def warning(self) -> str | None:
+        if not self.exact or (not self.models and get_release(self.release).private):
+            return None
+        return (
+            "This study is exact. Nothing hides your rows in it, so the buyer or the platform "
+            "could read them back. Approve it only if you would hand them the rows themselves."
+        )
+
     def price(self) -> str:
-        return "none is set" if self.purpose.price is None else f"{money(self.purpose.price)} a row"
+        if (price := self.purpose.price) is None:
+            return "none is set"
+        rows = self.purpose.budget if self.models else None
+        return f"{money(price)} a row" + (f", up to {money(price * rows)} in all" if rows else "")
 
     def leaving(self) -> list[str]:
         """What would leave the machine, in sentences."""
         masks = [
-            "Your updates are masked, so that the platform sees their sum with other sellers'. "
-            "That hides nothing in a training that uses your rows alone."
+            "In a training with other sellers, the platform sees only the sum of your answers."
         ]
         return [*(self._noisy() or self._exact()), *masks * (self.secure_sum and bool(self.models))]
 
@@ -57,10 +88,10 @@ class Consent(Frozen):
         if (guarantee := self.guarantee) is None:
             return []
         sent = f"Noisy statistics of {counted(self.purpose.pilot, 'row')}"
-        sent += ", and noisy gradients of the rows that are bought" * bool(self.models)
+        sent += ", and noisy sums over the rows that are bought" * bool(self.models)
         return [
-            "Your number of rows, and the names and kinds of your columns.",
-            f"{sent}. All of that together is differentially private for each row, with epsilon "
+            "Your numbers of rows and of people, and the names and kinds of your columns.",
+            f"{sent}. All of that together is differentially private for each person, with epsilon "
             f"{guarantee.epsilon:g} and delta {guarantee.delta:g}.",
         ]
 
@@ -81,8 +112,10 @@ class Consent(Frozen):
         return parts
 
 
-def ask_consent(state: Path, policy: Policy, hello: Hello, stock: int) -> Consent:
-    """File the request, and return it if it is approved."""
+def ask_consent(
+    state: Path, policy: Policy, hello: Hello, stock: int, columns: list[str]
+) -> Consent:
+    """File the request, and return it if it is approved. `columns` are those of the file."""
     if (purpose := hello.purpose) is None:
         raise broken("approval", "the platform does not say who asks")
     own = {
@@ -95,8 +128,9 @@ def ask_consent(state: Path, policy: Policy, hello: Hello, stock: int) -> Consen
     terms = hello.model_copy(update={"purpose": purpose})
     # Stored approvals are named by the budget as it was asked, so the id must not see this limit.
     most = purpose.budget and min(purpose.budget, stock)
+    manual = policy.asks_owner(purpose.buyer, exact=hello.guarantee is None)
     asked = Consent(
-        id=request_id(terms, models, policy.checks, policy.approval),
+        id=request_id(terms, models, policy.checks, "manual" if manual else "auto"),
         time=now(),
         study=hello.study,
         purpose=purpose.model_copy(update={"budget": most}),
@@ -105,11 +139,13 @@ def ask_consent(state: Path, policy: Policy, hello: Hello, stock: int) -> Consen
         checks=policy.checks,
         guarantee=hello.guarantee,
         secure_sum=hello.secure_sum,
-        answer="approved" if policy.approval == "auto" else "waiting",
+        label=(policy.reading and policy.reading.label) or "label",
+        columns=columns,
+        answer="waiting" if manual else "approved",
     )
-    if not (path := _path(state, asked)).exists():
-        _keep(state, asked)
-    found = read_record(path, Consent)
+    found = read_record(path, Consent) if (path := _path(state, asked)).exists() else None
+    if found is None or (found.answer == "approved" and not _stands(found, policy, columns)):
+        _keep(state, found := asked)
     if found.answer == "waiting":
         raise PendingError(f"its owner has yet to approve request {found.id}")
     if found.answer == "declined":
@@ -117,23 +153,34 @@ def ask_consent(state: Path, policy: Policy, hello: Hello, stock: int) -> Consen
     return found
 
 
-def check_consent(state: Path, policy: Policy, terms: Terms, model: str | None, rows: int) -> int:
-    """Refuse what no approved request covers. Returns the largest pilot that one allows.
+def _stands(approved: Consent, policy: Policy, columns: list[str]) -> bool:
+    """Only the owner lets a stranger have an exact study, and only of the columns that it named."""
+    if not approved.exact or policy.trusts(approved.purpose.buyer):
+        return True
+    return approved.by_owner and set(columns) <= set(approved.columns)
 
-    `rows` are those that are bought.
+
+def check_consent(
+    state: Path, policy: Policy, terms: Terms, columns: list[str], model: str | None, rows: int
+) -> int | None:
+    """Refuse what no approved request covers. `rows` are those that are bought.
+
+    Returns the largest pilot that the owner has approved, or None if the policy alone decides.
     """
     covering = [
         found
         for found in requests(state, terms.study)
         if found.answer == "approved"
+        and _stands(found, policy, columns)
         and (found.release, found.guarantee) == (terms.release, terms.guarantee)
         and model in (None, *found.models)
         and rows <= (found.purpose.budget or rows)
     ]
     if not covering:
         raise broken("approval", "its owner has not approved this, or no longer does")
-    policy.check_buyer(covering[-1].purpose.buyer)
-    return max(found.purpose.pilot for found in covering)
+    policy.check_buyer(buyer := covering[-1].purpose.buyer)
+    asked = policy.asks_owner(buyer, exact=terms.guarantee is None)
+    return max(found.purpose.pilot for found in covering) if asked else None
 
 
 def requests(state: Path, study: str = "*") -> list[Consent]:
@@ -148,7 +195,8 @@ def answer_request(state: Path, id: str, answer: Answer) -> Consent:
         waiting = [asked.id for asked in known if asked.answer == "waiting"]
         hint = f"those that wait are {listed(waiting)}" if waiting else "none is waiting"
         raise InputError(f"there is no request {id!r}; {hint}")
-    _keep(state, answered := found.model_copy(update={"answer": answer}))
+    answered = found.model_copy(update={"answer": answer, "by_owner": True})
+    _keep(state, answered)
     return answered
 
 

@@ -10,23 +10,24 @@ from pathlib import Path
 from typing import Any
 
 from marketplace.database import connect, transaction
-from marketplace.errors import InputError, broken
+from marketplace.errors import InputError
 from marketplace.files import sync_folder
 from marketplace.formats.ledger import UPGRADES
-from marketplace.party.policy import Policy
+from marketplace.privacy.guarantee import epsilon_of
 from marketplace.records import now
 
 LEDGER_FILE = "ledger.db"
+WORST = "most spent"
 # One line of JSON for each message. A commit in SQLite would take longer than a round of training.
 LOG_FILE = "sent.jsonl"
 _LOG_FORMAT = 2
 _FIELDS = ("time", "study", "kind", "size", "sha256")
 # Entries of the rounds survive the process at once, and a power cut once the system has written
 # them, or the next entry of another kind has. Every other entry is on the disk before it is sent.
-_ROUNDS = ("train", "sums")
+_ROUNDS = ("train", "sums", "gradient", "leaves")
 _TABLES = (
     "CREATE TABLE kept (key TEXT PRIMARY KEY, content BLOB)",
-    "CREATE TABLE spent (time TEXT, study TEXT, epsilon REAL, delta REAL, unused TEXT)",
+    "CREATE TABLE charges (time TEXT, study TEXT, precision REAL, delta REAL)",
 )
 
 
@@ -43,7 +44,8 @@ class Ledger:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        self._db = connect(folder / LEDGER_FILE, _TABLES, version=2, upgrades=UPGRADES)
+        self.folder = folder
+        self._db = connect(folder / LEDGER_FILE, _TABLES, version=3, upgrades=UPGRADES)
         # By default, a power cut soon after a commit can bring its journal back, and so undo it.
         self._db.execute("PRAGMA synchronous = EXTRA")
         self.secret = self.once("secret", lambda: secrets.token_bytes(32))
@@ -66,6 +68,10 @@ class Ledger:
         query = "SELECT key, content FROM kept WHERE instr(key, ?) = 1"
         return {k.removeprefix(prefix): own for k, own in self._db.execute(query, (prefix,))}
 
+    def recall_between(self, first: str, end: str) -> list[bytes]:
+        query = "SELECT content FROM kept WHERE key >= ? AND key < ?"
+        return [content for (content,) in self._db.execute(query, (first, end))]
+
     def keep(self, key: str, content: bytes) -> None:
         with self.transaction():
             self._db.execute("INSERT OR REPLACE INTO kept VALUES (?, ?)", (key, content))
@@ -79,37 +85,35 @@ class Ledger:
                 self.keep(key, content := make())
             return content
 
+    def forget(self, prefix: str) -> None:
+        with self.transaction():
+            self._db.execute("DELETE FROM kept WHERE instr(key, ?) = 1", (prefix,))
+
+    def record(self, study: str, precision: float, delta: float) -> None:
+        """What a study has cost the people who paid most for it."""
+        with self.transaction():
+            row = now(), study, precision, delta
+            self._db.execute("INSERT INTO charges VALUES (?, ?, ?, ?)", row)
+
+    def charged(self, study: str) -> float:
+        query = "SELECT TOTAL(precision) FROM charges WHERE study = ?"
+        return self._db.execute(query, (study,)).fetchone()[0]
+
+    def worst(self) -> float:
+        """The most precision that any one person has spent."""
+        return float(self.recall(WORST) or 0)
+
+    def delta(self) -> float:
+        return self._db.execute("SELECT TOTAL(delta) FROM charges").fetchone()[0]
+
     def spent(self) -> tuple[float, float]:
-        """Epsilon and delta, each added up over all releases."""
-        return self._db.execute("SELECT TOTAL(epsilon), TOTAL(delta) FROM spent").fetchone()
+        """The epsilon and the delta of the person who has spent most, over all studies."""
+        return epsilon_of(self.worst()), self.delta()
 
-    def spending(self) -> dict[str, tuple[float, float]]:
-        """The same for each study."""
-        query = "SELECT study, TOTAL(epsilon), TOTAL(delta) FROM spent GROUP BY study"
-        return {study: (epsilon, delta) for study, epsilon, delta in self._db.execute(query)}
-
-    def check_limits(self, epsilon: float, delta: float, policy: Policy) -> None:
-        """Refuse what would take the totals past the owner's limits."""
-        spent, spent_delta = self.spent()
-        if epsilon and spent + epsilon > policy.max_epsilon + 1e-9:
-            detail = f"{spent:g} of {policy.max_epsilon:g} is spent; {epsilon:g} is asked"
-            raise broken("max_epsilon", detail)
-        if delta and spent_delta + delta > policy.max_delta * (1 + 1e-9):
-            raise broken("max_delta", f"{spent_delta:g} of {policy.max_delta:g} is spent")
-
-    def charge(
-        self, study: str, epsilon: float, delta: float, policy: Policy, unused: str | None = None
-    ) -> None:
-        """`unused` names a part of what is paid for that `redeem` can claim, once."""
-        with self.transaction():
-            self.check_limits(epsilon, delta, policy)
-            row = now(), study, epsilon, delta, unused
-            self._db.execute("INSERT INTO spent VALUES (?, ?, ?, ?, ?)", row)
-
-    def redeem(self, unused: str) -> bool:
-        with self.transaction():
-            claim = self._db.execute("UPDATE spent SET unused = NULL WHERE unused = ?", (unused,))
-        return claim.rowcount > 0
+    def spending(self) -> dict[str, float]:
+        """The epsilon of each study alone."""
+        query = "SELECT study, TOTAL(precision) FROM charges GROUP BY study"
+        return {study: epsilon_of(precision) for study, precision in self._db.execute(query)}
 
     def log(self, study: str, kind: str, content: bytes) -> None:
         row = now(), study, kind, len(content), hashlib.sha256(content).hexdigest()

@@ -1,26 +1,86 @@
-"""A seller's page for a privacy officer, made from its own ledger alone."""
+"""What has left a party and under which guarantee, from its own ledger alone, and a page of it."""
 
 from collections import Counter
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from marketplace.party.account import balance_of
+from marketplace.party.account import balance_of, for_sale
 from marketplace.party.consent import Consent, requests
-from marketplace.party.ledger import Ledger, by_study
+from marketplace.party.ledger import LEDGER_FILE, Ledger, by_study
 from marketplace.party.masks import PEER, Masks
 from marketplace.party.policy import Policy
+from marketplace.party.reading import fixed_reading
+from marketplace.party.register import spending_of_people
 from marketplace.privacy.coverage import COVERAGE
+from marketplace.privacy.guarantee import precision_of
 from marketplace.records import now
 from marketplace.wording import listed
 
 _OF_A_RELEASE = {"describe", "release"}
-_EMPTY = {"appraise", "compare"}  # Their replies say nothing of the rows.
+_EXACT = {
+    "describe": "summaries of columns",
+    "release": "means of rows",
+    "train": "model updates",
+    "sums": "histograms",
+}
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
 )
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """`studies` has a row for each one, the latest first."""
+
+    studies: list[dict[str, Any]]
+    epsilon: float = 0.0
+    delta: float = 0.0
+    spent: np.ndarray | None = None  # as in `spending_of_people`
+
+    @property
+    def unprotected(self) -> int:
+        return sum(study["unprotected"] for study in self.studies)
+
+    def headline(self) -> str:
+        """An epsilon alone would say that less has left than did."""
+        spent = f"epsilon {self.epsilon:.4g} and delta {self.delta:.3g}"
+        if not self.unprotected:
+            return f"No person has spent more than {spent}, in all studies together."
+        count = f"{self.unprotected:,} of {len(self.studies):,} studies"
+        count = "its one study" if len(self.studies) == 1 else count
+        rest = f" The rest cost no person more than {spent}." * bool(self.epsilon)
+        return (
+            f"In {count}, rows were unprotected: exact answers left, from which they could be read "
+            f"back. No epsilon bounds that.{rest}"
+        )
+
+    def stock(self, policy: Policy | None) -> str:
+        if policy is None or self.spent is None or not len(self.spent):
+            return ""
+        limit = precision_of(policy.max_epsilon)
+        return (
+            f"Of {len(self.spent):,} people, {for_sale(limit - self.spent, limit):,} are still for "
+            f"sale at epsilon {policy.max_epsilon:g}."
+        )
+
+
+def exposure(state: Path) -> Exposure:
+    if not (state / LEDGER_FILE).exists():
+        return Exposure([])
+    asked = {own.study: own for own in requests(state)}
+    with closing(Ledger(state)) as ledger:
+        spending = ledger.spending()
+        studies = [
+            _study(ledger, study, asked.get(study), entries, spending.get(study, 0))
+            for study, entries in by_study(ledger.sent()).items()
+            if study
+        ]
+        return Exposure(studies, *ledger.spent(), spending_of_people(ledger))
 
 
 def sum_key(state: Path) -> str:
@@ -30,52 +90,45 @@ def sum_key(state: Path) -> str:
 
 def privacy_page(state: Path, name: str, policy: Policy | None) -> str:
     """`policy` is None where only the state folder is at hand."""
-    asked = {own.study: own for own in requests(state)}
     with closing(Ledger(state)) as ledger:
-        spending = ledger.spending()
-        studies = [
-            {"id": study, "time": entries[-1]["time"][:10]}
-            | _summary(ledger, study, asked.get(study), entries, spending.get(study, (0, 0))[0])
-            for study, entries in by_study(ledger.sent()).items()
-            if study
-        ]
         peers = {peer: key.decode() for peer, key in ledger.recall_all(PEER).items()}
-        spent = ledger.spent()
     return _TEMPLATES.get_template("officer.html").render(
         name=name,
         today=now()[:10],
         policy=policy,
-        studies=studies,
-        spent=spent,
+        exposure=exposure(state),
+        reading=fixed_reading(state),
         coverage=COVERAGE,
         key=sum_key(state),
         peers=peers if policy is None or policy.peers is None else policy.peers,
+        listed=listed,
     )
 
 
-def _summary(
+def _study(
     ledger: Ledger, study: str, asked: Consent | None, entries: list[dict[str, Any]], spent: float
 ) -> dict[str, Any]:
     """`asked` is None where no request of the study is on file."""
     kinds, balance = Counter(entry["kind"] for entry in entries), balance_of(ledger, study)
-    exact = [k for k in kinds if k in COVERAGE and COVERAGE[k].treatment == "off"]
-    exact = [kind for kind in exact if kind not in _EMPTY]
-    if not exact and balance is not None:
+    exact = [kind for kind in _EXACT if kind in kinds]
+    # A private release that is sent again costs nothing.
+    if noisy := bool(exact and (spent or (asked and asked.release.name == "dp"))):
+        exact = [kind for kind in exact if kind not in _OF_A_RELEASE]
+    if exact:
+        guarantee = f"Unprotected: exact {listed([_EXACT[kind] for kind in exact])} left"
+        guarantee += ". Only its release was private" * noisy
+    elif balance is not None and (balance.summaries or balance.drawn or "statistics" in kinds):
         epsilon, delta = balance.guarantee.epsilon, balance.guarantee.delta
         guarantee = f"Epsilon {epsilon:g} and delta {delta:g} over everything"
-    elif not exact:
-        guarantee = "Only public facts left"
-    elif spent or (asked and asked.release.name == "dp"):  # A release sent again costs nothing.
-        exact = [kind for kind in exact if kind not in _OF_A_RELEASE]
-        guarantee = "Its release is private" + f", but {listed(exact)} had none" * bool(exact)
     else:
-        doubt = ", unless an earlier private release was sent again" * (asked is None)
-        guarantee = f"None for {listed(exact)}{doubt}"
-    left = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+        guarantee = "Its release is private" if noisy else "Only public facts left"
     return {
+        "id": study,
+        "time": entries[-1]["time"],
         "buyer": asked.purpose.buyer if asked else "",
-        "left": f"{left}; {sum(entry['size'] for entry in entries):,} bytes",
+        "kinds": kinds,
+        "bytes": sum(entry["size"] for entry in entries),
         "guarantee": guarantee,
         "epsilon": spent,
-        "uncovered": bool(exact),
+        "unprotected": bool(exact),
     }

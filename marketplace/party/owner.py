@@ -1,18 +1,24 @@
 """A party's rows, rules and records, as a release sees them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from marketplace.config.settings import Guarantee, ReadOptions
 from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import distance_inputs
-from marketplace.errors import RefusalError
+from marketplace.errors import RefusalError, RuleError
 from marketplace.federation.messages import ReleaseRequest
-from marketplace.federation.profile import Describe, Profile
+from marketplace.federation.profile import Describe, Profile, Terms
 from marketplace.ot.measure import Measure, interpolate, shared_measure
+from marketplace.party.account import Account, Make
 from marketplace.party.ledger import Ledger
 from marketplace.party.policy import Policy
+from marketplace.party.reading import FixedReading, fixed_reading, settle_reading
+from marketplace.party.register import Register
 from marketplace.privacy.releases import get_release
 from marketplace.schema import Schema, held
 from marketplace.seeds import key_of
@@ -31,7 +37,7 @@ class Owner:
         if not asked.parts:
             return Profile()
         release = get_release(asked.terms.release)
-        owner = replace(self, data=self.data.windowed(asked.windows))
+        owner = replace(self, data=self.data.windowed(asked.windows)) if asked.windows else self
         return release.profile(owner, asked, release.covered(self, pilot))
 
     def release(self, request: ReleaseRequest, pilot: int) -> Measure:
@@ -56,6 +62,7 @@ class Owner:
         return self.data.labels.positions(request.layout)[rows]
 
     def class_names(self) -> list[str]:
+        """A name that hardly any rows share would give those rows' labels away."""
         if (labels := self.data.labels) is None:
             return []
         if labels.kind != "classes" and len(labels.names) > max(20, self.data.rows / 2):
@@ -63,11 +70,31 @@ class Owner:
                 "most rows have a label of their own, so they are no classes; "
                 "check data.label, data.task and metric"
             )
-        return labels.names
+        return list(compress(labels.names, np.bincount(labels.codes) >= self.policy.fewest_alike))
 
-    def charge(self, study: str, epsilon: float, delta: float, unused: str | None = None) -> None:
-        """Spend privacy, within the policy's limits."""
-        self.ledger.charge(study, epsilon, delta, self.policy, unused)
+    @cached_property
+    def register(self) -> Register:
+        return Register(self.data, self.offered, self.policy, self.ledger)
+
+    def account(self, study: str, guarantee: Guarantee) -> Account:
+        """No noisy answer comes from a reading that one person's rows could tip."""
+        if self.doubts():
+            raise RuleError("its owner has yet to check how its file is read: `fedmarket confirm`")
+        return Account(self.register, self.ledger, self.policy, study, guarantee)
+
+    def doubts(self) -> list[str]:
+        """The owner may confirm the reading while the worker runs."""
+        reading = self._reading
+        return ((reading.doubts and fixed_reading(self.ledger.folder)) or reading).doubts
+
+    @cached_property
+    def _reading(self) -> FixedReading:
+        return settle_reading(self.ledger.folder, self.data, self.policy.reading or ReadOptions())
+
+    def noisy(self, terms: Terms, key: str, share: float, most: int, make: Make) -> bytes:
+        """An answer of a private release, on at most so many people. It is paid for only once."""
+        guarantee = Guarantee(epsilon=terms.release.epsilon, delta=terms.release.delta)
+        return self.account(terms.study, guarantee).release(key, share, most, make)
 
     def key(self, kind: str, *parts: Any) -> str:
         """A key in the ledger for something that was made from this very data."""

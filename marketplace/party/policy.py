@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
 
-from marketplace.config.settings import ModelSettings, ReadOptions, ReleaseSettings
+from marketplace.config.settings import Guarantee, ModelSettings, ReadOptions, ReleaseSettings
 from marketplace.errors import broken
 from marketplace.federation.messages import PublicKey
 from marketplace.files import read_model
@@ -20,25 +20,29 @@ ANY = "*"
 
 
 class Policy(Frozen):
-    format: Literal[3] = 3
+    format: Literal[4] = 4
     releases: list[str] = ["groups", "dp"]
     min_group: int = Field(10, ge=2)
-    max_epsilon: NonNegativeFloat = 8.0
+    max_epsilon: NonNegativeFloat = 8.0  # for any one person, over all studies
     max_delta: NonNegativeFloat = 1e-4
     min_rows: PositiveInt = 10
+    min_update: PositiveInt = 50  # rows behind an exact update
     min_bin: PositiveInt = 5  # rows in one bin of a histogram
     max_rows: PositiveInt | None = None
     models: list[str] = ["linear", "mlp", "cnn", "resnet18"]
     encoders: list[str] = []
     price: float | None = Field(None, ge=0, le=1e100)  # of one row
     buyers: list[str] | Literal["*"] = "*"
+    trusted: list[str] | Literal["*"] = []  # the buyers that get exact studies without approval
     approval: Literal["auto", "manual"] = "auto"
     max_pilot: PositiveInt | None = None
     checks: bool = True  # whether it takes part in the checks against cheating
-    require_epsilon: bool = False  # whether a seller joins only studies under `privacy.epsilon`
+    require_epsilon: bool = False  # whether a seller joins only studies under a guarantee
+    secure_sum: bool = False  # whether it trains only under one
     # The only sellers with which it joins a secure sum, and their keys. Otherwise it keeps each
     # name's first key.
     peers: dict[str, PublicKey] | None = None
+    share_noise: bool = False  # whether those peers may add part of its noise
     # The owner's, not the study's: whoever picks the label column learns its values.
     reading: ReadOptions | None = None
 
@@ -58,12 +62,37 @@ class Policy(Frozen):
     def _pilot_can_be_used(self) -> Self:
         if (self.max_pilot or self.min_rows) < self.min_rows:
             raise ValueError("max_pilot is below min_rows, so no trial could be trained")
+        if self.share_noise and not self.peers:
+            raise ValueError("share_noise needs the other sellers' keys under 'peers'")
         return self
 
     @property
-    def selective(self) -> bool:
-        """Whether a study needs the owner's consent, beyond keeping to the other rules."""
-        return self.approval == "manual" or ANY not in self.buyers
+    def open(self) -> bool:
+        """Whether the owner hides nothing from anybody, as where one user holds all the files."""
+        return ANY in self.trusted and not self.require_epsilon
+
+    @property
+    def fewest_alike(self) -> int:
+        """The rows that must share a label, or depart from a usual value, before that shows."""
+        return 1 if self.open else min(self.min_group, 3)
+
+    def trusts(self, buyer: str) -> bool:
+        return ANY in self.trusted or fold(buyer) in map(fold, self.trusted)
+
+    def selective(self, exact: bool) -> bool:
+        """Whether a study needs a request on file, beyond keeping to the other rules."""
+        return self.approval == "manual" or ANY not in self.buyers or (exact and not self.open)
+
+    def asks_owner(self, buyer: str, exact: bool) -> bool:
+        return self.approval == "manual" or (exact and not self.trusts(buyer))
+
+    def fewest_rows(self, exact: bool) -> int:
+        return max(self.min_rows, self.min_update * exact)
+
+    def check_guarantee(self, guarantee: Guarantee) -> None:
+        for name, most in ("epsilon", self.max_epsilon), ("delta", self.max_delta):
+            if (asked := getattr(guarantee, name)) > most:
+                raise broken(f"max_{name}", f"it allows {most:g}, and {asked:g} is asked")
 
     def check_buyer(self, buyer: str) -> None:
         if ANY not in self.buyers and fold(buyer) not in map(fold, self.buyers):
@@ -88,6 +117,12 @@ class Policy(Frozen):
         if encoder is not None and not {encoder, ANY} & set(self.encoders):
             raise broken("encoders", f"{encoder} is not listed")
 
+    def check_update(self, rows: int) -> None:
+        """Of the rows behind an exact update or histogram."""
+        self.check_rows(rows)
+        if rows < self.min_update:
+            raise broken("min_update", f"an exact update needs {self.min_update} rows, not {rows}")
+
     def check_rows(self, rows: int) -> None:
         if rows < self.min_rows:
             raise broken("min_rows", f"a training needs at least {self.min_rows} rows, not {rows}")
@@ -95,18 +130,27 @@ class Policy(Frozen):
             raise broken("max_rows", f"at most {self.max_rows} rows are for sale, not {rows}")
 
 
+# What a policy on one machine comes to, as far as its file is silent.
+ONE_MACHINE = {"trusted": ANY, "min_update": 1}
+
+
 def kit_policy() -> Policy:
     """What a new kit starts with. A file that lists no models allows only the networks."""
     return Policy(models=[*Policy().models, "trees"])
+
+
+def on_one_machine(policy: Policy) -> Policy:
+    silent = {rule: own for rule, own in ONE_MACHINE.items() if rule not in policy.model_fields_set}
+    return policy.model_copy(update=silent)
 
 
 def local_policy(path: Path | None, reading: ReadOptions) -> Policy:
     """Where one user holds all the data, nothing is forbidden unless a policy file says so."""
     if path is None:
         modes = plugin_names(Release.__module__)
-        return Policy(
-            releases=modes, min_group=2, min_bin=1, models=[ANY], encoders=[ANY], reading=reading
-        )
-    policy = read_model(path, Policy)
+        policy = Policy(releases=modes, min_group=2, min_bin=1, models=[ANY], encoders=[ANY])
+    else:
+        policy = read_model(path, Policy)
+    policy = on_one_machine(policy)
     own = policy.reading.model_dump(exclude_unset=True) if policy.reading else {}
     return policy.model_copy(update={"reading": reading.model_copy(update=own)})

@@ -5,18 +5,17 @@ The regime follows from each request and from the party's own ledger, never from
 
 from dataclasses import dataclass
 
-from marketplace.errors import InputError, RefusalError, broken
+from marketplace.errors import RefusalError, broken
 from marketplace.federation.messages import Header, Hello, Masking
 from marketplace.federation.profile import Terms
-from marketplace.party.account import Account, balance_of
+from marketplace.party.account import balance_of
 from marketplace.party.masks import Masks
 from marketplace.party.owner import Owner
 from marketplace.privacy.coverage import is_covered
 from marketplace.privacy.releases import release_class
 from marketplace.records import Role
-from marketplace.wording.notes import worded
 
-_SECURE = "secure sum/"  # in the ledger, before a study's id
+_ONLY_SUMS = "only sums/"  # in the ledger, before a study's id
 
 
 @dataclass(frozen=True)
@@ -40,24 +39,32 @@ class PartyRegime:
     def admit(self, kind: str) -> None:
         """Refuse a kind of request that a seller may not answer in this study."""
         if self.owner.policy.require_epsilon:
-            raise broken("require_epsilon", "it joins only studies that set privacy.epsilon")
+            raise broken("require_epsilon", "it joins only studies under a guarantee")
         if balance_of(self.owner.ledger, self.terms.study):
-            raise RefusalError("this study began under privacy.epsilon, and stays under it")
+            raise RefusalError("this study began under a guarantee, and stays under it")
 
     def join(self, hello: Hello, header: Header) -> Header:
         """Hold a seller's study to what it begins with. The header gains what that takes."""
-        if not hello.secure_sum:
-            return header
         ledger, policy = self.owner.ledger, self.owner.policy
-        ledger.keep(_SECURE + hello.study, b"yes")
-        keys = {
-            "sum_key": Masks(ledger, policy).public_key,
-            "knows_peers": policy.peers is not None,
-        }
-        return header.model_copy(update=keys)
+        found: dict[str, object] = {"min_rows": policy.fewest_rows(hello.guarantee is None)}
+        if policy.secure_sum and hello.model is not None and not hello.secure_sum:
+            raise broken("secure_sum", "it trains only under a secure sum with other sellers")
+        if hello.only_sums:
+            ledger.keep(_ONLY_SUMS + hello.study, b"yes")
+        if hello.secure_sum:
+            masks = Masks(ledger, policy)
+            found |= {
+                "sum_key": masks.public_key,
+                "study_key": masks.study_key(hello.study),
+                "knows_peers": policy.peers is not None,
+                "shares_with": list(policy.peers or {}) if policy.share_noise else [],
+            }
+        return header.model_copy(update=found)
 
     def check_masking(self, masking: Masking | None) -> None:
-        if masking is None and self.owner.ledger.recall(_SECURE + self.terms.study):
+        if masking is None and self.owner.policy.secure_sum:
+            raise broken("secure_sum", "it trains only under a secure sum with other sellers")
+        if masking is None and self.owner.ledger.recall(_ONLY_SUMS + self.terms.study):
             raise RefusalError("this study began under privacy.secure_sum, and stays under it")
 
 
@@ -66,7 +73,7 @@ class NoisyParty(PartyRegime):
 
 
 class PrivateSeller(PartyRegime):
-    """A seller under `privacy.epsilon`. It gives public facts and noisy sums, and nothing else."""
+    """A seller under a guarantee. It gives public facts and noisy sums, and nothing else."""
 
     tells_reading = tells_values = False
 
@@ -75,19 +82,19 @@ class PrivateSeller(PartyRegime):
 
     def admit(self, kind: str) -> None:
         if not is_covered(kind):
-            raise RefusalError(f"under privacy.epsilon a seller does not answer '{kind}'")
-        if "dp" not in (allowed := self.owner.policy.releases):
-            raise broken("releases", f"privacy.epsilon needs dp among {allowed}")
-        if calls := worded(self.owner.data.close_calls):
-            raise InputError(
-                f"under privacy.epsilon no single row may decide how a file is read, but {calls[0]}"
-            )
+            raise RefusalError(f"under a guarantee a seller does not answer '{kind}'")
 
     def join(self, hello: Hello, header: Header) -> Header:
+        """The header loses what is no part of the fixed reading, and so might hang on one row."""
         assert hello.guarantee is not None
-        account = Account(self.owner.ledger, self.owner.policy, hello.study, hello.guarantee)
-        account.open(trains=hello.model is not None)
-        return super().join(hello, header)
+        found = {
+            "stock": self.owner.account(hello.study, hello.guarantee).open(),
+            "rows_each": self.owner.register.rows_each,
+            "columns": {name: kind is not False for name, kind in header.columns.items()},
+            "labels": header.labels if header.labels in ("times", "counts") else "untold",
+            "shape": (1, 1, 1) if header.resizable else header.shape,
+        }
+        return super().join(hello, header).model_copy(update=found)
 
 
 def party_regime(owner: Owner, role: Role, terms: Terms | Hello) -> PartyRegime:

@@ -36,7 +36,6 @@ from marketplace.party.ledger import Ledger
 from marketplace.party.matching import public_key, run_checks
 from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
-from marketplace.party.private import PrivateAnswers
 from marketplace.party.regime import PartyRegime, party_regime
 from marketplace.records import Role
 from marketplace.schema import Depth, Schema, Text
@@ -58,7 +57,6 @@ class Worker(ABC):
         self.usable = self.offered  # the rows that a study uses in any way
         self.ledger = Ledger(state)
         self.owner = Owner(self.data, self.offered, policy, self.ledger)
-        self.private = PrivateAnswers(self.owner)
         self._learner: tuple[object, Learner] | None = None  # after what it was built from
         self._last: tuple[str, str, Envelope] | None = None
 

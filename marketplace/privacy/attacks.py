@@ -47,6 +47,12 @@ def closeness(rows: np.ndarray, guesses: np.ndarray) -> tuple[np.ndarray, np.nda
     return missed / nearest(rows, rows, apart=same)[0], best
 
 
+def recovered(rows: np.ndarray, guesses: np.ndarray) -> int:
+    """The number of rows that some guess comes near."""
+    guesses = guesses[np.isfinite(guesses).all(axis=1)]
+    return int((closeness(rows, guesses)[0] < RECOVERED).sum()) if len(guesses) else 0
+
+
 def membership_auc(members: np.ndarray, outsiders: np.ndarray, guesses: np.ndarray) -> float:
     """How well nearness to a guess tells the released rows from the owner's other rows."""
     from sklearn.metrics import roc_auc_score

@@ -1,4 +1,4 @@
-"""What becomes of each kind of request at a seller under `privacy.epsilon`.
+"""What becomes of each kind of request at a seller under a guarantee.
 
 The seller's worker answers only the kinds that are not "off" here, so a new kind is off until it
 is listed. The page for a privacy officer shows this table.
@@ -13,18 +13,22 @@ class Coverage(NamedTuple):
 
 
 COVERAGE = {
-    "browse": Coverage("public", "The number and shape of the rows, column names, and the terms"),
+    "browse": Coverage(
+        "public", "The number and shape of the rows, column names, the terms, and what is for sale"
+    ),
     "hello": Coverage(
         "public",
-        "The same, with the kinds of the columns, labels and images, and a keyed hash that shows "
-        "whether the file has changed",
+        "The same, with the number of people, the columns' kinds as they are fixed, and a keyed "
+        "hash that shows whether the file has changed",
     ),
+    "names": Coverage("noisy", "Common labels and categories, and shares of missing or odd cells"),
     "statistics": Coverage("noisy", "Each class's sum and count, and sums of products of features"),
     "gradient": Coverage("noisy", "The sum of the bought rows' clipped gradients"),
+    "leaves": Coverage("noisy", "Counts of the bought rows, and their sums in a tree's leaves"),
     "settle": Coverage("public", "An empty receipt for the statement"),
-    "describe": Coverage("off", "Labels, categories, scales and the summaries for the data check"),
+    "describe": Coverage("off", "Exact labels, categories, scales and summaries of columns"),
     "release": Coverage("off", "Points for the distance, and the checks against cheating"),
-    "appraise": Coverage("off", "A receipt for the scores of single rows"),
+    "appraise": Coverage("off", "An empty receipt for the scores of its own rows"),
     "compare": Coverage("off", "Whether it holds a model's frozen weights"),
     "train": Coverage("off", "Exact model updates and losses"),
     "sums": Coverage("off", "Exact histograms for trees"),

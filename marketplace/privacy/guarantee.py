@@ -1,27 +1,46 @@
-"""How one (epsilon, delta) is shared among all that a seller sends under `privacy.epsilon`.
+"""Guarantees as amounts that add up.
 
-Gaussian mechanisms whose shares of 1 / multiplier^2 add up to 1 are one Gaussian mechanism, even if
-each question depends on the earlier answers (Dong, Roth and Su, 2022).
+A Gaussian mechanism's *precision* is (sensitivity / sigma)^2. Mechanisms whose precisions add up to
+p are one Gaussian mechanism of precision p, even if each question and its noise depend on the
+earlier answers (Dong, Roth and Su, 2022; Smith and Thakurta, 2022). So accounts are kept in it.
 """
 
-from dp_accounting.gaussian_mechanism import get_epsilon_gaussian
+import math
+from functools import cache
 
-from marketplace.config.settings import Guarantee
-from marketplace.privacy.mechanisms import gaussian_sigma
+from marketplace.config.settings import USUAL_DELTA, Guarantee
 
-STATISTICS_SHARE = 0.25  # The rounds of formal training share the rest equally.
-
-
-def round_share(rounds: int) -> float:
-    return (1 - STATISTICS_SHARE) / rounds
+# The share of delta that is set aside for showing a name which only one person has.
+NAMING_SHARE = 0.01
+_LARGEST = 1_000  # An epsilon beyond this limits nothing.
 
 
-def noise_for(guarantee: Guarantee, share: float, sensitivity: float) -> float:
-    """The standard deviation that makes a query cost this share."""
-    return gaussian_sigma(guarantee.epsilon, guarantee.delta, share, sensitivity)
+@cache
+def precision_of(epsilon: float, delta: float = USUAL_DELTA) -> float:
+    from dp_accounting.gaussian_mechanism import get_sigma_gaussian  # It is slow to load.
+
+    if not 0 < epsilon <= _LARGEST:
+        return math.inf if epsilon else 0.0
+    return float(get_sigma_gaussian(epsilon, (1 - NAMING_SHARE) * delta) ** -2)
 
 
-def quote_epsilon(guarantee: Guarantee) -> float:
-    """What the statistics alone cost, at the same delta."""
-    multiplier = noise_for(guarantee, STATISTICS_SHARE, 1)
-    return min(float(get_epsilon_gaussian(multiplier, guarantee.delta)), guarantee.epsilon)
+def epsilon_of(precision: float, delta: float = USUAL_DELTA) -> float:
+    """The inverse of `precision_of`, to six digits."""
+    if not precision:
+        return 0.0
+    from dp_accounting.gaussian_mechanism import get_epsilon_gaussian
+
+    return float(f"{get_epsilon_gaussian(precision**-0.5, (1 - NAMING_SHARE) * delta):.6g}")
+
+
+def budget_of(guarantee: Guarantee) -> float:
+    """The precision that a whole study may have."""
+    return precision_of(guarantee.epsilon, guarantee.delta)
+
+
+def noise_share(sellers: int) -> float:
+    """The part of the variance that each adds, where so many share the noise of one sum.
+
+    Any one of them may take its own part out again, and the whole variance is still there.
+    """
+    return 1 / max(sellers - 1, 1)

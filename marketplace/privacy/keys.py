@@ -10,6 +10,7 @@ record's fields. A new field goes at the end, inside `_if_set`, so that older ke
 import hashlib
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ import numpy as np
 from marketplace.config.settings import Guarantee, ModelSettings, ReleaseSettings
 from marketplace.design import Period
 from marketplace.federation.messages import Hello, Masking, Purpose, Term
-from marketplace.federation.profile import Question
+from marketplace.federation.private import Inquire, Step
+from marketplace.federation.profile import Question, Terms
 from marketplace.schema import Column, Schema, Text
 from marketplace.seeds import key_of
 
@@ -36,18 +38,23 @@ def noisy_summary(profile: str, layout: Schema, labelled: bool) -> str:
     return key_of(profile, _text(scaling), labelled)
 
 
-def statistics(data: str, rows: int, layout: Schema, spared: Period | None = None) -> str:
-    return key_of("statistics", data, rows, _text(_schema(layout)), *_ends(spared))
+def names(data: str, request: Inquire) -> str:
+    """Of a study under a guarantee. As with `statistics`, any study may reuse it."""
+    asked = _text([_question(request.asked), request.sizes, request.target_size])
+    return key_of("names", data, asked, *_quote(request.terms))
 
 
-def training_rows(
-    data: str, rows: int, layout: Schema, centre: np.ndarray, spared: Period | None = None
-) -> str:
-    return key_of("rows", data, rows, _text(_schema(layout)), _digest(centre), *_ends(spared))
+def statistics(data: str, layout: Schema, terms: Terms) -> str:
+    return key_of("statistics", data, _text(_schema(layout)), *_quote(terms), *_ends(terms.period))
 
 
-def gradient(data: str, training_rows: str, round: int, rounds: int, weights: np.ndarray) -> str:
-    return key_of(training_rows, data, round, rounds, _digest(weights))
+def step(kind: str, data: str, request: Step, arrays: Sequence[np.ndarray]) -> str:
+    """The masks are part of it. Noise that partners share must never meet other partners' noise."""
+    agreement, masking = request.agreement, request.masking
+    asked = _text([_schema(agreement.layout), _model(agreement.model), masking and _mask(masking)])
+    spared = _ends(agreement.terms.period if request.judged else None)
+    numbers = request.rows, request.number, request.share
+    return key_of(kind, data, asked, numbers, spared, *map(_digest, arrays))
 
 
 def request_id(hello: Hello, models: list[str], checks: bool, approval: str) -> str:
@@ -56,15 +63,23 @@ def request_id(hello: Hello, models: list[str], checks: bool, approval: str) -> 
 
 
 def masked_message(masking: Masking, words: np.ndarray) -> bytes:
-    fields = {
+    content = hashlib.sha256(_text(_mask(masking)).encode())
+    content.update(words.data)
+    return content.digest()
+
+
+def _mask(masking: Masking) -> Fields:
+    return {
         "nonce": masking.nonce,
         "round": masking.round,
         "keys": masking.keys,
         "terms": [_term(term) for term in masking.terms],
+        **_if_set(study_keys=masking.study_keys or None, shared=masking.shared or None),
     }
-    content = hashlib.sha256(_text(fields).encode())
-    content.update(words.data)
-    return content.digest()
+
+
+def _quote(terms: Terms) -> list[Any]:
+    return [terms.pilot, _text(terms.guarantee and _guarantee(terms.guarantee))]
 
 
 def _ends(period: Period | None) -> list[float]:

@@ -1,44 +1,47 @@
-"""Gaussian noise, and the mechanisms behind release=dp.
+"""Gaussian noise, and the queries that every private summary is made of.
 
-Two data sets are neighbours when one row is replaced by another. A release is a few noisy
-queries whose shares of 1 / multiplier^2 add up to at most 1, which makes them one Gaussian
-mechanism. It gets half of delta; the other half covers names that only one row has.
+Two data sets are neighbours when one person's rows are replaced by any others. A person's rows have
+weights that add up to at most 1, so they move a sum no further than a single row could.
 """
 
 import math
 import random
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from dp_accounting.gaussian_mechanism import get_sigma_gaussian
 from scipy.special import ndtri
 
 from marketplace.federation.profile import ROUGH_ZERO, Moments
 
 _SYSTEM = random.SystemRandom()
-_multiplier = cache(get_sigma_gaussian)
 _EDGES = ROUGH_ZERO * 4.0 ** np.arange(33)  # of the buckets of magnitude
 _SIGNED = np.concatenate([-_EDGES[::-1], _EDGES])
 
 
 @dataclass(frozen=True)
-class Budget:
-    """A share of an (epsilon, delta) guarantee."""
+class Lot:
+    """The rows of some people, which a noisy answer may read."""
 
-    epsilon: float
-    delta: float
-    share: float = 1.0
+    rows: np.ndarray
+    weights: np.ndarray  # (rows,)
+    firsts: np.ndarray  # one row of each person
 
-    def part(self, share: float) -> "Budget":
-        return Budget(self.epsilon, self.delta, self.share * share)
+
+@dataclass(frozen=True)
+class Noise:
+    """What one answer may cost: a precision, and a chance of showing one person's name."""
+
+    precision: float
+    failure: float = 0.0
+
+    def part(self, share: float) -> "Noise":
+        return Noise(self.precision * share, self.failure * share)
 
     def sigma(self, sensitivity: float) -> float:
-        return gaussian_sigma(self.epsilon, self.delta / 2, self.share, sensitivity)
+        return sensitivity / math.sqrt(self.precision)
 
-
-def gaussian_sigma(epsilon: float, delta: float, share: float, sensitivity: float) -> float:
-    return sensitivity * _multiplier(epsilon, delta) / math.sqrt(share)
+    def added(self, values: np.ndarray, sensitivity: float) -> np.ndarray:
+        return perturb(values, self.sigma(sensitivity))
 
 
 def perturb(values: np.ndarray, sigma: float) -> np.ndarray:
@@ -55,22 +58,19 @@ def clip(rows: np.ndarray) -> np.ndarray:
     return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
 
 
-def cell_totals(z: np.ndarray, cells: np.ndarray, count: int, budget: Budget) -> np.ndarray:
-    """For each of `count` public cells, the noisy sum of its clipped rows, then their number.
+def cell_totals(z: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """For each cell, the sum of its clipped rows and then their number, without noise.
 
-    Replacing a row moves the totals by at most 2, whether or not it changes cells. Rows of
-    cell -1 are left out.
+    A row's `shares` (n, cells) are at least 0, and add up to at most its weight. Replacing a person
+    then moves the totals by at most 2, whether or not the cells change.
     """
-    totals, known = np.zeros((count, z.shape[1] + 1)), cells >= 0
-    np.add.at(totals, cells[known], np.column_stack([clip(z), np.ones(len(z))])[known])
-    return perturb(totals, budget.sigma(2))
+    return shares.T @ np.column_stack([clip(z), np.ones(len(z))])
 
 
-def common_names(columns: list[np.ndarray], budget: Budget) -> list[list[str]]:
-    """For each column of text, the names whose noisy count clears a threshold."""
-    sigma = budget.sigma(math.sqrt(2 * len(columns)))
-    chance = budget.share * budget.delta / 2 / (1 + math.exp(budget.epsilon)) / len(columns)
-    threshold = 1 - sigma * ndtri(chance) + 1 / 64
+def common_names(columns: list[np.ndarray], noise: Noise) -> list[list[str]]:
+    """For each column, with one cell of each person, the names whose noisy count is high."""
+    sigma = noise.sigma(math.sqrt(2 * len(columns)))
+    threshold = 1 - sigma * ndtri(noise.failure / len(columns)) + 1 / 64
     found = []
     for column in columns:
         names, counts = np.unique(column, return_counts=True)
@@ -78,16 +78,16 @@ def common_names(columns: list[np.ndarray], budget: Budget) -> list[list[str]]:
     return found
 
 
-def rough_moments(x: np.ndarray, shared: bool, budget: Budget) -> list[Moments]:
+def rough_moments(x: np.ndarray, shared: bool, noise: Noise) -> list[Moments]:
     """Each column's mean and variance, or one pair for all, from a noisy histogram of magnitudes.
 
-    No bounds are needed, but the answer is good only to a small factor. A column whose buckets
-    all drown in the noise gets a count of zero.
+    x has one row of each person. No bounds are needed, but the answer is good only to a small
+    factor. A column whose buckets all drown in the noise gets a count of zero.
     """
     buckets = np.where(np.isnan(x), len(_SIGNED) + 1, np.searchsorted(_SIGNED, x))
     counts = np.array([np.bincount(b, minlength=len(_SIGNED) + 2)[:-1] for b in buckets.T])
     histograms = counts.mean(axis=0, keepdims=True) if shared else counts
-    sigma = budget.sigma(math.sqrt(2 * len(histograms)))
+    sigma = noise.sigma(math.sqrt(2 * len(histograms)))
     noisy = perturb(histograms, sigma)
     low, high = np.append(_SIGNED[0], _SIGNED), np.append(_SIGNED, _SIGNED[-1])
     middle, within = (low + high) / 2, (high - low) ** 2 / 12

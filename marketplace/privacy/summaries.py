@@ -78,3 +78,16 @@ def _group_classes(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
     classes = np.full(len(sizes), UNNAMED)
     classes[group[named]] = name[named]
     return classes
+
+
+def without_rarities(x: np.ndarray, groups: np.ndarray, fewest: int) -> np.ndarray:
+    """x (n, d), less the values by which under `fewest` rows of a group depart from the usual one.
+
+    A mean would show such a value, as it would a rare word or the one dose among zeros.
+    """
+    if fewest <= 1:
+        return x
+    departs = x != (usual := np.quantile(x, 0.5, axis=0, method="lower"))
+    counts = np.zeros((groups.max() + 1, x.shape[1]), np.int32)
+    np.add.at(counts, groups, departs)
+    return np.where(counts[groups] < fewest, usual, x)

@@ -9,6 +9,11 @@ from marketplace.wording import counted, filled_columns, money
 
 Table = list[dict[str, str]]
 _COLUMNS = 12  # that an entry names
+_EXACT = {
+    "trusted": "exact studies if you ask",
+    "approval": "exact studies by approval",
+    "never": "no exact studies",
+}
 
 
 def catalog_table(catalog: Catalog) -> Table:
@@ -17,6 +22,7 @@ def catalog_table(catalog: Catalog) -> Table:
             {
                 "seller": name,
                 "rows": f"{own.rows:,}",
+                "for sale": _for_sale(own),
                 "price": money(own.price),
                 "columns": _columns(own),
                 "terms": "; ".join(_terms(own)),
@@ -26,10 +32,17 @@ def catalog_table(catalog: Catalog) -> Table:
     )
 
 
+def _for_sale(own: Listing) -> str:
+    """Under a guarantee, where that is what a buyer gets or where some of it is spent."""
+    if own.rows_left is None or (own.exact == "unasked" and own.rows_left == own.rows):
+        return ""
+    return f"{own.rows_left:,} at epsilon {own.epsilon:g}" if own.rows_left else "none"
+
+
 def _columns(own: Listing) -> str:
     if not own.columns:
         kind = "images" if own.kind == "images" else "arrays"
-        return f"{kind} of {' by '.join(map(str, own.shape))}"
+        return f"{kind} of {' by '.join(map(str, own.shape))}" if own.shape else kind
     more = len(own.columns) - _COLUMNS
     return ", ".join(own.columns[:_COLUMNS]) + f" and {more:,} more" * (more > 0)
 
@@ -37,8 +50,10 @@ def _columns(own: Listing) -> str:
 def _terms(own: Listing) -> Iterable[str]:
     if own.approval == "manual":
         yield "approves by hand"
-    if own.require_epsilon:
-        yield "only under privacy.epsilon"
+    if own.exact != "unasked":
+        yield _EXACT[own.exact]
+    if own.secure_sum:
+        yield "only in a secure sum"
     yield f"releases {', '.join(own.releases)}"
     yield "any model" if "*" in own.models else f"models {', '.join(own.models)}"
     yield f"groups of {own.min_group} or more"

@@ -10,10 +10,22 @@ TITLES = {
     "do_not_buy": "Verdict: do not buy.",
     "unclear": "Verdict: unclear.",
 }
+_DROWNED = 0.6  # the noise's variance over the sample's, from which it takes much of a gain
 
 
 def grounds(facts: Facts) -> str | None:
     """Why the verdict is what it is, and for an unclear one what would settle it."""
+    privacy, found = facts.result.privacy, _evidence(facts)
+    if found is None or facts.result.verdict == "buy" or (privacy.noise_ratio or 0) < _DROWNED:
+        return found
+    return (
+        f"{found} At epsilon {privacy.epsilon:g} these are too few people for so many columns, and "
+        "noise takes much or all of what they could teach. An exact study has none. It needs "
+        "privacy.exact=true, and from each seller an approval or your name under 'trusted'."
+    )
+
+
+def _evidence(facts: Facts) -> str | None:
     result, proposal = facts.result, facts.proposal
     if result.verdict is None or result.baseline is None:
         return None

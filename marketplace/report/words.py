@@ -25,14 +25,19 @@ _ORIGINS = {
     "adapted": "purchased models adapted to your rows",
 }
 _COVERED = (
-    "All that a seller sent about its rows is differentially private for each row (epsilon "
-    "{epsilon:g}, delta {delta:g}). Its number of rows and the names and kinds of its columns are "
-    "public. That assumes a worker that the platform's code cannot reach, as in containers, or "
-    "else a platform that sends honest code. The buyer's rows are not covered."
+    "All that a seller sent about its rows is differentially private for each person (epsilon "
+    "{epsilon:g}, delta {delta:g}). Its numbers of rows and of people, and the names and "
+    "kinds of its columns, are public. That assumes a worker that the platform's code cannot "
+    "reach, as in containers, or else a platform that sends honest code. The guarantee does not "
+    "cover the buyer. Its rows stayed with it, and only summaries of its columns and classes, and "
+    "its scores, left."
+)
+_SHARED = (
+    " {} may share their noise, which assumes that at most one of them sides with the platform."
 )
 _MASKED = (
-    " In training, the platform saw only sums over sellers. A sum with one seller in it hides "
-    "nothing, and differences between trainings may tell about single sellers."
+    " Where several sellers trained together, the platform saw only their sum. Differences between "
+    "trainings may still tell about single sellers."
 )
 _NAMED = 5  # sellers that the headline names
 
@@ -99,7 +104,7 @@ class Words(Facts):
                 f"Epsilon {result.privacy.epsilon:g} covers all that each seller sends.{simulated}"
             )
         if result.privacy.secure_sum and result.command != "value":
-            lines.append("The sellers' updates go into a secure sum.")
+            lines.append("Sellers that train together do so under a secure sum.")
         if result.status == "quoted" and result.rows is not None:
             lines.append("This is a quote, and nothing has been bought yet.")
         return lines
@@ -168,14 +173,18 @@ class Words(Facts):
         privacy = self.result.privacy
         masked = _MASKED * (privacy.secure_sum and self.result.command != "value")
         if privacy.covers:
-            return _COVERED.format(**privacy.model_dump()) + masked
+            shared = _SHARED.format(listed(privacy.shared_noise or [])) * bool(privacy.shared_noise)
+            return _COVERED.format(**privacy.model_dump()) + shared + masked
         what = release_class(privacy.release).description.format(**privacy.model_dump())
         released = f"Each party released {what}"
         if self.result.command == "value":
             return released
+        trees = privacy.histograms or "trees" in (self.result.models or [])
+        histograms = ", exact histograms of the sellers' columns and labels" * trees
         seen = (
-            f"{released} Beyond that, with no guarantee, the platform saw model updates "
-            f"and the buyer's scores, and the buyer saw the trained models.{masked}"
+            f"{released} The training was exact, so the sellers' rows were unprotected, and could "
+            f"be read back by a buyer or a platform that set out to. The platform saw model updates"
+            f"{histograms} and the buyer's scores, and the buyer saw the trained models.{masked}"
         )
         if self.result.baseline is None:
             return seen + " The platform also saw summaries of errors." * bool(self.result.errors)

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from marketplace.errors import InputError
 from marketplace.files import file_name, read_model, write_model, write_whole
-from marketplace.party.policy import Policy, kit_policy
+from marketplace.party.policy import ONE_MACHINE, Policy, kit_policy
 from marketplace.records import Frozen, Member, Role
 from marketplace.runtime import keys
 from marketplace.schema import fold
@@ -66,6 +66,11 @@ class Kit:
 
     def policy(self) -> Policy:
         return read_model(self.config / "policy.yaml", Policy)
+
+    def trust_everyone(self) -> None:
+        """Give its policy the rules of one machine, unless the owner has named whom it trusts."""
+        if not (policy := self.policy()).trusted:
+            write_model(self.config / "policy.yaml", policy.model_copy(update=ONE_MACHINE))
 
 
 def split_address(address: str) -> tuple[str, int]:

@@ -9,6 +9,7 @@ from pydantic import Field
 from marketplace.errors import InputError, MarketError
 from marketplace.party.consent import Consent, requests
 from marketplace.party.ledger import LEDGER_FILE, Ledger
+from marketplace.party.reading import fixed_reading
 from marketplace.records import Frozen
 from marketplace.runtime.kits import Kit
 from marketplace.runtime.queue.client import Client
@@ -49,6 +50,7 @@ class Status(Frozen):
     fault: str | None = None  # why nobody is known to be online
     studies: list[Entry] = Field(default_factory=list)  # that run or wait
     requests: list[Consent] = Field(default_factory=list)  # that wait for this seller's answer
+    reading: list[str] = Field(default_factory=list)  # what waits for its owner to confirm
 
 
 class History(Frozen):
@@ -78,6 +80,7 @@ def status(kit: Kit, link: str | None = None) -> Status:
         fault=fault,
         studies=[Entry.of_job(job) for job in jobs if job.open],
         requests=[asked for asked in requests(state) if asked.answer == "waiting"],
+        reading=found.lines() if (found := fixed_reading(state)) else [],
     )
 
 
@@ -142,9 +145,9 @@ def _of_folder(study: Path, top: Path) -> Entry:
     return Entry(id=id, command=result.command, state=state, detail=detail)
 
 
-def ledger_of(state: Path) -> tuple[list[dict[str, Any]], float, float]:
-    """The entries of the log, and the epsilon and the delta that are spent."""
+def sent_from(state: Path) -> list[dict[str, Any]]:
+    """The entries of a party's log."""
     if not (state / LEDGER_FILE).exists():
-        return [], 0.0, 0.0
+        return []
     with closing(Ledger(state)) as ledger:
-        return ledger.sent(), *ledger.spent()
+        return ledger.sent()

@@ -43,8 +43,12 @@ def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]
     from marketplace.data.folder import holdings
     from marketplace.study.regime import regime_of
 
-    state = settings.runtime.state or out / "parties"
-    spends = regime_of(settings.protection).spends
+    state, parties = settings.runtime.state or out / "parties", holdings(market)
+    policies = [local_policy(own.policy, settings.data.reading()) for own in parties]
+    guarded = any(
+        p.role == "seller" and not own.open for p, own in zip(parties, policies, strict=True)
+    )
+    spends = regime_of(settings.protection).spends or guarded
     if spends and settings.market.path and not settings.runtime.state:
         # Privacy is spent from the data, not from a study, so its ledger outlives `out`.
         digest = hashlib.sha256(os.fsencode(settings.market.path.resolve())).hexdigest()[:12]
@@ -54,10 +58,10 @@ def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]
             name=holding.name,
             role=holding.role,
             data=holding.data,
-            policy=local_policy(holding.policy, settings.data.reading()),
+            policy=policy,
             state=state / file_name(holding.name),
         )
-        for holding in holdings(market)
+        for holding, policy in zip(parties, policies, strict=True)
     ]
 
 
@@ -87,6 +91,8 @@ def _serve(spec: str, socket: str) -> None:
         worker = WorkerSpec.model_validate_json(spec).open()
         for note in worker.data.notes:  # the owner sees no study's report
             logging.getLogger("fedmarket").warning("%s: %s", worker.name, sentence(note))
+        if worker.role == "seller" and not worker.policy.open:
+            worker.owner.doubts()  # The owner hears of them now, and not from a lost sale.
         # torch takes seconds to load, and during a study every party would wait for it.
         importlib.import_module("marketplace.learning.learners.network")
         listen(Path(socket), worker.answer)

@@ -13,6 +13,7 @@ _SUBSET_SIZES, _VARIATIONS, _RANDOM_MIXTURES, _PRICE_LIMITS = 10, 25, 40, 5
 # The Dirichlet's total concentration is at most this. In a large market a random mixture then
 # rests on a few sellers, where a uniform draw would spread over nearly all of them.
 _MAX_CONCENTRATION = 10
+_MUCH_NEARER = 0.9  # A seller with a class that the others lack lowers the distance by more.
 _SAME_DECIMALS = 4  # Mixtures that agree this far differ by about one row in 10,000.
 
 # A variation's strength is the standard deviation of the log of each share. This range runs from
@@ -101,3 +102,21 @@ def typical_size(market: Market, goal: Goal) -> float:
     if market.prices is not None:
         mixtures.append(market.stock * (market.prices <= np.median(market.prices)))
     return float(goal.max_sizes(market, distinct(market, goal, mixtures)).max())
+
+
+def few_sellers(market: Market, size: float, most: int) -> np.ndarray:
+    """Return the sellers (sellers,) of an even split, where each further one adds noise.
+
+    They are taken one by one, by the distance of their even split. More than `most` are taken only
+    to supply `size` rows, or while each brings the split much nearer.
+    """
+    chosen, distance = np.zeros(len(market.stock)), np.inf
+    while not chosen.all():
+        rest = np.flatnonzero(chosen == 0)
+        wider = chosen + np.eye(len(chosen))[rest]
+        distances = market.landscape.values(wider / (chosen.sum() + 1))
+        enough = chosen.sum() >= most and market.stock @ chosen >= size
+        if enough and distances.min() > _MUCH_NEARER * distance:
+            break
+        chosen, distance = wider[distances.argmin()], distances.min()
+    return chosen

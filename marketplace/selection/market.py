@@ -6,7 +6,7 @@ import numpy as np
 
 from marketplace.ot.distance import Landscape
 from marketplace.selection.link import Link
-from marketplace.selection.mixtures import EPSILON, apportion, project
+from marketplace.selection.mixtures import EPSILON, ROW_TOLERANCE, apportion, project
 
 # A seller with this share or less is ignored when the smallest orders of a mixture are summed.
 # Counting it would let a seller that hardly matters raise the least size; ignoring it may drop it.
@@ -26,6 +26,9 @@ class Market:
         pilot: The rows that each seller lends for trials.
         min_rows: Each seller's smallest order.
         prices: The price of one row from each seller, or None in a market without prices.
+        usual: The sellers among whom the even split is made, as a mask. None means all.
+        largest_share: The most of a purchase that one seller may have.
+        largest_trial_share: The same for a trial.
     """
 
     landscape: Landscape
@@ -33,11 +36,15 @@ class Market:
     pilot: np.ndarray
     min_rows: np.ndarray
     prices: np.ndarray | None = None
+    usual: np.ndarray | None = None
+    largest_share: float = 1.0
+    largest_trial_share: float = 1.0
 
     @property
     def even(self) -> np.ndarray:
         """The even split, of shape (sellers,)."""
-        return np.full(len(self.stock), 1 / len(self.stock))
+        among = np.ones(len(self.stock)) if self.usual is None else self.usual
+        return among / among.sum()
 
     @property
     def prices_differ(self) -> bool:
@@ -46,7 +53,8 @@ class Market:
 
     def purchase(self, mixture: np.ndarray, budget: int) -> np.ndarray:
         """Return the rows (sellers,) that total `budget` and follow `mixture` within the limits."""
-        return apportion(mixture, budget, self.min_rows, self.stock)
+        most = np.minimum(self.stock, int(self.largest_share * budget + ROW_TOLERANCE))
+        return apportion(mixture, budget, self.min_rows, most)
 
     def cost(self, rows: np.ndarray) -> float | None:
         """Return the price of `rows` (sellers,), or None in a market without prices."""
@@ -111,7 +119,8 @@ class Goal:
 
         If the budget is not exact, any share is allowed and the stock limits the size instead.
         """
-        return market.stock / self.budget if self.exact else np.ones(len(market.stock))
+        filled = market.stock / self.budget if self.exact else np.ones(len(market.stock))
+        return filled if market.largest_share == 1 else np.minimum(filled, market.largest_share)
 
     def nearest_allowed(self, market: Market, mixture: np.ndarray) -> np.ndarray:
         """Project a mixture (sellers,) under the caps, and drop the sellers that cost too much."""

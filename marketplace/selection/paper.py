@@ -113,6 +113,7 @@ def _random_trials(
         if number % 2 == 0:
             mixture = rng.dirichlet(np.ones(sellers))
         budget = large // 2 if number % 2 else large
-        rows = apportion(mixture, budget, market.min_rows, market.pilot)
+        most = np.minimum(market.pilot, int(market.largest_trial_share * budget))
+        rows = apportion(mixture, budget, market.min_rows, most)
         trials.append(Trial(rows / budget, rows, strategy))
     return trials

@@ -59,4 +59,22 @@ def pilot_trial(market: Market, mixture: np.ndarray, budget: float, strategy: st
     least = max(market.min_rows[mixture > MINOR_SHARE].sum(), market.min_rows.max())
     total = int(min(max(budget + ROW_TOLERANCE, least), market.stock.sum()))
     rows = market.purchase(mixture, total)
-    return Trial(rows / rows.sum(), np.minimum(rows, market.pilot), strategy)
+    return summed(market, Trial(rows / rows.sum(), np.minimum(rows, market.pilot), strategy))
+
+
+def summed(market: Market, trial: Trial) -> Trial:
+    """Return the trial with no share above the market's limit, so that it is a sum of several.
+
+    What the largest seller gives up goes to the others, or to the nearest one if it was alone.
+    """
+    first, limit = trial.mixture.argmax(), market.largest_trial_share
+    if trial.mixture[first] <= limit:
+        return trial
+    others = np.where(np.arange(len(trial.rows)) == first, 0, trial.mixture)
+    if not others.any():
+        distances = np.where(trial.rows, np.inf, market.landscape.singles)
+        others[distances.argmin()] = 1
+    mixture = (1 - limit) * others / others.sum()
+    mixture[first] = limit
+    wanted = np.maximum(np.round(mixture * trial.rows.sum()), market.min_rows * (mixture > 0))
+    return Trial(mixture, np.minimum(wanted, market.pilot).astype(np.int64), trial.strategy)

@@ -5,7 +5,8 @@ import secrets
 
 from marketplace.check import FINDINGS
 from marketplace.config.identity import Origin
-from marketplace.errors import OtherStudyError, quoted
+from marketplace.config.settings import Protection
+from marketplace.errors import DeclinedError, OtherStudyError, quoted
 from marketplace.events import Event
 from marketplace.federation.messages import Header, Hello, Payload, Purpose
 from marketplace.federation.replies import read_body, refuse
@@ -16,6 +17,7 @@ from marketplace.study.federation import Federation
 from marketplace.study.plan import Plan
 from marketplace.study.planning import declared, make_plan
 from marketplace.study.planning.order import listed_price
+from marketplace.study.protection import agree_protection
 from marketplace.study.regime import regime_of
 from marketplace.study.regime.cheating import CHEATING
 from marketplace.study.request import StudyRequest
@@ -39,16 +41,19 @@ def handshake(request: StudyRequest, federation: Federation) -> Plan:
     stored = store.read(PLAN, Plan)
     study = stored.agreement.terms.study if stored else request.ticket or _new_id(origin, store)
     federation.progress(_TITLE, 0, 3)
-    headers = _greet(request, federation, study)
     if stored and stored.parties.keys().isdisjoint(request.excluded):
+        headers = _greet(request, federation, stored.protection, study)
         _check_unchanged(stored, federation.dispatcher.roster.everyone, headers)
-        return stored
+        _check_for_sale(request.buying, headers)
+        return _with_study_keys(stored, headers)
 
+    before, protection = federation.dispatcher.exchanges, agree_protection(request, federation)
+    regime_of(protection).check(request.settings)  # before any owner is asked
+    headers = _greet(request, federation, protection, study)
     # Whoever has seen or accepted a quote must be asked about the one that takes its place.
     revision = stored.revision + (store.has(RESULT) or store.has(ACCEPTANCE)) if stored else 1
-    before = federation.dispatcher.exchanges
     federation.progress(_TITLE, 1, 3)
-    plan = make_plan(request, federation.dispatcher, headers, study, revision)
+    plan = make_plan(request, federation.dispatcher, headers, protection, study, revision)
     federation.progress(_TITLE, 2, 3)
     arrays, findings = regime_of(plan.protection).collect_releases(plan, federation, headers)
     with store.transaction():
@@ -56,7 +61,7 @@ def handshake(request: StudyRequest, federation: Federation) -> Plan:
             store.clear()
         store.put(ORIGIN, origin)
         store.put(PLAN, plan)
-        store.put(RELEASES, findings, arrays, 1 + federation.dispatcher.exchanges - before)
+        store.put(RELEASES, findings, arrays, federation.dispatcher.exchanges - before)
     return plan
 
 
@@ -78,10 +83,12 @@ def _new_id(origin: Origin, store: Store) -> str:
     return key_of(origin.values, store.get(_SALT))[:16]
 
 
-def _greet(request: StudyRequest, federation: Federation, study: str) -> dict[str, Header]:
+def _greet(
+    request: StudyRequest, federation: Federation, protection: Protection, study: str
+) -> dict[str, Header]:
     """The headers of those who are there. The buyer's comes first."""
     dispatcher, settings = federation.dispatcher, request.settings
-    roster, regime = dispatcher.roster, regime_of(settings.protection)
+    roster, regime = dispatcher.roster, regime_of(protection)
 
     def hello(name: str) -> Hello:
         purpose = Purpose(
@@ -94,11 +101,11 @@ def _greet(request: StudyRequest, federation: Federation, study: str) -> dict[st
         )
         return Hello(
             study=study,
-            model=None if request.command == "value" else regime.model(settings.model),
+            model=None if request.command == "value" else settings.model,
             encoder=settings.features.encoder,
             text_encoder=settings.features.text_encoder,
             purpose=purpose,
-            **dict(settings.protection),
+            **dict(protection),
         )
 
     present = [name for name in (roster.buyer, *roster.sellers) if name in dispatcher.nodes]
@@ -120,7 +127,7 @@ def _check_unchanged(plan: Plan, everyone: list[str], headers: dict[str, Header]
     def differs(name: str, field: str) -> bool:
         if name not in plan.parties or name not in everyone:
             return True
-        if name not in headers:
+        if name not in headers or (field == "stock" and regime_of(plan.protection).trains_once):
             return False
         then = getattr(plan.parties[name], field)
         return then != getattr(declared(headers[name]), field) and then not in headers[name].aliases
@@ -128,3 +135,24 @@ def _check_unchanged(plan: Plan, everyone: list[str], headers: dict[str, Header]
     for field, what in _FIXED.items():
         if changed := [name for name in sorted({*plan.parties, *everyone}) if differs(name, field)]:
             raise OtherStudyError(f"the {what} of {quoted(changed)} changed since this study began")
+
+
+def _check_for_sale(buying: dict[str, int], headers: dict[str, Header]) -> None:
+    """Under a guarantee, other studies use up a seller's rows while a quote is open."""
+    short = {
+        name: f"it has only {headers[name].stock:,} rows left under this guarantee"
+        for name, rows in buying.items()
+        if name in headers and rows > headers[name].stock
+    }
+    if short:
+        raise DeclinedError("; ".join(f"'{name}': {why}" for name, why in short.items()), short)
+
+
+def _with_study_keys(plan: Plan, headers: dict[str, Header]) -> Plan:
+    parties = {
+        name: own.model_copy(update={"study_key": headers[name].study_key})
+        if name in headers
+        else own
+        for name, own in plan.parties.items()
+    }
+    return plan.model_copy(update={"parties": parties})

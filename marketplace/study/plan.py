@@ -7,7 +7,7 @@ study that has begun.
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from marketplace.config.settings import (
     Command,
@@ -34,6 +34,9 @@ class Declared(Frozen):
     price: float | None
     max_pilot: int | None
     sum_key: str | None
+    study_key: str | None = None  # It is taken anew from each greeting.
+    shares_with: list[str] = Field(default_factory=list)
+    rows_each: float = 1.0
 
 
 class Order(Frozen):
@@ -71,6 +74,7 @@ class Training(Frozen):
     pace: float  # otherwise the length of a round, as a share of a long one
     schedule: Literal["constant", "linear"]
     fix_statistics: float
+    lr: float | None = None  # the buyer's own, for a training whose rate else follows its noise
 
     def samples(self, budget: float, sellers: int) -> float:
         """How many rows the sellers together pass through in one round of a purchase."""
@@ -102,6 +106,11 @@ class Plan(Frozen):
     @property
     def seed(self) -> int:
         return self.agreement.terms.seed
+
+    def people(self, rows: np.ndarray) -> np.ndarray:
+        """Those (sellers,) whom a purchase of these rows reads under a guarantee."""
+        each = np.array([self.parties[name].rows_each for name in self.order.sellers])
+        return np.ceil(rows / each - 1e-6).astype(np.int64)
 
     def samples_per_round(self, budget: float) -> float:
         return self.training.samples(budget, len(self.order.sellers))

@@ -186,6 +186,8 @@ def deliver(
         *_score_notes(plan, quote.result, found),
         *(_shortfall(metric, result) if models else []),
     ]
+    if plan.protection.secure_sum and len(sales) == 1:
+        notes.append(note("bought_alone", [sales[0].seller]))
     if agreement.blended and request.buyer_elsewhere:
         notes.append(note("model_at_buyer", study=agreement.terms.study))
     if found.assessment is not None:

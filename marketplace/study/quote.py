@@ -125,7 +125,7 @@ def _valuation(plan: Plan, distances: Distances, notes: Iterable[Note] = ()) -> 
         mixture=None if order.mixture is None else order.by_name(asked),
         distance=landscape.at(asked).value,
         aggwad=landscape.aggregated(asked),
-        privacy=regime_of(plan.protection).summary(),
+        privacy=regime_of(plan.protection).summary(plan),
     ).noting([*distances.findings, *plan.notes, *notes])
 
 

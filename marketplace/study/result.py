@@ -3,14 +3,16 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from marketplace.config.settings import Command
 from marketplace.design import Design
 from marketplace.errors import InputError, explain
 from marketplace.federation.messages import ErrorGroup, Listing, Statement, Survivors
+from marketplace.formats import upgraded
+from marketplace.formats.records import CATALOG
 from marketplace.formats.result import upgrade_result
 from marketplace.notes import Note
 from marketplace.records import Frozen
@@ -95,6 +97,9 @@ class Privacy(Frozen):
     delta: float | None = None
     covers: Literal["everything"] | None = None  # that a seller sends, and not only its release
     secure_sum: bool = False
+    histograms: bool | None = None  # whether exact ones left the sellers, for trees
+    noise_ratio: float | None = None  # as in `Agreement`
+    shared_noise: list[str] | None = None  # the sellers that may share it
 
 
 class Selection(Frozen):
@@ -189,9 +194,14 @@ class Result(Selection, Comparison, Delivery, Judgement, Basket, Valuation):
 
 
 class Catalog(Frozen):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     sellers: dict[str, Listing]
     excluded: dict[str, str]  # why each other seller has no entry
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, stored: Any) -> Any:
+        return upgraded(stored, CATALOG)
 
 
 def load_result(study: str | Path) -> Result:

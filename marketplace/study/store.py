@@ -21,6 +21,7 @@ STORE_FILE = "study.db"
 ORIGIN, PLAN, RELEASES = "origin", "plan", "releases"
 QUOTE, ACCEPTANCE, FORMAL, SOLD, RESULT = "quote", "acceptance", "formal", "sold", "result"
 JUDGED = "judged"  # the formal training again, without the days that judge it
+PROTECTION = "protection"  # the guarantee that the sellers' terms came to
 PLACE = "place"  # the settings by which `accept` finds the parties again
 
 _TABLES = (
@@ -33,7 +34,7 @@ class Store:
     """A step has a JSON body, named arrays, and the number of exchanges that it took."""
 
     def __init__(self, path: Path) -> None:
-        self._db = connect(path, _TABLES, version=3, upgrades=study.UPGRADES)
+        self._db = connect(path, _TABLES, version=4, upgrades=study.UPGRADES)
 
     def close(self) -> None:
         self._db.close()
@@ -76,10 +77,10 @@ class Store:
             self._db.executemany("INSERT INTO arrays VALUES (?, ?, ?)", rows)
 
     def clear(self) -> None:
-        """Forget every step, but not their number of exchanges, nor where the parties are."""
+        """Forget every step, but not the exchanges, the guarantee or where the parties are."""
         with self.transaction():
             spent = self.exchanges()
-            self._db.execute("DELETE FROM steps WHERE key != ?", (PLACE,))
+            self._db.execute("DELETE FROM steps WHERE key NOT IN (?, ?)", (PLACE, PROTECTION))
             self._db.execute("DELETE FROM arrays")
             self.put("withdrawn", True, exchanges=spent)
 

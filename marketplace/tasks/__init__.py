@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 
-from marketplace.errors import RefusalError
 from marketplace.plugins import load_plugin
 from marketplace.seeds import generator
 
@@ -141,6 +140,10 @@ class Task(ABC):
         """The outputs, from margins that are given as (n, margins)."""
         return margins
 
+    def margins_of(self, outputs: np.ndarray) -> np.ndarray:
+        """The margins (margins, n) that stand for these outputs."""
+        return outputs.T
+
     @abstractmethod
     def constant_margins(self, sums: np.ndarray, rows: float) -> np.ndarray:
         """The best margins (margins,) for all rows alike, from the sums of `margin_targets`."""
@@ -150,6 +153,26 @@ class Task(ABC):
         self, margins: np.ndarray, targets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The losses (n,), the gradients (margins, n), and if `curved` a curvature (n,)."""
+
+    # Under a guarantee, where each row's part in a sum is bounded. A seller's rows fall in *cells*.
+
+    slope_limit: ClassVar[float]  # beyond which the loss's slope in a margin is cut
+    usual_curvature: ClassVar[float]  # that a row's is rarely above
+    drift: ClassVar[float]  # how far the noise of all rounds may move an output
+    fastest_rate: ClassVar[float]  # at which the descent is still stable
+
+    @abstractmethod
+    def slopes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The gradient of each row's loss in its outputs. It is 0 if the label is not `known`."""
+
+    @property
+    @abstractmethod
+    def cells(self) -> np.ndarray:
+        """The labels y (cells, ...) that the cells stand for."""
+
+    @abstractmethod
+    def cell_shares(self, y: np.ndarray) -> np.ndarray:
+        """Each row's shares (n, cells). Privacy needs none below 0, and a sum of at most 1."""
 
     # Judging a model.
 
@@ -180,24 +203,9 @@ class Task(ABC):
         return {}
 
 
-class PrivateTask(Task):
-    """One that `privacy.epsilon` covers. A seller then sums up its rows in a few *cells*."""
-
-    drift: ClassVar[float]  # how far the noise of all rounds may move an output
-    fastest_rate: ClassVar[float]  # at which the descent is still stable
-
-    @property
-    @abstractmethod
-    def cells(self) -> np.ndarray:
-        """The targets (cells, outputs) that the cells stand for."""
-
-    @abstractmethod
-    def cell_shares(self, targets: np.ndarray) -> np.ndarray:
-        """Each row's shares (n, cells). Privacy needs none below 0, and a sum of at most 1."""
-
-    @abstractmethod
-    def slopes(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The gradient of each row's loss in its outputs. It is 0 if the label is not `known`."""
+def knot_shares(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Each value (n,) is shared between the two knots around it, whose weighted mean it is."""
+    return np.column_stack([np.interp(values, knots, own) for own in np.eye(len(knots))])
 
 
 def even_shares(rows: int, copies: int) -> np.ndarray:
@@ -220,9 +228,3 @@ def get_task(name: str) -> type[Task]:
 
 def task_of(layout: Layout) -> Task:
     return get_task(layout.task)(layout)
-
-
-def private_task(layout: Layout) -> PrivateTask:
-    if not isinstance(task := task_of(layout), PrivateTask):
-        raise RefusalError(f"privacy.epsilon does not cover data.task={layout.task}")
-    return task

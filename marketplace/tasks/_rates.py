@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from marketplace.tasks import Task
+from marketplace.tasks import Task, knot_shares
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,6 +26,7 @@ _LEAST_RATE = 0.03  # A fit by least squares is raised to this.
 _LEAST_EXPECTED = 0.05  # With less, one early event would make a vast target.
 _MOST_EXPECTED = 5.0  # Counts vary more than Poisson's, so a large row tells less than its size.
 _LEAF_EVENTS = 3
+_KNOTS = np.array([-3, -1, 0, 1, 3, 8])  # of the events less the expected ones
 
 
 def roughly(value: float) -> float:
@@ -36,6 +37,7 @@ def roughly(value: float) -> float:
 class Rates(Task):
     discrete = False
     curved, largest_step = True, 1.0
+    slope_limit, usual_curvature, drift, fastest_rate = 3.0, 2.0, 0.5, 1.0
 
     @property
     def outputs(self) -> int:
@@ -103,6 +105,17 @@ class Rates(Task):
         means = (usual * outputs.clamp(_LOWEST, _HIGHEST).exp()).clamp(min=1e-12)
         losses = means - events + events.xlogy(events / means)
         return losses, (means - events) / (means / _STEEPEST).clamp(min=1)
+
+    def slopes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return y[:, 1:] * np.exp(outputs.clip(_LOWEST, _HIGHEST)) - y[:, :1]
+
+    @property
+    def cells(self) -> np.ndarray:
+        """A cell is a row whose events less its expected ones come to a knot."""
+        return 1.0 + np.column_stack([_KNOTS, -_KNOTS]).clip(0)
+
+    def cell_shares(self, y: np.ndarray) -> np.ndarray:
+        return knot_shares(y[:, 0] - y[:, 1], _KNOTS)
 
     def margin_targets(self, y: np.ndarray) -> np.ndarray:
         return y.T

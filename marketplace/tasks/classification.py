@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
-from marketplace.tasks import Group, PrivateTask, even_shares
+from marketplace.tasks import Group, Task, even_shares
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -14,10 +14,10 @@ _LEAST_SHARE = 1e-3  # A ridge regression's estimate of a probability is raised 
 _TINY = 1e-30  # keeps a logarithm finite
 
 
-class Classification(PrivateTask):
+class Classification(Task):
     default_metric, discrete = "accuracy", True
     curved, largest_step = True, 2.0  # Newton's step explodes where the curvature is near 0.
-    drift, fastest_rate = 2.0, 10.0
+    slope_limit, usual_curvature, drift, fastest_rate = 0.6, 0.25, 2.0, 10.0
 
     @property
     def outputs(self) -> int:
@@ -54,8 +54,8 @@ class Classification(PrivateTask):
         losses = -logs.gather(1, y)
         return losses, logs.exp_().scatter_add_(1, y, losses.new_full(y.shape, -1.0))
 
-    def slopes(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return softmax(outputs, axis=1) * targets.sum(axis=1, keepdims=True) - targets
+    def slopes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return softmax(outputs, axis=1) * self.known(y)[:, None] - self.targets(y)
 
     @property
     def margins(self) -> int:
@@ -67,6 +67,9 @@ class Classification(PrivateTask):
 
     def margin_outputs(self, margins: np.ndarray) -> np.ndarray:
         return np.hstack([np.zeros_like(margins), margins]) if self.outputs == 2 else margins
+
+    def margins_of(self, outputs: np.ndarray) -> np.ndarray:
+        return (np.diff(outputs) if self.outputs == 2 else outputs).T
 
     def constant_margins(self, sums: np.ndarray, rows: float) -> np.ndarray:
         shares = (sums.clip(0, rows) + 0.5) / (rows + self.outputs / 2)  # Half a row bars log 0.
@@ -92,10 +95,10 @@ class Classification(PrivateTask):
     @property
     def cells(self) -> np.ndarray:
         """A cell is a class."""
-        return np.eye(self.outputs)
+        return np.arange(self.outputs)
 
-    def cell_shares(self, targets: np.ndarray) -> np.ndarray:
-        return targets
+    def cell_shares(self, y: np.ndarray) -> np.ndarray:
+        return self.targets(y)
 
     def imagined(self, estimates: np.ndarray, y: np.ndarray, copies: int) -> np.ndarray:
         """Classes in proportion to each row's probabilities."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from marketplace.tasks import Group, PrivateTask, fifths
+from marketplace.tasks import Group, Task, fifths, knot_shares
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 KNOTS = np.array([-3, -1.5, -0.5, 0.5, 1.5, 3])
 
 
-class Regression(PrivateTask):
+class Regression(Task):
     default_metric, discrete = "mse", False
     curved = False
-    drift, fastest_rate = 0.3, 1.0
+    slope_limit, usual_curvature, drift, fastest_rate = 1.0, 1.0, 0.5, 1.0
 
     @property
     def outputs(self) -> int:
@@ -40,8 +40,8 @@ class Regression(PrivateTask):
         errors = outputs - y.unsqueeze(1)
         return 0.5 * errors.square(), errors
 
-    def slopes(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return outputs - targets
+    def slopes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return outputs - y[:, None]
 
     def constant_margins(self, sums: np.ndarray, rows: float) -> np.ndarray:
         return sums / rows
@@ -56,11 +56,10 @@ class Regression(PrivateTask):
     @property
     def cells(self) -> np.ndarray:
         """A cell is a knot."""
-        return KNOTS[:, None]
+        return KNOTS
 
-    def cell_shares(self, targets: np.ndarray) -> np.ndarray:
-        """A row is shared between the two knots around its target, whose weighted mean it is."""
-        return np.column_stack([np.interp(targets[:, 0], KNOTS, k) for k in np.eye(len(KNOTS))])
+    def cell_shares(self, y: np.ndarray) -> np.ndarray:
+        return knot_shares(y, KNOTS)
 
     def imagined(self, estimates: np.ndarray, y: np.ndarray, copies: int) -> np.ndarray:
         """The estimate plus and minus the residual."""

@@ -36,17 +36,6 @@ def _could_be_counts(note: Note) -> str:
     )
 
 
-def _close_call(question: str, *settings: str) -> Sentence:
-    """A question about one column, and the lists that would settle it."""
-
-    def worded(note: Note) -> str:
-        [name] = note.columns
-        cure = " or ".join(f"data.{setting}=[{name}]" for setting in settings)
-        return f"one row decides {question.format(name)}; set {cure}"
-
-    return worded
-
-
 SENTENCES: dict[str, Sentence] = {
     # The file
     "not_utf8": "the text is not UTF-8, and is read as {encoding}; see data.encoding",
@@ -137,21 +126,4 @@ SENTENCES: dict[str, Sentence] = {
     "folder_linked_twice": "a folder that links make appear twice is read only once",
     "other_files_left_out": _other_files,
     "unlabelled_images_left_out": "images that the table does not label are left out",
-    # Guesses that one row could tip
-    "close_call_encoding": "one row decides whether the text is UTF-8; set data.encoding",
-    "close_call_type": _close_call("the type of column '{}'", "categorical"),
-    "close_call_empty": _close_call("whether column '{}' is empty", "ignore"),
-    "close_call_text": _close_call("whether column '{}' is free text", "text", "categorical"),
-    "close_call_id": _close_call("whether column '{}' is an id", "keep", "ignore"),
-    "close_call_dates": (
-        "one row decides whether the day or the month comes first in column {columns}; write dates "
-        "as 2024-01-31"
-    ),
-    "close_call_labels": (
-        "one row decides whether the labels are numbers; "
-        "set data.missing to the label that is a word"
-    ),
-    "close_call_na": (
-        "one row decides whether the label NA is a class; set data.missing=[] or data.missing=[NA]"
-    ),
 }

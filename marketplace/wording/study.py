@@ -125,8 +125,13 @@ _PRIVACY: dict[str, Sentence] = {
     "first_keys": "The policy of {parties} lists no 'peers', so the secure sum there trusts each "
     "other seller's key as it first came through the platform.",
     "unchecked": "Under privacy.epsilon the sellers' data is not checked for faults or cheating, "
-    "and the classes, categories and scales are those of your file. Each seller can check its own "
-    "file with fedmarket inspect.",
+    "and the classes, categories and scales are those of your file.",
+    "checked_under_noise": "Under a guarantee only gross faults of the sellers' data show here, "
+    "and no cheating does. Each seller's own machine has told its owner of any others.",
+    "few_sellers": "Each seller adds its own noise, so the even split is among {parties} alone.",
+    "weights_unused": "Under a guarantee each of the sellers' people counts alike. Your own "
+    "weights hold in your blend and in every score.",
+    "bought_alone": "All rows came from {parties}, so no secure sum hid its formal training.",
     "images_unchecked": "Under release={release} the data is not checked for swapped labels or "
     "cheating.",
     "roughly_checked": _roughly_checked,

@@ -19,7 +19,7 @@ from marketplace.split import numbered
 
 Ids = tuple[str, np.ndarray]  # a column's name, and each row's group
 
-_PERSON = re.compile(
+PERSON = re.compile(
     r"(?i)((patient|subject|subj|person|participant|member|customer|client|user|respondent|"
     r"individual|household)[ _.-]?(id|no|nr|num|number|code|key|name)?|mrn|idcode|idnum|ssn|"
     r"\w*[^aeiou\W](?<!ac|ol|al|um|ip|ap|gr|ov|br|rb)(?<!\b[bkm])id)"  # childid, not acid
@@ -57,7 +57,7 @@ def find_ids(data: TableData, settled: set[str], ignored: set[str]) -> list[Ids]
     for name in (*data.ids, *data.columns):
         if fold(name) in settled or name in data.free_text:
             continue
-        named = bool(ID_NAME.fullmatch(name) or _PERSON.fullmatch(name))
+        named = bool(ID_NAME.fullmatch(name) or PERSON.fullmatch(name))
         if fold(name) in ignored and not named:
             continue
         sizes = np.bincount(groups := _groups(data, name))
@@ -79,7 +79,7 @@ def find_ids(data: TableData, settled: set[str], ignored: set[str]) -> list[Ids]
 def _groups(data: TableData, name: str) -> np.ndarray:
     """A row without an id is a group of its own."""
     if name in data.ids:
-        codes = data.ids[name]()
+        codes = codes_of(data.ids[name]())
     else:
         codes = codes_of(data.dates[fold(name)] if name in data.date_columns else data.column(name))
     return numbered(np.where(codes < 0, -1 - np.arange(data.rows), codes))

@@ -28,8 +28,8 @@ _BUDGET, _BUYER_ROWS = 5_000, 2_000
 # What is replaced in each worker.
 BREAKAGES: dict[str, dict[str, object]] = {
     "intact": {},
-    "no noise": {"marketplace.party.account.perturb": lambda values, sigma: values},
-    "no clipping": {"marketplace.learning.private.gradients.CLIP": 1e30},
+    "no noise": {"seller_client.noisy.perturb": lambda values, sigma: values},
+    "no clipping": {"marketplace.learning.private.network._MARGIN": 1e30},
 }
 
 

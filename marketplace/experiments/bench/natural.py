@@ -4,12 +4,14 @@ A buyer keeps a few of its rows, and the rest, which no study sees, give the tru
 """
 
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -23,10 +25,11 @@ from marketplace.errors import RefusedError
 from marketplace.experiments.bench import rivals
 from marketplace.experiments.bench.markets import Market, all_markets
 from marketplace.experiments.experiment import Experiment, Findings, Row
-from marketplace.files import file_name
+from marketplace.files import file_name, write_model
 from marketplace.learning.delivered import inputs_for, open_delivered
 from marketplace.learning.modelfile import load_model
-from marketplace.party.policy import local_policy
+from marketplace.party.officer import sum_key
+from marketplace.party.policy import kit_policy, local_policy
 from marketplace.runtime.launch import accept, launch
 from marketplace.seeds import generator
 from marketplace.study.plan import Plan
@@ -36,7 +39,8 @@ from marketplace.study.store import PLAN, STORE_FILE, Store
 
 # The buyer's rows, and the true gain above which the verdict should be `buy`.
 _CLEAR_GAINS = {100: 0.10, 400: 0.05}
-_BUDGET, _FEWEST_UNSEEN = 3_000, 200
+BUDGET, EPSILON = 3_000, 8
+_FEWEST_UNSEEN = 200
 _WORTH = 1_000  # rows for 0.01 of the score, so that any real gain would pay for a purchase
 SMALL_QUOTE = 400  # rows, beside which the largest offer lies far beyond the trials
 _KEPT = {"rows", "design", "baseline", "predicted", "gain", "verdict", "achieved", "blend"}
@@ -50,6 +54,8 @@ class Case:
     seed: int
     shuffled: bool = False  # whether the sellers' labels are
     quoted: int | None = None  # the budget of a quote whose largest offer is then bought
+    # In `bench private`: exact, or at epsilon 8 with each seller's own noise or with shared noise.
+    noise: Literal["none", "own", "shared"] | None = None
 
 
 def cases_of(
@@ -71,7 +77,7 @@ def _study(experiment: Experiment, case: Case) -> Row:
     own, unseen, sellers = market.cut(case.buyer, case.own_rows, case.seed)
     sellers = {file_name(name): rows for name, rows in sellers.items() if len(rows) >= 10}
     values: dict[str, object] = {
-        "budget": min(case.quoted or _BUDGET, sum(map(len, sellers.values())))
+        "budget": min(case.quoted or BUDGET, sum(map(len, sellers.values())))
     }
     if case.shuffled:
         values |= {"worth": _WORTH, "prices": dict.fromkeys(sellers, 1)}
@@ -85,9 +91,11 @@ def _study(experiment: Experiment, case: Case) -> Row:
             rows.to_parquet(folder / f"{name}.parquet", index=False)
         unseen.to_parquet(Path(scratch, "unseen.parquet"), index=False)
         asked = "model=auto", "own_rows=true", *market.settings, f"seed={case.seed}"
-        settings = configure(
-            experiment.overrides(*asked), values | {"market.path": folder, "out": out}
-        )
+        values |= {"market.path": folder, "out": out, "runtime.state": out / "parties"}
+        values |= {"privacy.epsilon": EPSILON} if case.noise in ("own", "shared") else {}
+        if case.noise == "shared":
+            _make_peers(list(sellers), folder, out / "parties")
+        settings, began = configure(experiment.overrides(*asked), values), time.process_time()
         try:
             result = load_result(launch("run", settings, step="quote" if case.quoted else "buy"))
             if case.quoted:
@@ -97,10 +105,11 @@ def _study(experiment: Experiment, case: Case) -> Row:
             if error.party != BUYER:
                 raise
             return {"refused": str(error)}  # A small sample may all but lack a rare class.
+        seconds = time.process_time() - began
         truth = true_scores(out, folder / "buyer.parquet", Path(scratch, "unseen.parquet"))
-    found = result.model_dump(include=_KEPT) | truth
+    found = result.model_dump(include=_KEPT) | truth | {"seconds": seconds}
     found["accused"] = [note.code for note in result.notes if note.code in CHEATING]
-    if case.shuffled or result.rows is None:
+    if case.shuffled or case.noise or result.rows is None:
         return found
     bought = [sellers[name].sample(rows, random_state=0) for name, rows in result.rows.items()]
     own, unseen, pooled = map(market.for_rivals, (own, unseen, pd.concat([own, *bought])))
@@ -108,6 +117,14 @@ def _study(experiment: Experiment, case: Case) -> Row:
         "alone": rivals.scores_alone(own, unseen, market.metric),
         "pooled": rivals.pooled_score(pooled, unseen, market.metric),
     }
+
+
+def _make_peers(sellers: list[str], market: Path, state: Path) -> None:
+    keys = {name: sum_key(state / name) for name in sellers}
+    for name in sellers if len(sellers) > 1 else ():
+        peers = {other: key for other, key in keys.items() if other != name}
+        policy = kit_policy().model_copy(update={"peers": peers, "share_noise": True})
+        write_model(market / "policies" / f"{name}.yaml", policy)
 
 
 def true_scores(out: Path, own: Path, unseen: Path) -> dict[str, float]:
@@ -148,20 +165,34 @@ def _lead(run: Row, rival: float) -> float:
     return 1 - run["delivered"] / rival if run["kind"] == "counts" else run["delivered"] - rival
 
 
-def _summary(name: str, everything: list[Row]) -> Row:
-    finished = [run for run in everything if "refused" not in run]
-    runs = [run for run in finished if not run["shuffled"]]
-    leads = [min(_lead(run, own) for own in run["alone"].values()) for run in runs]
-    either = [min(_lead(run, run["own"]), _lead(run, run["purchased"])) for run in runs]
+def gain_of(run: Row) -> float:
+    return (run["delivered"] - run["own"]) * (-1 if run["kind"] == "counts" else 1)
 
-    def gain(run: Row) -> float:
-        return (run["delivered"] - run["own"]) * (-1 if run["kind"] == "counts" else 1)
+
+def held(runs: list[Row]) -> Row:
+    """How often the verdicts and the intervals of these studies were right."""
 
     def clear(run: Row) -> bool:
         return _lead(run, run["own"]) > _CLEAR_GAINS.get(run["own_rows"], _CLEAR_GAINS[100])
 
     def buys(run: Row) -> bool:
         return run["verdict"] == "buy"
+
+    return {
+        "buy, no gain": _share([run for run in runs if gain_of(run) <= 0], buys),
+        "buy, clear gain": _share(list(filter(clear, runs)), buys),
+        "score held": _share(
+            runs, lambda r: r["predicted"]["low"] <= r["delivered"] <= r["predicted"]["high"]
+        ),
+        "gain held": _share(runs, lambda r: r["gain"]["low"] <= gain_of(r) <= r["gain"]["high"]),
+    }
+
+
+def _summary(name: str, everything: list[Row]) -> Row:
+    finished = [run for run in everything if "refused" not in run]
+    runs = [run for run in finished if not run["shuffled"]]
+    leads = [min(_lead(run, own) for own in run["alone"].values()) for run in runs]
+    either = [min(_lead(run, run["own"]), _lead(run, run["purchased"])) for run in runs]
 
     return {
         "buyers": name,
@@ -171,12 +202,7 @@ def _summary(name: str, everything: list[Row]) -> Row:
         "at worst": _signed(min, leads),
         "over either": _signed(np.mean, either),
         "over pooled": _signed(np.mean, [_lead(run, run["pooled"]) for run in runs]),
-        "buy, no gain": _share([run for run in runs if gain(run) <= 0], buys),
-        "buy, clear gain": _share(list(filter(clear, runs)), buys),
-        "score held": _share(
-            runs, lambda r: r["predicted"]["low"] <= r["delivered"] <= r["predicted"]["high"]
-        ),
-        "gain held": _share(runs, lambda r: r["gain"]["low"] <= gain(r) <= r["gain"]["high"]),
+        **held(runs),
         "accused": _share(runs, lambda run: bool(run["accused"])),
         "shuffled, bought": _share(
             [run for run in finished if run["shuffled"]], lambda run: any(run["rows"].values())
@@ -184,14 +210,16 @@ def _summary(name: str, everything: list[Row]) -> Row:
     }
 
 
+def measured(experiment: Experiment, case: Case) -> Row:
+    about = {"table": case.market.name, "kind": case.market.kind}
+    about |= {key: own for key, own in vars(case).items() if key != "market"}
+    key = ["natural", *map(str, about.values()), experiment.extra]
+    return about | experiment.noted(key, partial(_study, experiment, case))
+
+
 def summarised(experiment: Experiment, cases: Iterable[Case]) -> Findings:
     """Run these studies, and sum them up by table, by kind and by size."""
-    runs = []
-    for case in cases:
-        about = {"table": case.market.name, "kind": case.market.kind}
-        about |= {key: own for key, own in vars(case).items() if key != "market"}
-        key = ["natural", *map(str, about.values()), experiment.extra]
-        runs.append(about | experiment.noted(key, partial(_study, experiment, case)))
+    runs = [measured(experiment, case) for case in cases]
     usual = [run for run in runs if not run["quoted"]]
     groups = {
         own: [run for run in usual if run[key] == own]

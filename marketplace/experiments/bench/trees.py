@@ -86,7 +86,7 @@ def _ours(bench: Harness, truth: np.ndarray) -> Row:
     exchanges = (bench.federation.store.exchanges() - exchanges) // _REPEATS
     sent = sum(entry["size"] for entry in sellers[0].ledger.sent()[logged:]) / _REPEATS
     for seller in sellers:
-        seller.tallies = Tallies(seller.sampler, Policy())
+        seller.tallies = Tallies(seller.sampler, Policy(min_update=1), seller.masks)
     metric, score = usual_score(truth, learner.predict(weights, new))
     merged = usual_score(truth, learner.predict(train(), new))[1]
     costs = {"wall": wall, "processor": processor, "exchanges": exchanges, "megabytes": sent / 1e6}

@@ -46,8 +46,10 @@ class Weighing:
 class Weigher:
     """The labels of some rows, against which a blend's members are weighed."""
 
-    def __init__(self, examples: Examples, metric: Metric) -> None:
+    def __init__(self, examples: Examples, metric: Metric, noise_ratio: float = 0.0) -> None:
+        """The more noise a purchase has, the less is it favoured."""
         self._examples, self._metric = examples, metric
+        self._shares = _SHARES | {"purchased": min(_SHARES["purchased"] * (1 + noise_ratio), 1)}
         self.task = task = task_of(examples.layout)
         y = tame_targets(examples.y, examples.layout)
         counted = task.precision(y) * (1 if examples.weights is None else examples.weights)
@@ -62,7 +64,7 @@ class Weigher:
         unseen = _FURTHER_ROWS * size * (errors**2).sum(axis=2).mean(axis=1)
         if self.task.discrete:
             unseen += _GUESSED_ROWS * size * self.targets.var(axis=0).sum()
-        weights = convex_weights(errors, unseen * [_SHARES[member.kind] for member in members])
+        weights = convex_weights(errors, unseen * [self._shares[own.kind] for own in members])
         weights[weights < _LEAST_WEIGHT] = 0
         weights /= weights.sum()
         outputs = self.task.outputs_of(np.tensordot(weights, held_out, 1))
@@ -72,8 +74,10 @@ class Weigher:
 class Blender:
     """Holds the buyer's own models of some rows, and blends them with any purchase."""
 
-    def __init__(self, examples: Examples, metric: Metric, seed: int) -> None:
-        self._weigher = weigher = Weigher(examples, metric)
+    def __init__(
+        self, examples: Examples, metric: Metric, seed: int, noise_ratio: float = 0.0
+    ) -> None:
+        self._weigher = weigher = Weigher(examples, metric, noise_ratio)
         self._task, self._targets = weigher.task, weigher.targets
         self._scaling = Scaling.of(examples.x, examples.layout)
         z, plain = self._scaling(examples.x), self._scaling.plain

@@ -100,7 +100,9 @@ class Learner(ABC):
 
 
 def get_learner(spec: ModelSettings) -> type[Learner]:
-    name = "fixed_features" if spec.on_fixed_features else spec.learner
+    name = spec.learner
+    if spec.on_fixed_features:
+        name = "corrected" if name == "trees" else "fixed_features"
     return load_plugin(Learner, "model", name)
 
 

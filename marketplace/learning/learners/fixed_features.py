@@ -1,36 +1,40 @@
-"""The linear model on fixed features, as a learner. A study trains it by `Descent`."""
+"""The network on fixed features, as a learner. A study trains it by `NoisyDescent`."""
 
 import numpy as np
 
 from marketplace.config.settings import ModelSettings
 from marketplace.learning.learners import Learner, LocalRound
 from marketplace.learning.private.features import check_size, fixed_features, fixed_width
-from marketplace.learning.private.statistics import finite_targets
+from marketplace.learning.private.network import Network
 from marketplace.schema import Schema
-from marketplace.tasks import private_task
 
 
 class FixedLearner(Learner):
-    """Its vector is a matrix (width + 1, outputs), whose last row holds the intercepts."""
+    """The last row of its first matrices holds the intercepts."""
 
     def __init__(self, spec: ModelSettings, layout: Schema) -> None:
         super().__init__(spec, layout)
-        self.shape = fixed_width(layout) + 1, layout.outputs
-        check_size(layout)
+        self.network = Network(fixed_width(layout), spec.hidden or [], self.task)
+        check_size(layout, self.network.size - layout.outputs)
 
     @property
     def size(self) -> int:
-        return self.shape[0] * self.shape[1]
+        return self.network.size
+
+    def start(self, seed: int) -> np.ndarray:
+        return self.network.start(seed).astype(np.float32)
 
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-        matrix = weights.reshape(self.shape)
-        return fixed_features(x, self.layout) @ matrix[:-1] + matrix[-1]
+        return self.network.outputs(weights, self._rows(x))
 
     def local_step(self, x: np.ndarray, y: np.ndarray, job: LocalRound) -> tuple[np.ndarray, float]:
         """Plain SGD, for a buyer that buys nothing and trains on its own rows."""
-        rows = np.column_stack([fixed_features(x, self.layout), np.ones(len(x))])
-        matrix, targets = job.weights.reshape(self.shape).copy(), finite_targets(y, self.layout)
+        rows, weights = self._rows(x), job.weights
         for batch in job.batches:
-            errors = private_task(self.layout).slopes(rows[batch] @ matrix, targets[batch])
-            matrix -= job.sgd.lr * rows[batch].T @ errors / len(batch)
-        return matrix.ravel(), float(np.square(errors).mean())
+            gradient = self.network.clipped_sum(weights, rows[batch], y[batch])
+            weights = weights - job.sgd.lr / len(batch) * gradient
+        return weights, 0.0
+
+    def _rows(self, x: np.ndarray) -> np.ndarray:
+        features = fixed_features(x, self.layout)
+        return np.column_stack([features, np.ones(len(x), features.dtype)])

@@ -1,1 +1,1 @@
-"""The model that `privacy.epsilon` covers: a linear one on fixed features, trained under noise."""
+"""The models that a guarantee covers: a network on fixed features, and trees with random splits."""

@@ -19,13 +19,13 @@ def fixed_width(layout: Schema) -> int:
     return (_DIRECTIONS + shape[0]) * _GRID**2 if len(shape) == 3 else math.prod(shape)
 
 
-def check_size(layout: Schema) -> None:
+def check_size(layout: Schema, weights: int = 0) -> None:
     width = fixed_width(layout)
-    if width > _MOST_FEATURES or width * layout.outputs > _MOST_WEIGHTS:
+    if width > _MOST_FEATURES or (weights := weights or width * layout.outputs) > _MOST_WEIGHTS:
         raise InputError(
-            f"privacy.epsilon covers up to {_MOST_FEATURES:,} features and {_MOST_WEIGHTS:,} "
-            f"weights, and these rows need {width:,} and {width * layout.outputs:,}; "
-            "leave columns out with data.ignore"
+            f"a guarantee covers up to {_MOST_FEATURES:,} features and {_MOST_WEIGHTS:,} weights, "
+            f"and this model has {width:,} and {weights or width * layout.outputs:,}; lower "
+            "model.hidden, leave columns out with data.ignore, or ask for privacy.exact=true"
         )
 
 

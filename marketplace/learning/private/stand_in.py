@@ -1,4 +1,4 @@
-"""A trial that costs no privacy: the private training itself, on synthetic rows.
+"""A trial that costs no privacy: a linear model trained under noise on synthetic rows.
 
 The rows of a cell lie around the sellers' noisy mean. How they spread is taken from the buyer's
 features, whose labels play no part: as a Gaussian, which the sellers' products correct where there
@@ -8,14 +8,14 @@ are any, or else as the buyer's rows that most resemble the cell.
 import numpy as np
 from sklearn.covariance import oas
 
-from marketplace.learning.private.descent import CLIP, Descent
-from marketplace.learning.private.gradients import Rows, design
+from marketplace.learning.private.descent import Descent
+from marketplace.learning.private.network import Network, design
 from marketplace.learning.private.statistics import Statistics
 from marketplace.privacy.mechanisms import clip
 from marketplace.schema import Schema
-from marketplace.tasks import private_task
+from marketplace.tasks import task_of
 
-_ROWS = 2_000  # synthetic ones, at most
+_ROWS, _ROUNDS = 2_000, 60  # synthetic rows at most, and the rounds on them
 _LEAST_SPREAD = 0.15  # the share of the variance, in any direction, that stays within the cells
 _CONTRAST = 20  # An axis with 1 / (this * cells) of the variance may owe all of it to the cells.
 _TINY = 1e-9
@@ -25,7 +25,7 @@ _FEWEST_ALIKE = 40  # of the buyer's rows, from which a class's spread is taken
 class StandIn:
     def __init__(self, statistics: Statistics, features: np.ndarray, layout: Schema) -> None:
         """`features` (n, width) are the buyer's."""
-        self._statistics, self._layout, self._task = statistics, layout, private_task(layout)
+        self._statistics, self._task = statistics, task_of(layout)
         short = clip(features)
         # The statistics are of shortened rows. The buyer's show how much those lose.
         whole, kept = (own.var(axis=0).sum() + _TINY for own in (features, short))
@@ -34,23 +34,25 @@ class StandIn:
         self._covariance = oas(self._own)[0]
         self._principal = np.linalg.eigh(self._covariance)
 
-    def train(self, rows: np.ndarray, rounds: int, noise: float, seed: int) -> np.ndarray:
-        """The model from `rows` (sellers,), with `noise` in each round's mean gradient."""
-        rng, layout, released = np.random.default_rng(seed), self._layout, self._statistics
-        bought = rows.sum()
-        descent = Descent(layout, released.centre(rows), rounds, noise)
-        features, cells = self._draw(rows, rng)
-        targets = self._task.cells[cells].astype(np.float32)
-        synthetic = Rows(design(features, descent.centre), targets, self._task)
+    def train(self, people: np.ndarray, noise: float, seed: int) -> np.ndarray:
+        """A linear model of `people` (sellers,), with `noise` in the mean of all its gradients.
+
+        That noise is for gradients of length 1.
+        """
+        rng, released, bought = np.random.default_rng(seed), self._statistics, people.sum()
+        network, centre = Network(self._own.shape[1], [], self._task), released.centre(people)
+        descent = Descent(network, _ROUNDS, network.clip * noise * _ROUNDS**0.5)
+        features, cells = self._draw(people, rng)
+        rows, y = design(features, centre).astype(np.float32), self._task.cells[cells]
         # Rows with labels that the study lacks are bought too, and add nothing.
-        useful, state = min(released.pooled(rows)[0].sum() / bought, 1), descent.start()
+        useful, state = min(released.pooled(people)[0].sum() / bought, 1), descent.start(seed)
         # The statistics' noise stays in every round's gradient, so only the rest is simulated.
-        lasting = CLIP * released.sigma * np.linalg.norm(rows / released.read) / bought
-        fresh = np.sqrt(max(noise**2 - rounds * lasting**2, 0))
-        for done in range(rounds):
-            gradient = useful / len(cells) * synthetic.clipped_sum(state[0], exact=False)
+        lasting = np.linalg.norm(released.sigma * people / released.read) / bought
+        fresh = network.clip * np.sqrt(_ROUNDS * max(noise**2 - lasting**2, 0))
+        for done in range(_ROUNDS):
+            gradient = useful / len(cells) * network.clipped_sum(state[0], rows, y)
             state = descent.step(state, gradient + rng.normal(0, fresh, gradient.shape), done)
-        return descent.model(state)
+        return network.uncentred(state[2], centre)
 
     def _draw(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Rows (n, width) and their cells (n,). The work is done along the principal axes."""
@@ -86,7 +88,7 @@ class StandIn:
             gap = (moments + moments.T) / 2 - np.outer(mean, mean) - self._covariance
             gaps, turns = np.linalg.eigh(gap)
             # Noise alone gives eigenvalues up to this edge, by Wigner's semicircle law.
-            edge = np.sqrt(2 * len(mean)) * released.sigma * np.linalg.norm(weights)
+            edge = np.sqrt(2 * len(mean)) * np.linalg.norm(released.sigma * weights)
             gaps = np.sign(gaps) * np.sqrt(np.maximum(gaps**2 - edge**2, 0))
             spread, axes = np.linalg.eigh(self._covariance + turns * gaps @ turns.T)
         return spread.clip(max(self._principal[0][0], _TINY)), axes

@@ -14,7 +14,7 @@ import numpy as np
 from marketplace.check.survey import Survey
 from marketplace.config.settings import DataSettings, ReleaseSettings
 from marketplace.federation.messages import ReleaseRequest
-from marketplace.federation.profile import Describe, Profile
+from marketplace.federation.profile import Describe, Profile, Question
 from marketplace.ot.measure import Measure
 from marketplace.plugins import load_plugin
 from marketplace.privacy.releases._owner import Owner, Policy
@@ -50,15 +50,8 @@ class Release(ABC):
         """The points to send, and for each of `rows` the point that stands for it, or -1."""
 
     def profile(self, owner: Owner, asked: Describe, rows: np.ndarray) -> Profile:
-        """Exact figures of the columns, and the categories that enough rows share."""
         least = max(owner.policy.min_group, min(self.settings.group_size, len(rows)))
-        categories = {}
-        for name in asked.categories:
-            names, counts = np.unique(owner.data.texts(name)[rows], return_counts=True)
-            categories[name] = [n for n in names[counts >= least].tolist() if n]
-        classes = owner.class_names() if asked.labels else []
-        survey = Survey(owner.data, owner.offered, asked, least, owner.policy.min_group)
-        return survey.profile(rows).model_copy(update={"labels": classes, "categories": categories})
+        return exact_profile(owner, asked, rows, least)
 
     # These run at the platform.
 
@@ -85,6 +78,17 @@ class Release(ABC):
     def as_rows(self, points: np.ndarray, layout: Schema) -> np.ndarray:
         """The rows (n, features) that the audit takes these points to stand for."""
         return points[:, : layout.feature_width]
+
+
+def exact_profile(owner: Owner, asked: Question, rows: np.ndarray, least: int) -> Profile:
+    """Exact figures of the columns, and the categories that `least` of these rows share."""
+    categories = {}
+    for name in asked.categories:
+        names, counts = np.unique(owner.data.texts(name)[rows], return_counts=True)
+        categories[name] = [n for n in names[counts >= least].tolist() if n]
+    classes = owner.class_names() if asked.labels else []
+    survey = Survey(owner.data, owner.offered, asked, least, owner.policy.min_group)
+    return survey.profile(rows).model_copy(update={"labels": classes, "categories": categories})
 
 
 def release_class(name: str) -> type[Release]:

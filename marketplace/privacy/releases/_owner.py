@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from marketplace.federation.messages import ReleaseRequest
+from marketplace.federation.profile import Terms
+from marketplace.privacy.mechanisms import Lot, Noise
 from marketplace.schema import Schema
 
 if TYPE_CHECKING:
@@ -17,6 +19,9 @@ class Policy(Protocol):
     @property
     def min_group(self) -> int: ...
 
+    @property
+    def fewest_alike(self) -> int: ...
+
 
 class Ledger(Protocol):
     def transaction(self) -> AbstractContextManager[None]: ...
@@ -26,8 +31,6 @@ class Ledger(Protocol):
     def keep(self, key: str, content: bytes) -> None: ...
 
     def once(self, key: str, make: Callable[[], bytes]) -> bytes: ...
-
-    def redeem(self, unused: str) -> bool: ...
 
 
 class Owner(Protocol):
@@ -51,6 +54,11 @@ class Owner(Protocol):
 
     def key(self, kind: str, *parts: Any) -> str: ...
 
-    def charge(
-        self, study: str, epsilon: float, delta: float, unused: str | None = None
-    ) -> None: ...
+    def noisy(
+        self,
+        terms: Terms,
+        key: str,
+        share: float,
+        most: int,
+        make: Callable[[Lot, Noise], bytes],
+    ) -> bytes: ...

@@ -1,4 +1,4 @@
-"""release=dp: a profile and a summary that together are (epsilon, delta)-private for each row."""
+"""release=dp: a profile and a summary that are (epsilon, delta)-private for each person."""
 
 import math
 from dataclasses import replace
@@ -10,20 +10,20 @@ from scipy.fft import dctn
 from scipy.special import ndtri
 
 from marketplace.config.settings import DataSettings
-from marketplace.errors import InputError, RefusalError
+from marketplace.errors import InputError
 from marketplace.federation.messages import ReleaseRequest
 from marketplace.federation.profile import Describe, Profile
 from marketplace.formats.ledger import cells_of
 from marketplace.ot.measure import Measure
 from marketplace.privacy import keys
-from marketplace.privacy.mechanisms import Budget, cell_totals, clip, common_names, rough_moments
+from marketplace.privacy.mechanisms import Lot, Noise, cell_totals, clip
+from marketplace.privacy.noisy_profile import noisy_profile
 from marketplace.privacy.releases import Release
 from marketplace.privacy.releases._owner import Owner
 from marketplace.schema import Schema
 from marketplace.seeds import generator
-from marketplace.wording.notes import worded
 
-_ROWS = 20_000  # The release reads all the rows on offer, up to this many.
+_MOST = 20_000  # The release reads all the people on offer, up to this many.
 _WIDTH = 36  # Noise grows with the number of features, so rows are mapped to at most this many.
 _PROFILE_SHARE = 0.5  # of the budget, when a profile is needed at all
 _CELLS = 8  # that stand in for classes where there are none
@@ -35,7 +35,7 @@ class DifferentiallyPrivate(Release):
     """Each answer is paid for once and kept, so the same question costs nothing the next time."""
 
     description = (
-        "a noisy summary that is differentially private for each row "
+        "a noisy summary that is differentially private for each person "
         "(epsilon {epsilon:g}, delta {delta:g})."
     )
     private = True
@@ -56,43 +56,36 @@ class DifferentiallyPrivate(Release):
         return max(len(layout.labels), _CELLS)
 
     def covered(self, owner: Owner, pilot: int) -> np.ndarray:
-        if calls := worded(owner.data.close_calls):
-            raise RefusalError(
-                f"under release=dp no single row may decide how a file is read, but {calls[0]}"
-            )
-        return owner.offered[:_ROWS]
+        return owner.offered[:_MOST]
 
     def profile(self, owner: Owner, asked: Describe, rows: np.ndarray) -> Profile:
-        key = self._key(owner, asked, rows)
+        def make(lot: Lot, noise: Noise) -> bytes:
+            return noisy_profile(owner.data, asked, lot, noise).model_dump_json().encode()
 
-        def make() -> bytes:
-            owner.charge(asked.terms.study, *self._cost, unused=key)
-            profile = _noisy_profile(owner, rows, asked, self._budget(_PROFILE_SHARE))
-            return profile.model_dump_json().encode()
-
-        return Profile.model_validate_json(owner.ledger.once(key, make))
+        found = owner.noisy(asked.terms, self._key(owner, asked, rows), _PROFILE_SHARE, _MOST, make)
+        return Profile.model_validate_json(found)
 
     def summary(
         self, owner: Owner, request: ReleaseRequest, rows: np.ndarray
     ) -> tuple[Measure, np.ndarray]:
-        # The key has this request's own epsilon, so it redeems only what was paid at its price.
-        paid, layout = self._key(owner, request.described, rows), request.layout
+        layout = request.layout
 
-        def make() -> bytes:
-            if not owner.ledger.redeem(paid):
-                owner.charge(request.terms.study, *self._cost)
-            budget = self._budget(1 - _PROFILE_SHARE if request.described.parts else 1)
-            chunks = np.array_split(rows, -(-len(rows) // 1000))
+        def make(lot: Lot, noise: Noise) -> bytes:
+            read = np.union1d(rows, lot.rows)
+            chunks = np.array_split(read, -(-len(read) // 1000))
             z = np.vstack([_feature_map(owner.features(c, layout), layout) for c in chunks])
-            y = owner.labels(rows, request)
-            measure, kept = noisy_summary(z, y, layout, budget)
-            cells = _cells(z, y, layout)[0]
+            y, weights = owner.labels(read, request), np.zeros(len(read))
+            weights[read.searchsorted(lot.rows)] = lot.weights
+            measure, kept = noisy_summary(z, y, weights, layout, noise)
+            cells = _cells(z, y, layout)[0][read.searchsorted(rows)]
             point_of_row = np.where(np.isin(cells, kept), np.searchsorted(kept, cells), -1)
             found = {"points": measure.points, "mass": measure.mass, "cells": kept}
             return save({**found, "point_of_row": point_of_row})
 
-        key = keys.noisy_summary(paid, layout, request.terms.labelled)
-        stored = load(owner.ledger.once(key, make))
+        profile = self._key(owner, request.described, rows)
+        key = keys.noisy_summary(profile, layout, request.terms.labelled)
+        share = 1 - _PROFILE_SHARE * bool(request.described.parts)
+        stored = load(owner.noisy(request.terms, key, share, _MOST, make))
         measure, point_of_row = Measure(stored["points"], stored["mass"]), stored["point_of_row"]
         if not self.names_classes(layout, request.terms.labelled):
             return measure, point_of_row
@@ -109,31 +102,9 @@ class DifferentiallyPrivate(Release):
         matrix = np.vstack([_feature_map(part, layout) for part in axes]) - origin
         return (points[:, : min(width, _WIDTH)] - origin) @ np.linalg.pinv(matrix)
 
-    @property
-    def _cost(self) -> tuple[float, float]:
-        return self.settings.epsilon, self.settings.delta
-
-    def _budget(self, share: float) -> Budget:
-        return Budget(self.settings.epsilon, self.settings.delta, share)
-
     def _key(self, owner: Owner, asked: Describe, rows: np.ndarray) -> str:
-        return keys.noisy_profile(owner.data.fingerprint, len(rows), *self._cost, asked)
-
-
-def _noisy_profile(owner: Owner, rows: np.ndarray, asked: Describe, budget: Budget) -> Profile:
-    data, each = owner.data, budget.part(1 / asked.parts)
-    found: dict[str, object] = {}
-    if asked.labels and data.labels is not None:
-        found["labels"] = common_names([data.labels.texts[rows]], each)[0]
-    if asked.categories:
-        names = common_names([data.texts(name)[rows] for name in asked.categories], each)
-        found["categories"] = dict(zip(asked.categories, names, strict=True))
-    if asked.moments != "none":
-        x = data.numbers(rows, asked.columns)
-        found["moments"] = rough_moments(x, asked.moments == "shared", each)
-    if asked.target and data.labels is not None and data.labels.numbers is not None:
-        found["target"] = rough_moments(data.labels.numbers[rows, None], False, each)[0]
-    return Profile.model_validate(found)
+        cost = self.settings.epsilon, self.settings.delta
+        return keys.noisy_profile(owner.data.fingerprint, len(rows), *cost, asked)
 
 
 def _feature_map(x: np.ndarray, layout: Schema) -> np.ndarray:
@@ -161,12 +132,13 @@ def _cells(z: np.ndarray, y: np.ndarray | None, layout: Schema) -> tuple[np.ndar
 
 
 def noisy_summary(
-    z: np.ndarray, y: np.ndarray | None, layout: Schema, budget: Budget
+    z: np.ndarray, y: np.ndarray | None, weights: np.ndarray, layout: Schema, noise: Noise
 ) -> tuple[Measure, np.ndarray]:
     """Noisy means and counts of the cells that stand out from the noise, and which those are."""
-    totals = cell_totals(z, *_cells(z, y, layout), budget)
+    cells, count = _cells(z, y, layout)
+    totals = noise.added(cell_totals(z, weights[:, None] * (cells[:, None] == range(count))), 2)
     counts = np.maximum(totals[:, -1], 1)
-    kept = np.flatnonzero(counts >= min(2.5 * budget.sigma(2), counts.max()))
+    kept = np.flatnonzero(counts >= min(2.5 * noise.sigma(2), counts.max()))
     points = clip(totals[kept, :-1] / counts[kept, None])
     if y is not None:
         label = _MIDDLES[kept, None] if layout.task == "regression" else points

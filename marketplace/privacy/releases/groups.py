@@ -9,7 +9,7 @@ from marketplace.federation.messages import ReleaseRequest
 from marketplace.ot.measure import Measure
 from marketplace.privacy.releases import Release
 from marketplace.privacy.releases._owner import Owner, Policy
-from marketplace.privacy.summaries import Grouping, group, in_own_units, summarise
+from marketplace.privacy.summaries import Grouping, group, in_own_units, summarise, without_rarities
 from marketplace.schema import Schema
 
 
@@ -41,6 +41,7 @@ class Groups(Release):
     ) -> tuple[Measure, np.ndarray]:
         x = owner.features(rows, request.layout)
         grouping = self._grouping(owner, request.layout, x)
+        x = without_rarities(x, grouping.groups, owner.policy.fewest_alike)
         return summarise(x, owner.labels(rows, request), grouping), grouping.groups
 
     def _cuts(self, owner: Owner, pilot: int) -> list[int]:

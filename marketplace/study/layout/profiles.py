@@ -72,7 +72,6 @@ class Profiles(ABC):
         self, data: DataSettings, layout: Schema, asked: Describe, profiles: dict[str, Profile]
     ) -> Schema:
         """Add one vocabulary and one scaling. The buyer's spelling wins."""
-        _check_counts(layout, asked, profiles)
         every = list(profiles.values())
         scaled = (
             [_Scaled()] if data.scaling == "none" else self._scaling(data, layout, asked, every)
@@ -257,7 +256,7 @@ def _from_bound(bound: tuple[float, float]) -> _Scaled:
     return _Scaled((bound[0] + bound[1]) / 2, (bound[1] - bound[0]) / 4)
 
 
-def _check_counts(layout: Schema, asked: Describe, profiles: dict[str, Profile]) -> None:
+def check_counts(layout: Schema, asked: Describe, profiles: dict[str, Profile]) -> None:
     columns = len(asked.columns) or layout.shape[0]
     counts = {"columns": columns, "shared": 1, "rows": 1, "none": 0, None: 0}
     for party, profile in profiles.items():

@@ -2,12 +2,11 @@
 
 import secrets
 
-from marketplace.config.settings import Settings
+from marketplace.config.settings import Protection, Settings
 from marketplace.errors import InputError
 from marketplace.federation.dispatcher import Dispatcher
-from marketplace.federation.messages import Agreement, Header, Payload, ReleaseRequest
-from marketplace.federation.profile import Describe, Profile, Terms
-from marketplace.federation.replies import read_body
+from marketplace.federation.messages import Agreement, Header, ReleaseRequest
+from marketplace.federation.profile import Terms
 from marketplace.learning.metrics import get_metric
 from marketplace.schema import Schema
 from marketplace.study.plan import Declared, Plan
@@ -24,6 +23,7 @@ def make_plan(
     request: StudyRequest,
     dispatcher: Dispatcher,
     headers: dict[str, Header],
+    protection: Protection,
     study: str,
     revision: int,
 ) -> Plan:
@@ -32,13 +32,16 @@ def make_plan(
     So the search and the steps of SGD are planned twice: from the outline for those checks, and
     for good once the layout and the models are known.
     """
-    regime, trains = regime_of(request.settings.protection), request.command != "value"
-    remaining = {"model": regime.model(request.settings.model), "exclude": list(request.excluded)}
-    settings, buyer = request.settings.model_copy(update=remaining), next(iter(headers.values()))
-    regime.check(request.settings)
+    regime, trains = regime_of(protection), request.command != "value"
+    settings = request.settings.model_copy(update={"exclude": list(request.excluded)})
+    buyer = next(iter(headers.values()))
+    regime.check(settings)
     regime.check_parties(headers)
 
-    order, pilot, notes = take_order(request.command, settings, headers, regime.usual_pilot)
+    order, pilot, notes = take_order(
+        request.command, settings, headers, regime.usual_pilot, regime.picks_rows
+    )
+    regime.check_order(request.command, order)
     outline = regime.outline(settings, list(headers.values()))
     regime.check_outline(outline)
     metric = _metric(settings, outline)
@@ -61,22 +64,19 @@ def make_plan(
         labelled=buyer.labels != "none",
         # It is drawn only now, when each seller has committed itself to its data.
         draw=secrets.randbits(62) if settings.fresh_pilot else None,
-        guarantee=settings.protection.guarantee,
+        guarantee=protection.guarantee,
         period=buyer.period if trains else None,
     )
-    described = regime.described(list(headers))
-    rows = max(headers[name].stock for name in described)
-    asked = regime.profiles.question(settings.data, outline, terms, rows)
-    profiles = _profiles(dispatcher, described, asked)
+    asked, profiles, findings = regime.describe(settings.data, outline, terms, headers, dispatcher)
     layout = regime.profiles.complete(settings.data, outline, asked, profiles)
     release = ReleaseRequest(terms=terms, layout=layout, described=asked)
-    notes += data_notes(settings, regime, headers, profiles, release)
+    notes += data_notes(settings, regime, headers, findings, release)
 
     sgd = default_sgd(settings.training, models[0], layout, order.goal.budget)
     agreement = Agreement(terms=terms, layout=layout, model=models[0], sgd=sgd, metric=metric)
     if trains:  # This may ask the parties whether they load the same frozen weights.
         agreement, found = with_models(agreement, models[1:], settings, buyer, dispatcher)
-        notes += found
+        agreement, notes = regime.agreed(agreement, order, headers), notes + found
     return Plan(
         command=request.command,
         revision=revision,
@@ -84,7 +84,7 @@ def make_plan(
         excluded=request.excluded,
         order=order,
         design=buyer.design,
-        protection=settings.protection,
+        protection=protection,
         release=release,
         agreement=agreement,
         search=plan_search(request.command, settings, order, buyer, len(agreement.parts)),
@@ -107,8 +107,3 @@ def _metric(settings: Settings, layout: Schema) -> str:
     if layout.weighted and not get_metric(metric).weighs:
         raise InputError(f"metric={metric} does not heed data.weight; choose another metric")
     return metric
-
-
-def _profiles(dispatcher: Dispatcher, parties: list[str], asked: Describe) -> dict[str, Profile]:
-    replies = dispatcher.ask(dict.fromkeys(parties, Payload.of(asked)))
-    return {name: read_body(name, payload, Profile) for name, payload in replies.items()}

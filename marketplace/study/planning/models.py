@@ -17,7 +17,6 @@ from marketplace.study.training.averaging import own_strategy
 from marketplace.wording.notes import worded
 
 _FEWEST_OWN_ROWS = 19  # The larger half then has two rows for each fold.
-_USUAL_HIDDEN = [64]
 
 
 def allowed_models(
@@ -25,19 +24,19 @@ def allowed_models(
 ) -> tuple[list[ModelSettings], list[Note]]:
     """What `model=auto` comes to in this market. A model that the user named stays."""
     if wanted.name != "auto":
-        return [wanted], []
+        return [regime.model(wanted, layout)], []
     if wanted.hidden is None:
         # A hidden layer on hashed words would be most of the study's traffic, for little.
         hashed = any(column.text and not column.text.encoder for column in layout.columns)
-        wanted = wanted.model_copy(update={"hidden": [] if hashed else _USUAL_HIDDEN})
-    models, notes = [], []
+        wanted = wanted.model_copy(update={"hidden": [] if hashed else regime.usual_hidden(layout)})
+    models, notes = list[ModelSettings](), []
     for model in wanted.candidates if layout.kind == "table" else wanted.candidates[:1]:
         if owners := [name for name, header in headers.items() if model.name in header.forbids]:
             notes.append(note("model_forbidden", owners, model=model.name))
         elif setting := regime.uncovered(model):
             notes.append(note("model_uncovered", model=model.name, setting=setting))
         else:
-            models.append(model)
+            models.append(regime.model(model, layout, after=models))
     if not models:
         reasons = " ".join(worded(notes))
         raise InputError(f"{reasons} Choose another model=, or ask for another policy")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from marketplace.check.strays import is_nines
 from marketplace.config.settings import Settings
 from marketplace.federation.messages import Header, ReleaseRequest
-from marketplace.federation.profile import Profile
 from marketplace.federation.replies import refuse
 from marketplace.notes import Note, note
 from marketplace.schema import Schema, calendar_names, fold
@@ -22,12 +21,12 @@ def data_notes(
     settings: Settings,
     regime: Regime,
     headers: dict[str, Header],
-    profiles: dict[str, Profile],
+    findings: list[Note],
     release: ReleaseRequest,
 ) -> list[Note]:
-    """The buyer comes first in `headers` and in `profiles`."""
+    """The buyer comes first in `headers`. `findings` are those of the data check."""
     return [
-        *(own for own in regime.data_notes(release, profiles) if _is_fault(own, release.layout)),
+        *(own for own in findings if _is_fault(own, release.layout)),
         *(own for own in _from_readers(headers) if _is_open(own, settings)),
         *_judging(headers, release),
         *column_notes(headers, release.layout),

@@ -19,7 +19,11 @@ _TRAININGS = 40  # of a study's trials together, unless the buyer names their nu
 
 
 def take_order(
-    command: Command, settings: Settings, headers: dict[str, Header], usual_pilot: int
+    command: Command,
+    settings: Settings,
+    headers: dict[str, Header],
+    usual_pilot: int,
+    may_pick: bool = True,
 ) -> tuple[Order, int, list[Note]]:
     """The order, the pilot that is asked of each seller, and notes. The buyer comes first."""
     buyer, *sellers = headers.values()
@@ -41,7 +45,7 @@ def take_order(
         raise InputError("not even the smallest order can be bought; raise spend or budget")
 
     # Appendix C.3: with one seller and no labels, the choice is among that seller's rows.
-    picks_rows = command != "train" and buyer.labels == "none" and len(sellers) == 1
+    picks_rows = may_pick and command != "train" and buyer.labels == "none" and len(sellers) == 1
     pilot = settings.pilot or (int(stock[0]) if picks_rows else usual_pilot)
     if not (sized := settings.budget is not None or not goal.exact):
         notes.append(note("no_budget", rows=goal.budget, stock=int(stock.sum())))

@@ -42,9 +42,8 @@ def plan_training(
     if model.learner != "network" and strategy.name == USUAL_STRATEGY:  # It assumes steps of SGD.
         strategy = StrategySettings(name="fedavg")
     names = list(strategy.candidates)
-    if own := regime.own_training():
-        names, rounds = [own[0]], own[1]
-    elif issubclass(learner, SummingLearner) or learner.strategy:
+    rounds = regime.usual_rounds or rounds
+    if issubclass(learner, SummingLearner) or learner.strategy:
         names = [model.name]
     return Training(
         strategy=strategy,
@@ -54,6 +53,7 @@ def plan_training(
         pace=_pace(given.rounds or rounds, usual=rounds),
         schedule=given.schedule,
         fix_statistics=given.fix_statistics,
+        lr=given.lr,
     )
 
 

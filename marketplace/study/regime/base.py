@@ -3,29 +3,39 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
-from marketplace.config.settings import ModelSettings, Protection, Settings
+import numpy as np
+
+from marketplace.config.settings import Command, DataSettings, ModelSettings, Protection, Settings
 from marketplace.errors import InputError
-from marketplace.federation.messages import Agreement, Arrays, Header, ReleaseRequest
-from marketplace.federation.profile import Profile
-from marketplace.federation.replies import refuse
+from marketplace.federation.dispatcher import Dispatcher
+from marketplace.federation.messages import Agreement, Arrays, Header, Payload
+from marketplace.federation.profile import Describe, Profile, Terms
+from marketplace.federation.replies import read_body, refuse
 from marketplace.notes import Note, note
+from marketplace.ot.distance import Landscape
 from marketplace.privacy.releases import get_release
 from marketplace.schema import ALL_TEXT_WIDTHS, Schema
+from marketplace.selection.market import Market
 from marketplace.selection.trial import Trial
 from marketplace.study.distances import Distances
 from marketplace.study.federation import Federation
 from marketplace.study.layout.outline import outline
 from marketplace.study.layout.profiles import ExactProfiles, NoisyProfiles
-from marketplace.study.plan import Plan
+from marketplace.study.plan import Order, Plan
 from marketplace.study.result import Privacy
 from marketplace.study.training.loop import Algorithm, Models, train
-from marketplace.study.training.sums import OpenSum, SecureSum
-from marketplace.tasks import PrivateTask, task_of
+from marketplace.study.training.sums import OpenSum, sums_for
+from marketplace.tasks import task_of
+from marketplace.tasks._rates import Rates
+
+LARGEST_SHARE = 0.8  # of one seller in a secure sum, which would otherwise hide next to nothing
 
 
 class Regime(ABC):
     usual_pilot = 1_000  # rows of each seller
     text_widths = ALL_TEXT_WIDTHS  # the features of all hashed text together
+    usual_rounds: int | None = None  # if they do not depend on the model
+    picks_rows = True  # whether a lone seller may rank its rows for a buyer without labels
     spends = False  # whether the parties pay epsilon, and so need ledgers that outlive the study
     trains_once = False  # whether formal training uses up what another purchase would need
 
@@ -38,6 +48,29 @@ class Regime(ABC):
     def check(self, settings: Settings) -> None:
         """Refuse the settings that it rules out. This needs no data."""
         self.release.check_data(settings.data)
+        if self.protection.secure_sum and (obstacle := self.needs_single_updates(settings)):
+            raise InputError(f"privacy.secure_sum hides the single updates that {obstacle}")
+
+    def needs_single_updates(self, settings: Settings) -> str | None:
+        """What rules out a secure sum, if anything does, and the cure."""
+        if settings.strategy.target is not None:
+            return f"{settings.strategy.target} combines; choose a built-in strategy"
+        if settings.model.learner not in ("auto", "network", "trees"):
+            return f"model={settings.model.name} needs; choose a network or trees"
+        return None
+
+    def check_order(self, command: Command, order: Order) -> None:
+        """Refuse an order that no sum of several sellers can fill, if nothing else is sent."""
+        if not self.protection.only_sums or command == "value":
+            return
+        goal, given = order.goal, order.mixture
+        most = np.minimum(order.stock, int(LARGEST_SHARE * goal.budget))
+        short = goal.exact and most[most >= order.min_rows].sum() < goal.budget
+        if short or len(order.sellers) < 2 or (given is not None and given.max() > LARGEST_SHARE):
+            raise InputError(
+                "a secure sum that the buyer or a seller insists on needs several sellers, none "
+                f"with over {LARGEST_SHARE:.0%} of the rows; change the sellers, budget or mixture"
+            )
 
     def check_parties(self, headers: dict[str, Header]) -> None:
         """The buyer comes first. With labels it offers half of its rows, which must be a group."""
@@ -57,23 +90,20 @@ class Regime(ABC):
 
     def check_outline(self, layout: Schema) -> None:
         """Refuse what the parties' noisy answers cannot serve."""
-        if self.spends and (layout.weighted or not isinstance(task_of(layout), PrivateTask)):
-            asked = "data.weight" if layout.weighted else layout.task
-            raise InputError(
-                f"privacy.epsilon and release=dp do not cover {asked}; use the default release, "
-                "without privacy.epsilon"
-            )
+        if self.release.private and isinstance(task_of(layout), Rates):
+            raise InputError(f"release=dp does not cover {layout.task}; use the default release")
 
-    def model(self, wanted: ModelSettings) -> ModelSettings:
-        """What the buyer's choice of model comes to."""
+    def usual_hidden(self, layout: Schema) -> list[int]:
+        return [64]
+
+    def model(
+        self, wanted: ModelSettings, layout: Schema, after: Sequence[ModelSettings] = ()
+    ) -> ModelSettings:
+        """What one of the buyer's models comes to, if it is trained `after` those."""
         return wanted
 
     def uncovered(self, model: ModelSettings) -> str | None:
         """The setting that does not cover this model, for which `model=auto` leaves it out."""
-        return None
-
-    def own_training(self) -> tuple[str, int] | None:
-        """The name and the usual rounds of its own way of training, if it allows no other."""
         return None
 
     def outline(self, settings: Settings, headers: list[Header]) -> Schema:
@@ -81,13 +111,20 @@ class Regime(ABC):
         windows = self.profiles.windows(settings.data, headers)
         return outline(settings, headers, self.text_widths, windows)
 
-    def described(self, parties: list[str]) -> list[str]:
-        """Those whose profiles give the schema its statistics. The buyer comes first."""
-        return parties
-
     @abstractmethod
-    def data_notes(self, release: ReleaseRequest, profiles: dict[str, Profile]) -> Iterator[Note]:
-        """What the data check finds in the profiles, or cannot."""
+    def describe(
+        self,
+        data: DataSettings,
+        outline: Schema,
+        terms: Terms,
+        headers: dict[str, Header],
+        dispatcher: Dispatcher,
+    ) -> tuple[Describe, dict[str, Profile], list[Note]]:
+        """A question, the profiles from which the schema is made, and the check's findings."""
+
+    def agreed(self, agreement: Agreement, order: Order, headers: dict[str, Header]) -> Agreement:
+        """The agreement, with what the regime has to add."""
+        return agreement
 
     def privacy_notes(self, headers: dict[str, Header], agreement: Agreement) -> Iterator[Note]:
         """What the buyer should know about the limits of the protection."""
@@ -111,14 +148,16 @@ class Regime(ABC):
         """Tell each seller what the distances say of its own rows."""
 
     @abstractmethod
-    def algorithm(self, plan: Plan, federation: Federation, part: Agreement) -> Algorithm:
+    def algorithm(
+        self, plan: Plan, federation: Federation, part: Agreement, sums: OpenSum
+    ) -> Algorithm:
         """How one of the study's models is trained."""
 
     def train(
         self, plan: Plan, federation: Federation, key: str, title: str, trials: Sequence[Trial]
     ) -> Models:
-        parts = plan.agreement.parts
-        algorithms = {part.model.name: self.algorithm(plan, federation, part) for part in parts}
+        parts, sums = plan.agreement.parts, sums_for(plan, trials)
+        algorithms = {own.model.name: self.algorithm(plan, federation, own, sums) for own in parts}
         return train(federation, algorithms, key, title, trials)
 
     def try_out(
@@ -127,10 +166,23 @@ class Regime(ABC):
         """The models by which the buyer judges purchases that it has not made."""
         return self.train(plan, federation, key, title, trials)
 
-    def sums(self, plan: Plan) -> OpenSum:
-        keys = {name: own.sum_key for name, own in plan.parties.items() if own.sum_key}
-        return SecureSum(keys) if self.protection.secure_sum else OpenSum()
+    def market(self, plan: Plan, landscape: Landscape, pilots: np.ndarray) -> Market:
+        order, protection = plan.order, self.protection
+        return Market(
+            landscape,
+            order.stock,
+            pilots,
+            order.min_rows,
+            order.prices,
+            largest_share=LARGEST_SHARE if protection.only_sums and len(pilots) > 1 else 1,
+            largest_trial_share=LARGEST_SHARE if protection.secure_sum and len(pilots) > 1 else 1,
+        )
 
     @abstractmethod
-    def summary(self) -> Privacy:
+    def summary(self, plan: Plan) -> Privacy:
         """For result.json."""
+
+
+def ask_profiles(dispatcher: Dispatcher, parties: list[str], asked: Describe) -> dict[str, Profile]:
+    replies = dispatcher.ask(dict.fromkeys(parties, Payload.of(asked)))
+    return {name: read_body(name, payload, Profile) for name, payload in replies.items()}

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from marketplace.check.columns import Comparison
-from marketplace.config.settings import ModelSettings, Settings
-from marketplace.errors import InputError
+from marketplace.check.vocabulary import vocabulary_notes
+from marketplace.config.settings import DataSettings, ModelSettings
+from marketplace.federation.dispatcher import Dispatcher
 from marketplace.federation.messages import (
     Agreement,
     Appraise,
@@ -15,7 +16,7 @@ from marketplace.federation.messages import (
     Payload,
     ReleaseRequest,
 )
-from marketplace.federation.profile import Profile
+from marketplace.federation.profile import Describe, Profile, Terms
 from marketplace.federation.replies import read_array, refuse
 from marketplace.learning.learners import agreed_learner
 from marketplace.learning.summing import SummingLearner
@@ -25,17 +26,19 @@ from marketplace.ot.distance import Landscape
 from marketplace.ot.groups import coarsen
 from marketplace.ot.measure import UNNAMED, Measure
 from marketplace.ot.names import spread
-from marketplace.selection.market import Market
+from marketplace.schema import Schema
 from marketplace.study.distances import Distances
 from marketplace.study.federation import Federation
+from marketplace.study.layout.profiles import check_counts
 from marketplace.study.plan import Plan
-from marketplace.study.regime.base import Regime
+from marketplace.study.regime.base import Regime, ask_profiles
 from marketplace.study.regime.cheating import cheating_notes, checks_for
-from marketplace.study.regime.labels import swap_notes, vocabulary_notes
+from marketplace.study.regime.labels import swap_notes
 from marketplace.study.result import Privacy
 from marketplace.study.training.averaging import Averaging
 from marketplace.study.training.loop import Algorithm
 from marketplace.study.training.summing import Summing
+from marketplace.study.training.sums import OpenSum
 
 # A selector solves about a thousand transport problems, so it merges releases to this size.
 _SELLER_POINTS, _BUYER_POINTS = 1_000, 200
@@ -44,26 +47,23 @@ _APPRAISAL = "appraisal"
 
 
 class Exact(Regime):
-    def check(self, settings: Settings) -> None:
-        super().check(settings)
-        if not self.protection.secure_sum:
-            return
-        if settings.strategy.target is not None:
-            raise InputError(
-                f"privacy.secure_sum hides the single updates that {settings.strategy.target} "
-                "combines; choose a built-in strategy"
-            )
-        if settings.model.name != "auto" and settings.model.learner != "network":
-            raise InputError(
-                f"privacy.secure_sum covers the networks, and not model={settings.model.name}"
-            )
+    def describe(
+        self,
+        data: DataSettings,
+        outline: Schema,
+        terms: Terms,
+        headers: dict[str, Header],
+        dispatcher: Dispatcher,
+    ) -> tuple[Describe, dict[str, Profile], list[Note]]:
+        asked = self.profiles.question(data, outline, terms, max(h.stock for h in headers.values()))
+        profiles = ask_profiles(dispatcher, list(headers), asked)
+        check_counts(outline, asked, profiles)
+        return asked, profiles, list(self._findings(outline, asked, profiles))
 
-    def uncovered(self, model: ModelSettings) -> str | None:
-        masked = self.protection.secure_sum and model.learner != "network"
-        return "privacy.secure_sum" if masked else None
-
-    def data_notes(self, release: ReleaseRequest, profiles: dict[str, Profile]) -> Iterator[Note]:
-        yield from Comparison(release.described, profiles).findings()
+    def _findings(
+        self, outline: Schema, asked: Describe, profiles: dict[str, Profile]
+    ) -> Iterator[Note]:
+        yield from Comparison(asked, profiles).findings()
         yield from vocabulary_notes(profiles)
 
     def privacy_notes(self, headers: dict[str, Header], agreement: Agreement) -> Iterator[Note]:
@@ -111,7 +111,7 @@ class Exact(Regime):
             searched = Landscape(coarse, coarsen(buyer, _BUYER_POINTS), *costs)
         return Distances(
             landscape,
-            Market(searched, order.stock, order.pilots, order.min_rows, order.prices),
+            self.market(plan, searched, order.pilots),
             [*findings, *self._label_notes(plan.release, released)],
             demand(sellers[0], buyer) if order.source == "best" else None,
         )
@@ -127,14 +127,21 @@ class Exact(Regime):
         federation.dispatcher.ask(dict(zip(plan.order.sellers, payloads, strict=True)))
         federation.store.put(_APPRAISAL, True, exchanges=1)
 
-    def algorithm(self, plan: Plan, federation: Federation, part: Agreement) -> Algorithm:
+    def algorithm(
+        self, plan: Plan, federation: Federation, part: Agreement, sums: OpenSum
+    ) -> Algorithm:
         if isinstance(learner := agreed_learner(part), SummingLearner):
-            return Summing(plan, federation.dispatcher, part, learner)
-        return Averaging(plan, federation.dispatcher, part, learner, self.sums(plan))
+            return Summing(plan, federation.dispatcher, part, learner, sums)
+        return Averaging(plan, federation.dispatcher, part, learner, sums)
 
-    def summary(self) -> Privacy:
-        name, secure_sum = self.protection.release.name, self.protection.secure_sum
-        return Privacy(release=name, secure_sum=secure_sum, **self.release.parameters())
+    def summary(self, plan: Plan) -> Privacy:
+        models = [part.model.name for part in plan.agreement.parts if plan.command != "value"]
+        return Privacy(
+            release=self.protection.release.name,
+            secure_sum=self.protection.secure_sum,
+            histograms="trees" in models,
+            **self.release.parameters(),
+        )
 
     def _names_classes(self, plan: Plan) -> bool:
         return self.release.names_classes(plan.release.layout, plan.release.terms.labelled)
@@ -151,13 +158,15 @@ class NoisyRelease(Exact):
     def uncovered(self, model: ModelSettings) -> str | None:
         return None if model.learner == "network" else f"release={self.protection.release.name}"
 
-    def data_notes(self, release: ReleaseRequest, profiles: dict[str, Profile]) -> Iterator[Note]:
+    def _findings(
+        self, outline: Schema, asked: Describe, profiles: dict[str, Profile]
+    ) -> Iterator[Note]:
         name = self.protection.release.name
-        if release.layout.kind == "images":
+        if outline.kind == "images":
             yield note("images_unchecked", release=name)
         else:
-            yield from Comparison(release.described, profiles).rough_findings()
-            yield note("roughly_checked", release=name, units=release.described.moments != "none")
+            yield from Comparison(asked, profiles).rough_findings()
+            yield note("roughly_checked", release=name, units=asked.moments != "none")
 
     def privacy_notes(self, headers: dict[str, Header], agreement: Agreement) -> Iterator[Note]:
         yield from super().privacy_notes(headers, agreement)

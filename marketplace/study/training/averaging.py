@@ -104,7 +104,7 @@ class Averaging(Algorithm):
     def _strategy(self, name: str, courses: list[Course]) -> MarketStrategy:
         """A linear schedule gives round r of R the rate lr * (R + 1 - r) / R."""
         agreement, training, rounds = self._agreement, self._plan.training, self.rounds
-        build = _builder(agreement.model, training.strategy, name)
+        build = builder(agreement.model, training.strategy, name)
         rule = build(agreement, courses, self._dispatcher.nodes, self._plan.buyer, self._trainable)
         strategy = self._sums.strategy(rule)
         falling = [agreement.sgd.lr * (left / rounds) for left in range(rounds, 0, -1)]
@@ -128,7 +128,7 @@ class Averaging(Algorithm):
         )
 
 
-def _builder(
+def builder(
     model: ModelSettings, chosen: StrategySettings, name: str
 ) -> Callable[..., MarketStrategy]:
     """It takes the arguments of `MarketStrategy`."""

@@ -25,6 +25,9 @@ class Algorithm(ABC):
     message_bytes: int  # that one model adds to a message of a round
     charged = False  # whether a round spends epsilon, so that none may be lost in a crash
 
+    def follow(self, earlier: list[np.ndarray]) -> None:  # noqa: B027
+        """Before `init`: the same trials' weights of the first model, if that is another."""
+
     @abstractmethod
     def init(self, trials: Sequence[Trial], saved: Arrays) -> None:
         """Begin these trainings, or go on from a `state` that was saved."""
@@ -74,6 +77,8 @@ def train(
         for number, batch in enumerate(batches, 1):
             label = title if model == keys[0] else f"{title}, {name}"
             label += f", part {number} of {len(batches)}" * (len(batches) > 1)
+            if model != keys[0]:
+                algorithm.follow([store.arrays(f"{keys[0]}/{n}")["weights"] for n in batch])
             _run_rounds(federation, algorithm, model, label, {n: trials[n] for n in batch})
 
     def arrays(numbers: Sequence[int]) -> Arrays:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from dp_accounting.pld import PLDAccountant
+from marketplace.learning.private.gradients import Rows, design
 from opacus import GradSampleModule
 from scipy.stats import kstest
 
@@ -15,7 +16,6 @@ from marketplace.config.settings import Guarantee
 from marketplace.federation.requests import Request
 from marketplace.learning.private.descent import CLIP
 from marketplace.learning.private.features import fixed_features, fixed_width
-from marketplace.learning.private.gradients import Rows, design
 from marketplace.learning.private.statistics import (
     exact_statistics,
     finite_targets,

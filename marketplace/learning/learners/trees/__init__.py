@@ -30,7 +30,7 @@ class Trees(SummingLearner):
         super().__init__(spec, layout)
         self.options, self.columns = read_options(spec), Columns(layout)
         self.loss = Loss(self.task, layout.weighted)
-        self._shapes = array_shapes(self.options, len(self.columns), self.loss.margins)
+        self.shapes = array_shapes(self.options, len(self.columns), self.loss.margins)
         if not len(self.columns):
             raise InputError("trees do not read free text, and there is no other column")
         if len(layout.shape) > 1 and len(self.columns) > _MOST_PIXELS:
@@ -46,7 +46,7 @@ class Trees(SummingLearner):
 
     @property
     def size(self) -> int:
-        return sum(map(math.prod, self._shapes.values()))
+        return sum(map(math.prod, self.shapes.values()))
 
     @property
     def rounds(self) -> int:
@@ -68,19 +68,19 @@ class Trees(SummingLearner):
         return Histograms(self.columns.values(x), y, weights, self.loss, self.options.depth)
 
     def predict(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
-        forest = Forest.of(weights, self._shapes)
+        forest = Forest.of(weights, self.shapes)
         return self.task.margin_outputs(forest.margins(self.columns.values(x)))
 
     def save(self, weights: np.ndarray, metadata: dict[str, str]) -> bytes:
         """The arrays of `Forest`, by name."""
-        return safetensors.numpy.save(vars(Forest.of(weights, self._shapes)), metadata | _FORMAT)
+        return safetensors.numpy.save(vars(Forest.of(weights, self.shapes)), metadata | _FORMAT)
 
     def load(self, path: Path) -> np.ndarray:
         with safetensors.safe_open(path, "np") as file:
             if not _FORMAT.items() <= file.metadata().items():
                 raise InputError(f"{path} holds trees of a format that this fedmarket cannot read")
         arrays = safetensors.numpy.load_file(path)
-        fits = {name: array.shape for name, array in arrays.items()} == self._shapes
+        fits = {name: array.shape for name, array in arrays.items()} == self.shapes
         if not (fits and np.isin(arrays["column"], np.arange(len(self.columns))).all()):
             raise InputError(f"{path} is damaged: its trees do not fit its own description")
         return Forest(**arrays).vector()

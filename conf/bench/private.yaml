@@ -1,0 +1,4 @@
+# @package _global_
+# What epsilon 8 keeps of an exact purchase's gain on real tables, and whether its quotes hold
+name: private
+seeds: [0]

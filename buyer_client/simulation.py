@@ -17,10 +17,12 @@ from marketplace.selection.surrogate import Z_90
 from marketplace.tasks import task_of
 
 # A stand-in is not the model that will be trained, so its scores get a further standard error: this
-# share of what a score lacks to be perfect, or that share of a gain over the buyer's own model.
-# The real model may also gain or lose where its stand-in does neither, by the last share of the own
-# score's error. The last two were set by the tables of `bench intervals`.
-_DOUBT, _DOUBT_OF_GAIN, _LEAST_DOUBT = 0.1, 0.5, 0.2
+# share of what a score lacks to be perfect.
+_DOUBT = 0.1
+# The real model may lose or gain where its stand-in does neither, by these shares of the own score's
+# error. Its trees and hidden layer may add a share to any gain. The tables of `bench intervals` set
+# all three.
+_BELOW, _ABOVE, _OF_GAIN = 0.2, 0.3, 0.25
 
 
 def pooled_totals(
@@ -61,7 +63,7 @@ def doubted_scores(scores: list[Score | None], agreement: Agreement) -> list[Sco
 
 def doubted(found: Assessment) -> Assessment:
     gain = found.blend.value - found.own.value
-    doubt = math.hypot(_DOUBT_OF_GAIN * gain, _LEAST_DOUBT * found.own.error)
-    blend = found.blend.model_copy(update={"error": math.hypot(found.blend.error, doubt)})
-    reach = np.hypot(found.gain_reach, Z_90 * doubt)
+    doubts = _BELOW * found.own.error, math.hypot(_OF_GAIN * gain, _ABOVE * found.own.error)
+    blend = found.blend.model_copy(update={"error": math.hypot(found.blend.error, max(doubts))})
+    reach = np.hypot(found.gain_reach, Z_90 * np.array(doubts))
     return found.model_copy(update={"blend": blend, "gain_reach": tuple(reach.tolist())})

@@ -46,6 +46,7 @@ _RUNS, _FEWEST_RUNS = 400, 20  # on each file, for each platform
 _PRACTICE = 0.25  # the share of the runs that choose the guess's threshold, and then do not count
 _CONFIDENCE = 0.99  # of each error rate's bound
 _ROWS = 60  # The others would add the same to both files' answers.
+_TIPPED = 500  # rows whose reading a canary may tip
 _BLOWN_UP = 1e3
 _GREED = 3  # A crafted platform asks for so many times the rounds that it has declared.
 _LINEAR = ModelSettings(name="linear", args=FIXED_FEATURES)
@@ -78,8 +79,8 @@ def audit_file(settings: Settings, path: Path, runs: int) -> CanaryAudit:
         def opened(file: Path, place: str) -> Worker:
             return stack.enter_context(closing(seller_of(file, policy, Path(name, place, "state"))))
 
-        def planted(place: str, canary: int, **cells: list[str]) -> Worker:
-            rows = np.append(whole.offered[:_ROWS], canary)
+        def planted(place: str, count: int, canary: int, **cells: list[str]) -> Worker:
+            rows = np.append(whole.offered[:count], canary)
             return opened(copy_rows(settings, whole.data, rows, Path(name, place), **cells), place)
 
         whole = opened(path, "whole")
@@ -88,15 +89,15 @@ def audit_file(settings: Settings, path: Path, runs: int) -> CanaryAudit:
         canaries = whole.offered[[y.argmin(), y.argmax()]]  # Their labels differ most.
         stack.enter_context(_quiet())
         for how in "honest", "crafted":
-            pair = [planted(f"{how}{row}-{n}", row) for n, row in enumerate(canaries)]
+            pair = [planted(f"{how}{n}", _ROWS, row) for n, row in enumerate(canaries)]
             for worker in pair:  # The owner confirms whatever so few rows leave in doubt.
                 worker.owner.doubts()
                 confirm_reading(worker.state)
             bounds[how] = _Platform(settings, layout, how == "crafted", pair).bound(runs)
         if layout.columns:
-            dates = [f"01/{2 + n % 11:02}/2024" for n in range(len(whole.offered[:_ROWS]))]
+            dates = [f"01/{2 + n % 11:02}/2024" for n in range(len(whole.offered[:_TIPPED]))]
             pair = [
-                planted(f"reading{n}", canaries[0], **{_PLANTED: [*dates, last]})
+                planted(f"reading{n}", _TIPPED, canaries[0], **{_PLANTED: [*dates, last]})
                 for n, last in enumerate(["13/01/2024", "01/13/2024"])
             ]
             bounds["reading"] = _Platform(settings, _of_dates(layout), False, pair).bound(runs)
@@ -110,7 +111,10 @@ def audit_file(settings: Settings, path: Path, runs: int) -> CanaryAudit:
 
 
 def lower_bound(scores: np.ndarray, guarantee: Guarantee) -> float:
-    """From scores (2, runs) that should be higher on the first stock, by Clopper and Pearson."""
+    """By Clopper and Pearson, from scores (..., 2, runs) that should be higher on the first file.
+
+    If there are several kinds of score, the practice runs choose one.
+    """
 
     def bound(part: np.ndarray, threshold: float) -> float:
         errors = np.array([(part[0] <= threshold).sum(), (part[1] > threshold).sum()])
@@ -118,10 +122,20 @@ def lower_bound(scores: np.ndarray, guarantee: Guarantee) -> float:
         rates = np.where(errors < count, beta.ppf(_CONFIDENCE, errors + 1, count - errors), 1)
         return math.log(max(*((1 - guarantee.delta - rates) / rates[::-1]), 1))
 
-    practice, counted = np.split(scores, [round(_PRACTICE * scores.shape[1])], axis=1)
-    ordered = np.sort(practice.ravel())
-    thresholds = [practice.mean(), *(ordered[1:] + ordered[:-1]) / 2]
-    return bound(counted, max(thresholds, key=lambda threshold: bound(practice, threshold)))
+    every = scores.reshape(-1, *scores.shape[-2:])
+    practice, counted = np.split(every, [round(_PRACTICE * every.shape[2])], axis=2)
+    choices = [
+        (kind, threshold)
+        for kind, ordered in enumerate(np.sort(practice.reshape(len(every), -1)))
+        for threshold in (ordered.mean(), *(ordered[1:] + ordered[:-1]) / 2)
+    ]
+
+    def promise(choice: tuple[int, float]) -> tuple[float, float]:
+        own, threshold = practice[choice[0]], choice[1]
+        return bound(own, threshold), (own[0] > threshold).sum() - (own[1] > threshold).sum()
+
+    kind, threshold = max(choices, key=promise)
+    return bound(counted[kind], threshold)
 
 
 def _of_dates(layout: Schema) -> Schema:
@@ -179,10 +193,10 @@ class _Platform:
         guarantee = self._settings.protection.guarantee
         assert guarantee is not None
         scores = [[self._score(worker, guarantee) for _ in range(runs)] for worker in self._workers]
-        return lower_bound(np.array(scores), guarantee)
+        return lower_bound(np.moveaxis(scores, 2, 0), guarantee)
 
-    def _score(self, worker: Worker, guarantee: Guarantee) -> float:
-        """Run one study. A refusal tells it nothing."""
+    def _score(self, worker: Worker, guarantee: Guarantee) -> list[float]:
+        """One study's, by all answers and by each kind alone. A refusal tells it nothing."""
         agreed = new_study(self._settings, self._layout, _LINEAR, guarantee)
         # Each run names another pilot beyond the file, or it would get the stored statistics.
         fresh = agreed.terms.model_copy(
@@ -190,12 +204,12 @@ class _Platform:
         )
         agreed = agreed.model_copy(update={"terms": fresh})
         statistics = answer(worker, Summarise(agreement=agreed))
-        score = self._weigh(statistics, statistics.get("scale", np.ones(2))[1])
+        quoted, trained = self._weigh(statistics, statistics.get("scale", np.ones(2))[1]), 0.0
         sigma = 2 * self._network.clip / math.sqrt(self._share * budget_of(guarantee))
         for done in self._asked:
             step = Gradient(agreement=agreed, rows=worker.data.rows, number=done, share=self._share)
-            score += self._weigh(answer(worker, step, **self._arrays), sigma)
-        return score
+            trained += self._weigh(answer(worker, step, **self._arrays), sigma)
+        return [quoted + trained, quoted, trained]
 
     def _exact(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         rows = design(x, self._arrays["centre"])

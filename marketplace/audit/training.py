@@ -164,7 +164,10 @@ class _Target:
         if agreed is None:
             return found
         margins, everything = task_of(self.layout).margins, np.full((len(edges), BINS // 8), 255)
-        asked = {"drawn": np.arange(len(edges)), "cuts": everything.astype(np.uint8)}
+        asked: dict[str, np.ndarray] = {
+            "drawn": np.arange(len(edges)),
+            "cuts": everything.astype(np.uint8),
+        }
         asked |= {"open": np.packbits([0, 1, 0])}
         for own, cut in zip(found, cuts, strict=True):
             split: dict[str, np.ndarray] = {
@@ -172,7 +175,7 @@ class _Target:
                 "right": np.tile(np.packbits(np.arange(BINS) > cut), (3, 1)),
                 "steps": np.zeros((margins, 3, 2), np.float32),
             }
-            first = {"edges": edges, "base": np.zeros(margins, np.float32)}
+            first: dict[str, np.ndarray] = {"edges": edges, "base": np.zeros(margins, np.float32)}
             questions = [save(first | asked), save(split | asked)]
             sample = Sample(rows=self.rows, sample_seed=0, source="stock")
             job = SumJob(sample=sample, after="", lengths=list(map(len, questions)))

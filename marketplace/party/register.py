@@ -106,7 +106,8 @@ class Register:
         }
         known = load(content) if (content := ledger.recall(_KNOWN)) else nobody
         here = np.isin(known["marks"], found.marks)
-        new = np.flatnonzero(~np.isin(found.marks, known["marks"]))
+        in_file = pd.unique(found.of_row)
+        new = in_file[~np.isin(found.marks[in_file], known["marks"])]
         new = np.random.default_rng(secrets.randbits(128)).permutation(new)
         marks = np.concatenate([known["marks"], found.marks[new]])
         if len(new) or (here != known["here"]).any():

@@ -133,11 +133,12 @@ def test_masks_cancel_and_serve_one_message_only(wide):
     sellers = {name: Masks(ledger, Policy()) for name, ledger in ledgers.items()}
     values = {name: rng.normal(size=(2, 50)) for name in sellers}
 
-    def hidden(name, own):
+    def hidden(name, own, nonce="0", sigma=0):
         keys = {n: other.public_key for n, other in sellers.items() if n != name}
         terms = [Term(slot=slot, partners=list(keys)) for slot in (0, 1)]
-        masking = Masking(nonce="0" * 32, round=1, keys=keys, terms=terms)
-        return sellers[name].hide(encode(own, wide), masking)
+        fresh = {n: sellers[n].study_key("ab") for n in keys}
+        masking = Masking(nonce=nonce * 32, round=1, keys=keys, study_keys=fresh, terms=terms)
+        return np.array(sellers[name].hide(list(encode(own, wide)), masking, "ab", sigma))
 
     words = [hidden(*own) for own in values.items()]
     np.testing.assert_allclose(total(words, wide), sum(values.values()), atol=1e-6)
@@ -145,11 +146,19 @@ def test_masks_cancel_and_serve_one_message_only(wide):
     np.testing.assert_array_equal(hidden("a", values["a"]), words[0])
     with pytest.raises(RefusalError, match="used this mask before"):
         hidden("a", values["b"])
+    # A partner that was told of less noise takes no mask off the others' answers.
+    misled = [hidden(name, own, "1", sigma=1 + (name == "a")) for name, own in values.items()]
+    assert np.abs(total(misled, wide)).mean() > 100
     for ledger in ledgers.values():
         ledger.close()
 
 
-@pytest.mark.parametrize("setting", ["model=trees", "strategy=custom strategy._target_=my.Median"])
-def test_what_needs_single_updates_is_refused(cli, setting):
-    status, _, errors = cli("run", SECURE, *setting.split())
+def test_trees_are_the_same_under_masks(market):
+    asked = "model=trees", "model.args.trees=6", "model.args.depth=3"
+    plain, masked = trained(market, "plain", *asked), trained(market, "masked", *asked, SECURE)
+    np.testing.assert_array_equal(masked, plain)
+
+
+def test_what_needs_single_updates_is_refused(cli):
+    status, _, errors = cli("run", SECURE, "strategy=custom", "strategy._target_=my.Median")
     assert status == 2 and "privacy.secure_sum" in errors

@@ -98,7 +98,7 @@ class Metric(ABC):
                 f"the {self.title} is undefined on the rows that score a model. "
                 f"It needs {self.needs}"
             )
-        return score
+        return float(np.clip(score, *self.bounds))  # A weighted mean may round past a bound.
 
     def standard_error(self, predictions: Predictions) -> float:
         """How much the score would vary with other independent rows, by the bootstrap."""

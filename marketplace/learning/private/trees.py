@@ -3,6 +3,9 @@
 A first answer counts each column's rows on a fixed grid, which shows where a split would part them.
 Each further one has the sums of one tree's leaves. Columns whose splits have paid are drawn more
 often (after Maddock and others, 2022, whose splits are all uniform).
+
+Cutting the gradients pulls a model away from rare large labels, and so lowers its level. The last
+tree has no split, and sets that level right from gradients that are cut much later.
 """
 
 import math
@@ -16,7 +19,8 @@ from marketplace.learning.learners.trees.forest import Forest, array_shapes, des
 from marketplace.learning.learners.trees.options import Options
 from marketplace.tasks import Task
 
-COUNTS_SHARE = 0.1  # of the trees' budget
+_COUNTS_SHARE, _LEVEL_SHARE = 0.1, 0.1  # of the trees' budget
+_LEVEL_REACH = 5  # times the usual limit on a slope, which for classes need never exceed 1
 _GRID = np.sinh(np.linspace(-2.7, 2.7, 24))  # in a column's scales from its centre
 _CURVATURE = 0.7  # a row's greatest part in a leaf's curvature, beside 1 in its gradient
 # Two rows differ most if they share a leaf, with opposite gradients and one curvature at 0.
@@ -30,6 +34,24 @@ def grid(columns: Columns) -> np.ndarray:
     """The edges (columns, EDGES), which depend on no data."""
     numeric = np.append(_GRID, np.full(EDGES - len(_GRID), np.inf)).astype(np.float32)
     return np.where(columns.categories[:, None] > 0, edges.first_edges(columns.categories), numeric)
+
+
+def step_share(number: int, trees: int) -> float:
+    """Of the trees' budget, for the counts at 0 and then for each tree."""
+    if number and trees == 1:
+        return 1 - _COUNTS_SHARE
+    usual = (1 - _COUNTS_SHARE - _LEVEL_SHARE) / max(trees - 1, 1)
+    return {0: _COUNTS_SHARE, trees: _LEVEL_SHARE}.get(number, usual)
+
+
+def _sets_level(tree: int, trees: int) -> bool:
+    return tree == trees - 1 > 0
+
+
+def _slope_limit(task: Task, level: bool) -> float:
+    if not level:
+        return task.slope_limit
+    return 1.0 if task.discrete else _LEVEL_REACH * task.slope_limit
 
 
 class Leaves:
@@ -66,7 +88,8 @@ class Leaves:
         self._added, task = earlier, self._task
         with np.errstate(all="ignore"):
             _, slopes, curvature = task.margin_loss(self._margins, self._targets)
-        slopes = np.nan_to_num(slopes / task.slope_limit).clip(-1e6, 1e6)
+        limit = _slope_limit(task, _sets_level(tree, len(forest.leaves)))
+        slopes = np.nan_to_num(slopes).clip(-1e6, 1e6) / limit
         slopes = slopes / np.maximum(np.linalg.norm(slopes, axis=0), 1)
         bends = np.ones(len(self._weights)) if curvature is None else np.nan_to_num(curvature)
         channels = [*slopes, _CURVATURE * (bends / task.usual_curvature).clip(0, 1)]
@@ -107,6 +130,8 @@ class RandomSplits:
         self.state["mass"] = mass / mass.sum(axis=1, keepdims=True)
 
     def draw(self, tree: int) -> None:
+        if _sets_level(tree, self._options.trees):
+            return
         state, rng = self.state, np.random.default_rng([self._seed, tree])
         varied = np.minimum(2 * (1 - (state["mass"] ** 2).sum(axis=1)), 1) + _TINY
         paid = (state["gains"] / (state["draws"] + 2)).clip(0)
@@ -120,16 +145,21 @@ class RandomSplits:
         """Take in the noisy sums (leaves, margins + 1) of the tree that was drawn."""
         state, task, depth = self.state, self._task, self._options.depth
         unit = task.usual_curvature / _CURVATURE
-        slopes, bends = sums[:, :-1] * task.slope_limit, sums[:, -1:].clip(0) * unit
+        limit = _slope_limit(task, level := _sets_level(tree, self._options.trees))
+        slopes, bends = sums[:, :-1] * limit, sums[:, -1:].clip(0) * unit
+        if level:  # A whole step of Newton's, as far as it stands out from the noise.
+            clear = (1 - (sigma * limit) ** 2 / np.maximum(slopes[0] ** 2, _TINY)).clip(0)
+            state["leaves"][tree] = (-clear * slopes[0] / (bends[0] + sigma * unit)).clip(-1, 1)
+            return
         damping = (self._options.l2 + 1) * (_DAMPING * sigma / 2 + 1) * task.usual_curvature
         state["leaves"][tree] = (-self._options.lr * slopes / (bends + damping)).clip(-1, 1)
-        noise = (sigma * task.slope_limit) ** 2 * len(sums) / 2 * task.margins
-        for level in range(depth):
-            sides = np.arange(len(sums)) >> (depth - 1 - level) & 1 == np.arange(2)[:, None]
+        noise = (sigma * limit) ** 2 * len(sums) / 2 * task.margins
+        for fork in range(depth):
+            sides = np.arange(len(sums)) >> (depth - 1 - fork) & 1 == np.arange(2)[:, None]
             curvatures = sides @ bends + damping
             gap = np.subtract(*(sides @ slopes / curvatures))
             gain = (gap @ gap - (noise / curvatures**2).sum()) / (1 / curvatures).sum()
-            column = state["column"][tree, (1 << level) - 1]
+            column = state["column"][tree, (1 << fork) - 1]
             state["gains"][column] += gain
             state["draws"][column] += 1
 

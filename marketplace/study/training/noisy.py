@@ -19,7 +19,7 @@ from marketplace.learning.learners.trees import Trees
 from marketplace.learning.learners.trees.columns import BINS
 from marketplace.learning.private.descent import Descent
 from marketplace.learning.private.statistics import Statistics
-from marketplace.learning.private.trees import COUNTS_SHARE, LEAF_SENSITIVITY, RandomSplits
+from marketplace.learning.private.trees import LEAF_SENSITIVITY, RandomSplits, step_share
 from marketplace.privacy.guarantee import budget_of
 from marketplace.seeds import key_of
 from marketplace.selection.trial import Trial
@@ -188,10 +188,14 @@ class NoisyBoosting(Noisy):
             size = trees.options.leaves * (trees.task.margins + 1)
         [(weights, _)] = self.result()
         sent = {seller: {"weights": weights} for seller in self._bought}
-        return self._ask(LeafSums, done, self._step_share(done), size, sent)
+        return self._ask(LeafSums, done, step_share(done, self.rounds - 1), size, sent)
 
     def combine(self, done: int, replies: list[Message]) -> list[Message]:
-        total, share, trees = self._parts(replies).sum(axis=0), self._step_share(done), self._trees
+        total, share, trees = (
+            self._parts(replies).sum(axis=0),
+            step_share(done, self.rounds - 1),
+            self._trees,
+        )
         if done:
             sigma = self._sigma(share, LEAF_SENSITIVITY)
             self._fit.grow(done - 1, total.reshape(trees.options.leaves, -1), sigma)
@@ -205,6 +209,3 @@ class NoisyBoosting(Noisy):
 
     def result(self) -> list[tuple[np.ndarray, float]]:
         return [(np.append(self._first, self._fit.forest().vector()), 0.0)]
-
-    def _step_share(self, done: int) -> float:
-        return (1 - COUNTS_SHARE) / (self.rounds - 1) if done else COUNTS_SHARE

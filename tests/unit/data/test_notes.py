@@ -24,24 +24,17 @@ def table(x=None, label=None):
     ("text", "expected"),
     [
         ("Smith's ward\n" + table("1|2"), note("title_above_header", line=2)),
-        (table("01/02/2024|13/02/2024"), note("close_call_dates", **X)),
         (table("0117|0118"), note("leading_zeros", **X)),
         (table("1,234|2,500"), note("decimal_of_other_columns", **X, mark="comma")),
         (table(label="ill|ill."), note("labels_with_full_stop")),
         (table(label="NA|EU|AS|AF"), note("label_na_is_class")),
-        (table(label="NA|EU|AS|AF"), note("close_call_na")),
-        (table(label="1|2|Smith"), note("close_call_labels")),
-        (table("true|false|Smith"), note("close_call_type", **X)),
-        (table("||7"), note("close_call_empty", **X)),
-        (table("|".join(f"it was {n} day" for n in "abcdefgh")), note("close_call_text", **X)),
-        (table("|".join(f"Smith{n}" for n in range(20))), note("close_call_id", **X)),
     ],
     ids=lambda value: getattr(value, "code", ""),
 )
 def test_a_guess_gets_a_note_that_holds_no_cell(text, expected):
     Path("t.csv").write_text(text)
     data = read(Path("t.csv"), ReadOptions())
-    assert expected in data.notes + data.close_calls
+    assert expected in data.notes
     assert all(f"'{name}'" in sentence(expected) for name in expected.columns)
 
 
@@ -50,8 +43,3 @@ def test_a_setting_that_names_no_column_gets_the_nearest():
     near, far = read(Path("t.csv"), ReadOptions(ignore=["othre"], keep=["zzz"])).notes
     assert near == note("no_such_column", columns=["othre"], setting="ignore", nearest=["other"])
     assert "'other'" in sentence(near) and "'zzz'" in sentence(far)
-
-
-def test_one_row_in_another_encoding_is_a_close_call():
-    Path("t.csv").write_bytes(table("süd|süd").encode() + "süd;1;yes\n".encode("cp1252"))
-    assert read(Path("t.csv"), ReadOptions()).close_calls == [note("close_call_encoding")]

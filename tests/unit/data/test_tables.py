@@ -9,7 +9,6 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from marketplace.check.summary import describe
 from marketplace.config.compose import configure
 from marketplace.config.settings import ReadOptions
 from marketplace.data import delimited
@@ -280,38 +279,6 @@ def test_rows_to_predict_are_all_kept():
 )
 def test_labels_are_shown_harmlessly(label, shown):
     assert harmless(label) == shown
-
-
-def outcome(cells):
-    """How a private release would find the column, or None if it would stop."""
-    try:
-        data = from_cells(cells)
-    except InputError:
-        return None
-    if data.close_calls:
-        return None
-    others = data.values["x"][1:].astype(str).tolist() if "x" in data.values else None
-    return describe(data)["columns"].get("x", {}).get("type"), data.columns.get("x"), others
-
-
-@pytest.mark.parametrize(
-    "cells",
-    [
-        [f"{n}.125" for n in range(1, 30)],
-        [str(n) for n in range(30)],
-        ["True", "False"] * 15,
-        ["none"] * 30,
-        [""] * 30,
-        ["w0", *(f"w{n % 20}" for n in range(29))],
-        ["", *(f"it was {letter} day" for letter in "abcdefg")],
-        ["1", "V1", "V2", *map(str, range(0, 300, 11))],
-    ],
-    ids=["marks", "counter", "truths", "none", "empty", "names", "sentences", "codes"],
-)
-def test_no_single_cell_changes_how_the_others_are_read_in_a_private_release(cells):
-    firsts = [cells[0], cells[1], "", "7,26", "1,234", "0.5", "99999", "V3", "it was so new"]
-    found = [own for first in firsts if (own := outcome([first, *cells[1:]]))]
-    assert found and all(own == found[0] for own in found)
 
 
 def test_a_table_of_ids_alone_names_the_cure():

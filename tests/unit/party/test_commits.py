@@ -13,6 +13,7 @@ from marketplace.federation.messages import Payload
 from marketplace.federation.profile import Describe, Terms
 from marketplace.party.ledger import LEDGER_FILE, LOG_FILE, Ledger
 from marketplace.party.policy import Policy
+from marketplace.privacy.guarantee import precision_of
 from seller_client import Seller
 from tests.helpers import patients
 
@@ -27,7 +28,7 @@ def impatient(monkeypatch):
 @pytest.fixture
 def seller():
     patients(0, 60).to_csv("a.csv", index=False)
-    with closing(Seller("a", Path("a.csv"), Policy(), STATE)) as seller:
+    with closing(Seller("a", Path("a.csv"), Policy(trusted="*"), STATE)) as seller:
         yield seller
 
 
@@ -42,13 +43,18 @@ def reader():
     """Its lock lets a transaction begin and write, but not commit."""
     with closing(sqlite3.connect(STATE / LEDGER_FILE, isolation_level=None)) as db:
         db.execute("BEGIN")
-        db.execute("SELECT * FROM spent").fetchall()
+        db.execute("SELECT * FROM charges").fetchall()
         yield
 
 
 def on_disk():
     with closing(Ledger(STATE)) as restarted:
-        return restarted.spent()[0]
+        return round(restarted.charged("ab"), 9)
+
+
+def half_of(*epsilons):
+    """A profile takes that much of a release."""
+    return round(sum(map(precision_of, epsilons)) / 2, 9)
 
 
 def question(epsilon):
@@ -65,8 +71,8 @@ def test_a_reader_holds_an_answer_back_and_later_answers_are_charged(seller):
             reply = seller.answer(asked)
             assert (reply.status, reply.payloads) == ("failed", [])
     assert on_disk() == 0
-    assert seller.answer(second).status == "ok" and on_disk() == 3
-    assert seller.answer(first).status == "ok" and on_disk() == 5
+    assert seller.answer(second).status == "ok" and on_disk() == half_of(3)
+    assert seller.answer(first).status == "ok" and on_disk() == half_of(3, 2)
     with reader():  # What is paid for needs no commit.
         assert seller.answer(question(2)).status == "ok"
 
@@ -78,31 +84,31 @@ def test_an_answer_that_cannot_be_logged_stays_and_is_paid_for_once(seller):
         reply = seller.answer(asked)
         assert (reply.status, reply.payloads) == ("failed", [])
     (STATE / LOG_FILE).rmdir()
-    assert seller.answer(asked).status == "ok" and on_disk() == 2
+    assert seller.answer(asked).status == "ok" and on_disk() == half_of(2)
     assert [entry["kind"] for entry in seller.ledger.sent()] == ["describe"]
 
 
 def test_each_write_commits_or_raises(ledger):
-    ledger.charge("ab", 1, 0, Policy(), unused="rest")
+    ledger.record("ab", 1, 0)
     writes = [
         lambda: ledger.keep("key", b"kept"),
-        lambda: ledger.charge("ab", 2, 0, Policy()),
-        lambda: ledger.redeem("rest"),
+        lambda: ledger.record("ab", 2, 0),
+        lambda: ledger.forget("key"),
     ]
     for write in writes:
         with reader(), pytest.raises(sqlite3.OperationalError, match="locked"):
             write()
-    assert (ledger.recall("key"), ledger.spent()[0], on_disk()) == (None, 1, 1)
-    assert [write() for write in writes] == [None, None, True] and on_disk() == 3
+    assert (ledger.recall("key"), ledger.charged("ab"), on_disk()) == (None, 1, 1)
+    assert [write() for write in writes] == [None] * 3 and on_disk() == 3
 
 
 def test_a_part_that_fails_is_undone_though_the_whole_goes_on(ledger):
     def make():
-        ledger.charge("ab", 1, 0, Policy())
+        ledger.record("ab", 1, 0)
         raise ValueError
 
     with ledger.transaction():
-        ledger.charge("ab", 2, 0, Policy())
+        ledger.record("ab", 2, 0)
         with pytest.raises(ValueError):
             ledger.once("key", make)
     assert on_disk() == 2

@@ -14,8 +14,9 @@ from marketplace.schema import Schema
 
 CASES = json.loads(Path(__file__).with_name("keys.json").read_text(encoding="utf-8"))
 DATA, ARRAY = "fingerprint", np.arange(6, dtype="<f4").reshape(2, 3)
-# Fields that are in no key on purpose. A `kind` is a constant, which its key spells out.
-LEFT_OUT = {(Describe, "kind"), (Describe, "terms"), (Hello, "kind")}
+# Fields that are in no key on purpose. A `kind` is a constant, which its key spells out, and
+# `only_sums` lets less leave than an owner has approved.
+LEFT_OUT = {(Describe, "kind"), (Describe, "terms"), (Hello, "kind"), (Hello, "only_sums")}
 
 
 def records(case):
@@ -25,12 +26,9 @@ def records(case):
 
 def all_keys(layout, asked, hello, masking):
     profile = keys.noisy_profile(DATA, 60, 2.0, 1e-6, asked)
-    rows = keys.training_rows(DATA, 60, layout, ARRAY[0])
     return {
         "profile": profile,
         "summary": keys.noisy_summary(profile, layout, True),
-        "statistics": keys.statistics(DATA, 60, layout),
-        "gradient": keys.gradient(DATA, rows, 3, 40, ARRAY),
         "request": keys.request_id(hello, ["mlp"], True, "manual"),
         "mask": keys.masked_message(masking, ARRAY).hex(),
     }

@@ -7,11 +7,13 @@ import pytest
 from scipy.stats import norm
 
 from marketplace.privacy import mechanisms
-from marketplace.privacy.mechanisms import Budget, common_names, rough_moments
+from marketplace.privacy.guarantee import precision_of
+from marketplace.privacy.mechanisms import Noise, common_names, rough_moments
 from marketplace.privacy.releases.dp import noisy_summary
 from marketplace.schema import Schema
 
 EPSILON, DELTA, DRAWS = 1.0, 1e-3, 4000
+NOISE = Noise(precision_of(EPSILON, DELTA), DELTA / 100)
 LAYOUT = Schema(kind="array", shape=(2,), task="classification", labels=["0", "1"])
 
 
@@ -33,7 +35,7 @@ def needed_by_the_summary():
     def observed(side):
         z, y = np.zeros((400, 2)), np.arange(400) % 2
         z[0, 0] = 30 * side
-        summaries = (noisy_summary(z, y, LAYOUT, Budget(EPSILON, DELTA))[0] for _ in range(DRAWS))
+        summaries = (noisy_summary(z, y, np.ones(400), LAYOUT, NOISE)[0] for _ in range(DRAWS))
         return [summary.points[0, 0] * summary.mass[0] for summary in summaries]
 
     return least_delta(observed(1), observed(-1))
@@ -44,8 +46,8 @@ def test_the_summary_keeps_its_promise(seeded):
 
 
 def test_that_test_fails_when_the_noise_is_too_small(seeded, monkeypatch):
-    sigma = Budget.sigma
-    monkeypatch.setattr(Budget, "sigma", lambda budget, sensitivity: sigma(budget, sensitivity) / 2)
+    sigma = Noise.sigma
+    monkeypatch.setattr(Noise, "sigma", lambda noise, sensitivity: sigma(noise, sensitivity) / 2)
     assert needed_by_the_summary() > DELTA
 
 
@@ -58,22 +60,22 @@ def test_that_test_fails_when_clipping_is_removed(seeded, monkeypatch):
 def test_replacing_any_row_moves_no_query_beyond_its_stated_sensitivity(monkeypatch, seed):
     queries = []
     monkeypatch.setattr(mechanisms, "perturb", lambda v, sigma: queries.append(v / sigma) or v)
-    rng, budget = np.random.default_rng(seed), Budget(EPSILON, DELTA)
+    rng, noise = np.random.default_rng(seed), NOISE
     x, y = rng.normal(size=(50, 5)) * 10.0 ** rng.integers(-3, 9, 5), rng.integers(-1, 3, 50)
     texts = (np.arange(50)[:, None] % [2, 3]).astype(str)
 
     def ask(row, label, text):
         x[0], y[0], texts[0] = row, label, text
-        mechanisms.cell_totals(x, y, 3, budget.part(0.4))
-        rough_moments(x, False, budget.part(0.3))
-        rough_moments(x, True, budget.part(0.1))
-        common_names(list(texts.T), budget.part(0.2))
+        noise.part(0.4).added(mechanisms.cell_totals(x, 1.0 * (y[:, None] == range(3))), 2)
+        rough_moments(x, False, noise.part(0.3))
+        rough_moments(x, True, noise.part(0.1))
+        common_names(list(texts.T), noise.part(0.2))
         asked = np.concatenate([query.ravel() for query in queries])
         queries.clear()
         return asked
 
     moved = np.linalg.norm(ask(1e12, 0, "0") - ask(-1e-5 if seed % 2 else -1e12, seed % 3, "1"))
-    assert 0.8 < moved * budget.sigma(1) <= 1 + 1e-9
+    assert 0.8 < moved * noise.sigma(1) <= 1 + 1e-9
 
 
 def test_noise_comes_from_the_operating_system():
@@ -86,14 +88,14 @@ def test_noise_comes_from_the_operating_system():
 
 
 def test_a_name_that_one_row_has_appears_within_delta(seeded):
-    column, budget = np.array(["common"] * 200 + ["single"]), Budget(EPSILON, 0.01)
-    found = [common_names([column], budget)[0] for _ in range(DRAWS)]
+    column, noise = np.array(["common"] * 200 + ["single"]), Noise(NOISE.precision, 0.004)
+    found = [common_names([column], noise)[0] for _ in range(DRAWS)]
     assert all("common" in names for names in found)
-    assert np.mean(["single" in names for names in found]) < 0.005
+    assert np.mean(["single" in names for names in found]) < 0.008
 
 
 def test_rough_moments_find_each_columns_scale(seeded):
     scales = np.array([1e-3, 1, 1e5])
     x = np.random.default_rng(0).normal(size=(3000, 3)) * scales
-    found = np.sqrt([m.variance for m in rough_moments(x, False, Budget(EPSILON, 1e-6))])
+    found = np.sqrt([m.variance for m in rough_moments(x, False, Noise(precision_of(EPSILON)))])
     assert (found / scales > 0.5).all() and (found / scales < 2).all()

@@ -14,7 +14,7 @@ _METRIC = {"metric=NAME": "The score, such as accuracy, roc_auc, mse or r2."}
 _EXCLUDE = {"exclude=[A,B]": "Sellers to leave out."}
 _MODEL = {"model=CHOICE": "What is trained. By default the data decides."}
 _EPSILON = {
-    "privacy.epsilon=E": "The guarantee. Sellers with kits get the largest that they allow.",
+    "privacy.epsilon=E": "The guarantee; kits get the largest they allow.",
     "privacy.exact=true": "Ask such sellers for training without noise.",
 }
 _OUT = {"out=DIR": "The study's folder. The same command resumes it."}

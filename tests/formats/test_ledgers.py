@@ -61,7 +61,7 @@ def test_a_markets_ledgers_are_found_in_the_users_state_folder(cli):
 def test_what_was_spent_counts_against_a_new_question(cli):
     take("ledgers")
     take("regression/market")
-    status, _, errors = cli(*command("dp with public facts"), "release.epsilon=2", STATE)
+    status, _, errors = cli(*command("dp with public facts"), "release.epsilon=4", STATE)
     assert status == 2 and "max_epsilon" in errors
     assert_spent(cli, "ledgers", 7, 1.1e-5)
 

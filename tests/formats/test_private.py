@@ -19,7 +19,7 @@ def test_an_open_quote_is_accepted_with_its_pinned_key_and_spends_epsilon_once(c
     kept = {key: promised[key] for key in ("status", "rows", "cost", "predicted", "privacy")}
     assert_holds(result_in("out"), kept)
     succeed(cli, "privacy", "state/a")
-    assert "spent epsilon 4 " in Path("privacy.html").read_text()
+    assert "than epsilon 4 " in Path("privacy.html").read_text()
 
 
 def test_a_private_model_predicts_the_same(cli):

@@ -17,9 +17,9 @@ from marketplace.runtime import launch, standing
 from tests.helpers import FEDMARKET, shell
 
 DOZEN = """market.path data.label data.ignore metric budget spend worth target exclude model
-    privacy.epsilon out"""
+    privacy.epsilon privacy.exact out"""
 COMMANDS = """run quote accept value train predict inspect report simulate catalog status studies
-    approve decline cancel console audit log privacy provision keygen platform seller buyer
+    approve decline confirm cancel console audit log privacy provision keygen platform seller buyer
     reproduce bench"""
 
 

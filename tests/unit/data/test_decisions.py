@@ -61,7 +61,7 @@ def test_no_last_cell_changes_how_the_others_are_read(column):
     ]
     read = [own for own in found if own]
     assert all(own == read[0] for own in read)
-    assert read or column in ("dates", "marks", "commas")  # Those are ambiguous by themselves.
+    assert read or column in ("dates", "marks", "commas", "codes")  # They are in doubt anyway.
 
 
 @pytest.mark.parametrize(

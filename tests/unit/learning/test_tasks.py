@@ -50,7 +50,7 @@ def test_every_form_of_the_loss_is_torchs(task):
     outputs, y = drawn(task)
     losses, gradients = by_torch(task, outputs, y)
     assert task.loss(torch.tensor(outputs), torch.tensor(y)).item() == pytest.approx(losses.mean())
-    assert task.slopes(outputs, task.targets(y)) == pytest.approx(gradients)
+    assert task.slopes(outputs, y) == pytest.approx(gradients)
     stack = torch.tensor(outputs).view(2, ROWS // 2, -1).mT
     each, slopes = task.stacked_loss(stack, torch.tensor(y).view(2, -1))
     assert each.flatten().numpy() == pytest.approx(losses)
@@ -80,7 +80,7 @@ def test_a_label_that_the_study_lacks_teaches_nothing():
     task = named("three classes")
     outputs, y = drawn(task)
     y[::4] = -1
-    assert task.slopes(outputs, task.targets(y)) == pytest.approx(by_torch(task, outputs, y)[1])
+    assert task.slopes(outputs, y) == pytest.approx(by_torch(task, outputs, y)[1])
     assert task.known(y).sum() == sum(len(rows) for rows, _ in task.groups(outputs, y)) == 30
 
 
@@ -90,9 +90,8 @@ def test_the_link_goes_both_ways(task):
 
 
 def test_cells_keep_a_rows_target_and_count_it_once(task):
-    targets = task.targets(drawn(task)[1])
-    shares = task.cell_shares(targets)
-    assert shares @ task.cells == pytest.approx(targets)
+    shares = task.cell_shares(y := drawn(task)[1])
+    assert shares @ task.targets(task.cells) == pytest.approx(task.targets(y))
     assert shares.min() >= 0 and shares.sum(axis=1) == pytest.approx(1)
 
 

@@ -49,16 +49,18 @@ def for_sale(seller):
     return found.rows_left, found.epsilon
 
 
-def test_a_seller_of_15000_rows_serves_fifteen_purchases_of_1000():
+def test_a_seller_of_15000_rows_sells_them_all_in_purchases_of_1000():
     with selling(rows(15_000)) as seller:
         study(seller, 0)
         assert seller.ledger.spent()[0] < 0.6 and for_sale(seller) == (15_000, 8)
         sold = []
-        for number in range(1, 15):
+        for number in range(1, 14):
             lot = study(seller, 1_000)[1][0]
             sold += lot.rows.tolist()
             assert lot.weights.min() > 0.8 and for_sale(seller)[0] == 15_000 - 1_000 * number
-        sold += study(seller, 1_000)[1][0].rows.tolist()
+        for _ in range(2):  # Fifteen quotes have worn the last rows.
+            assert 6 <= (offered := for_sale(seller)[1]) <= 8
+            sold += study(seller, 1_000, offered)[1][0].rows.tolist()
         assert len(set(sold)) == 15_000 and seller.ledger.spent()[0] == pytest.approx(8)
         with pytest.raises(RuleError, match="too few of its rows have epsilon 1 left"):
             study(seller, 10, epsilon=1)

@@ -90,7 +90,7 @@ def simulate(overrides: Overrides) -> None:
 
 
 def audit(overrides: Annotated[list[str], words("[FILE] [KEY=VALUE]...")]) -> None:
-    """Attack a release or a training, or test a guarantee with canary rows."""
+    """Attack a release or a training, or test a guarantee."""
     from marketplace.audit.releases import run_audit
     from marketplace.cli.display import show_table
     from marketplace.config.compose import configure

@@ -29,7 +29,6 @@ _SALT = "salt"
 _FIXED = {  # what a party may not change, as a user would call it
     "version": "data",
     "stock": "limits",
-    "min_rows": "limits",
     "price": "price",
     "max_pilot": "max_pilot",
 }

@@ -9,7 +9,7 @@ import pytest
 from marketplace.runtime.queue import asking
 from tests.formats.samples import SECOND, THIRD, assert_holds, assert_predicts, succeed
 from tests.helpers import result_in, wait_for
-from tests.market_site import Site
+from tests.market_site import Site, add_rules
 
 pytestmark = pytest.mark.usefixtures("rough_verdicts")
 SAMPLE = SECOND / "federation"
@@ -46,6 +46,8 @@ def test_the_kits_list_their_members_jobs_and_sales(cli):
 def test_a_buyers_folders_find_their_jobs_and_the_open_ones_finish(site, cli):
     assert_predicts(cli, "bought", FILES["buyer"], "predictions.csv")
     ids = {study["id"] for study in listed(cli, "buyer")["studies"]}
+    for seller in "ab":  # The upgrade step, since those studies are exact.
+        add_rules(f"kits/{seller}", "trusted: [buyer]")
     site.run_queue()
     for name in ("running", "queued", "bought"):
         succeed(cli, *COMMANDS[name].split())
@@ -59,6 +61,14 @@ def test_a_buyers_folders_find_their_jobs_and_the_open_ones_finish(site, cli):
     book = listed(cli, "platform")
     assert {study["id"] for study in book["studies"]} == ids
     assert sum(sale["rows"] for sale in book["sales"]) == 3 * 100
+
+
+def test_older_kits_answer_under_a_guarantee_and_keep_an_exact_study_waiting(site, cli):
+    site.run_queue()
+    quick = "model=linear", "trials=3", "training.rounds=3", "budget=100"
+    succeed(cli, "quote", "runtime.kit=kits/buyer", *quick, "out=new")
+    assert result_in("new")["privacy"]["epsilon"] == 8
+    assert "could read them back" in " ".join(cli("status", "kits/a")[1].split())
 
 
 def test_a_job_in_a_queue_of_format_2_runs(site, cli):

@@ -108,7 +108,7 @@ def test_a_buyer_a_seller_and_the_operator_make_a_sale(visit, monkeypatch):
             page.reload()
             expect(page.locator("#sales")).to_contain_text(f"{sale.rows / 2:.2f}")
             assert not page.locator("img").count()
-        expect(seller.locator("#left")).to_contain_text("train")
+        expect(seller.locator("#left")).to_contain_text("Epsilon 8 and delta 1e-06 over everything")
         with seller.expect_download() as download:
             seller.get_by_role("link", name="Export as CSV").click()
         assert sale.sale in download.value.path().read_text()

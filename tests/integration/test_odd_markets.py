@@ -62,7 +62,7 @@ def test_dp_in_a_small_market_shares_one_scale_or_stops_before_spending(market, 
     assert "shared_scale" in codes(api.value(*on(market), "release=dp"))
     with pytest.raises(InputError, match=r"data\.bounds"):
         api.value(*on(market), "release=dp", "release.epsilon=0.1", "runtime.state=ledgers")
-    assert "epsilon 0," in cli("log", "ledgers/a")[1]
+    assert '"epsilon": 0.0' in cli("log", "ledgers/a", "--json")[1]
 
 
 def test_whole_number_labels_are_never_guessed_at_in_silence(tmp_path):

@@ -192,7 +192,7 @@ def test_a_study_that_waits_for_an_owner_lets_the_next_one_go_first(site, cli):
     assert "yet to approve" in cli("status", "kits/lab")[1]
     [request] = json.loads(cli("status", "kits/south", "--json")[1])["requests"]
     shown = cli("status", "kits/south")[1]
-    assert all(part in shown for part in ("lab asks for a purchase", "2.00 a row", "Model updates"))
+    assert all(part in shown for part in ("lab asks for a purchase", "2.00 a row", "epsilon 8"))
     assert cli("approve", "kits/south", "nope")[0] == 2
     assert cli("approve", "kits/south", request["id"])[0] == 0
     site.turn()

@@ -197,7 +197,7 @@ def test_an_owner_approves_by_hand_and_nothing_leaves_before(asked, market, monk
                 cli({"a": "approve", "b": "decline"}[party], f"out/parties/{party}", request.id)[0]
                 == 0
             )
-        if party in "bc" and reply.payloads:
+        if party in "bc" and reply.payloads and kind != "browse":
             early.append(party)
         return reply
 

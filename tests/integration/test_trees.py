@@ -33,6 +33,7 @@ from tests.helpers import (
     tamper,
     write_market,
 )
+from tests.market_site import add_rules
 
 TREES = "model=trees", "model.args.trees=8", "model.args.depth=3", "own_rows=false"
 EVEN = "mixture={a:1,b:1}", "budget=400"
@@ -62,7 +63,7 @@ def test_trials_of_trees_avoid_the_seller_with_wrong_labels(market, cli):
     assert result.achieved.score > 0.75
     assert result.predicted.score == pytest.approx(result.achieved.score, abs=0.1)
     waves = max(trial.wave for trial in result.history)
-    assert result.exchanges == 5 + waves * (3 + 60 + 1) + (3 + 60)
+    assert result.exchanges == 6 + waves * (3 + 60 + 1) + (3 + 60)
     kinds = [
         entry["kind"] for entry in json.loads(cli("log", "out/parties/a", "--json")[1])["sent"]
     ]
@@ -154,7 +155,7 @@ def test_lost_replies_and_workers_that_forget_change_nothing(study, monkeypatch)
 
     def forgetful(tallies, *arguments):
         if rng.random() < 0.2:
-            tallies.__init__(tallies._sampler, tallies._policy)
+            tallies.__init__(tallies._sampler, tallies._policy, tallies._masks)
         lost.append(json.loads((reply := reply_to(tallies, *arguments)).body)["lost"])
         return reply
 
@@ -191,8 +192,8 @@ def test_a_study_that_keeps_being_killed_reaches_the_same_answer(study, monkeypa
         (lambda sums: sums[1:], "has shape"),
         (lambda sums: sums * np.nan, "NaN"),
         (lambda sums: sums.astype(np.int32), "no floating-point array"),
-        (lambda sums: -sums, "counts are not those of 200 rows"),
-        (lambda sums: 2 * sums, "counts are not those of 200 rows"),
+        (lambda sums: -sums, "counts are not those of the rows"),
+        (lambda sums: 2 * sums, "counts are not those of the rows"),
         (lambda sums: np.append(sums[:-1], 1e300), "too large"),
     ],
 )
@@ -215,7 +216,8 @@ def test_a_new_kit_allows_trees_and_its_min_bin_holds(clinics, cli, monkeypatch)
     cli("provision", "--address", "127.0.0.1:9092", "--seller", "a", "--buyer", "buyer")
     Path("clinics/policies").mkdir()
     Path("clinics/policies/a.yaml").symlink_to(Kit(Path("kits/a")).config.resolve() / "policy.yaml")
-    counts = {"a": [], "b": []}
+    add_rules("kits/a", "trusted: [buyer]")
+    counts, exact = {"a": [], "b": []}, ("privacy.exact=true", "privacy.secure_sum=false")
 
     def watching(party, kind, reply):
         if kind == "sums":
@@ -224,7 +226,7 @@ def test_a_new_kit_allows_trees_and_its_min_bin_holds(clinics, cli, monkeypatch)
         return reply
 
     tamper(monkeypatch, watching)
-    assert api.train(*clinics, *TREES, *EVEN).achieved.score > 0.9
+    assert api.train(*clinics, *TREES, *EVEN, *exact).achieved.score > 0.9
     assert {name: min(set(np.hstack(own)) - {0}) for name, own in counts.items()} == {
         "a": 5,
         "b": 1,

@@ -53,7 +53,7 @@ def plan_training(
         pace=_pace(given.rounds or rounds, usual=rounds),
         schedule=given.schedule,
         fix_statistics=given.fix_statistics,
-        lr=given.lr,
+        lr=given.lr if regime.protection.guarantee else None,
     )
 
 

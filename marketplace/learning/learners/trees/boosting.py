@@ -93,7 +93,7 @@ class Boosting(Fit):
             counts = sums[self._loss.channels - 1 : -TOTALS : self._loss.channels]
             first = int(self._draw.ends[0])
         if counts.min() < 0 or max(counts.max(), counts[:first].sum(dtype=np.float64)) > rows:
-            return f"its counts are not those of {rows} rows"
+            return "its counts are not those of the rows that were asked for"
         if max(sums.max(), -sums.min()) > _LARGEST_SUM:
             return "its sums are too large to come from scaled rows"
         return None

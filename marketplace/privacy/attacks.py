@@ -7,6 +7,7 @@ from marketplace.ot.measure import Measure, barycentric_image
 from marketplace.ot.solver import ground_cost
 
 RECOVERED = 0.25  # of the distance from a row to its nearest other row
+_SHAKES = 100
 
 
 def undo_with_shared(release: Measure, shared: Measure, t: float) -> np.ndarray:
@@ -42,15 +43,31 @@ def nearest(
 
 def closeness(rows: np.ndarray, guesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's distance to its best guess, over that to its nearest different row."""
-    same = 1e-5 * pdist(rows[:100]).max(initial=0)
     missed, best = nearest(rows, guesses)
-    return missed / nearest(rows, rows, apart=same)[0], best
+    return missed / _gaps(rows), best
+
+
+def _gaps(rows: np.ndarray) -> np.ndarray:
+    return nearest(rows, rows, apart=1e-5 * pdist(rows[:100]).max(initial=0))[0]
 
 
 def recovered(rows: np.ndarray, guesses: np.ndarray) -> int:
-    """The number of rows that some guess comes near."""
-    guesses = guesses[np.isfinite(guesses).all(axis=1)]
-    return int((closeness(rows, guesses)[0] < RECOVERED).sum()) if len(guesses) else 0
+    """The number of rows that some guess comes near, less what luck explains.
+
+    Among few columns, many blind guesses hit some rows. They do so just as often when they are
+    shaken, which true ones do not.
+    """
+    if not len(guesses := np.unique(guesses[np.isfinite(guesses).all(axis=1)], axis=0)):
+        return 0
+    gaps, rng = _gaps(rows), np.random.default_rng(0)
+
+    def hits(shake: float) -> int:
+        shaken = guesses + shake * rng.standard_normal(guesses.shape)
+        return int((nearest(rows, shaken)[0] < RECOVERED * gaps).sum())
+
+    if not (found := hits(0)):
+        return 0
+    return max(found - max(hits(2 * np.median(gaps)) for _ in range(_SHAKES)), 0)
 
 
 def membership_auc(members: np.ndarray, outsiders: np.ndarray, guesses: np.ndarray) -> float:

@@ -47,7 +47,7 @@ def test_a_buyers_folders_find_their_jobs_and_the_open_ones_finish(site, cli):
     assert_predicts(cli, "bought", FILES["buyer"], "predictions.csv")
     ids = {study["id"] for study in listed(cli, "buyer")["studies"]}
     for seller in "ab":  # The upgrade step, since those studies are exact.
-        add_rules(f"kits/{seller}", "trusted: [buyer]")
+        add_rules(f"kits/{seller}", "trusted: [buyer]\nmin_update: 1")
     site.run_queue()
     for name in ("running", "queued", "bought"):
         succeed(cli, *COMMANDS[name].split())

@@ -59,7 +59,8 @@ def test_a_seller_of_15000_rows_sells_them_all_in_purchases_of_1000():
             sold += lot.rows.tolist()
             assert lot.weights.min() > 0.8 and for_sale(seller)[0] == 15_000 - 1_000 * number
         for _ in range(2):  # Fifteen quotes have worn the last rows.
-            assert 6 <= (offered := for_sale(seller)[1]) <= 8
+            offered = for_sale(seller)[1]
+            assert 6 <= offered <= 8
             sold += study(seller, 1_000, offered)[1][0].rows.tolist()
         assert len(set(sold)) == 15_000 and seller.ledger.spent()[0] == pytest.approx(8)
         with pytest.raises(RuleError, match="too few of its rows have epsilon 1 left"):

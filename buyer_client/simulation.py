@@ -18,10 +18,10 @@ from marketplace.tasks import task_of
 
 # A stand-in is not the model that will be trained, so its scores get a further standard error: this
 # share of what a score lacks to be perfect.
-_DOUBT = 0.1
+_DOUBT = 0.2
 # The real model may lose or gain where its stand-in does neither, by these shares of the own
 # score's error. Its trees and hidden layer may add a share to any gain. The tables of
-# `bench intervals` set all three.
+# `bench intervals` set all four.
 _BELOW, _ABOVE, _OF_GAIN = 0.2, 0.3, 0.25
 
 

@@ -22,7 +22,8 @@ class Federation:
         self.rows = {name: blobs(rng, 200) for name in ("a", "late", "buyer")}
 
     def provision(self, *arguments):
-        shell(*FEDMARKET, "provision", "--out", self.kits, *arguments)
+        """The studies must be exact, to be compared with embedded ones."""
+        shell(*FEDMARKET, "provision", "--one-machine", "--out", self.kits, *arguments)
 
     def project(self, name, **environment):
         project = Project(self.kits / name / "docker-compose.yml", **environment)

@@ -193,7 +193,7 @@ class _Platform:
         guarantee = self._settings.protection.guarantee
         assert guarantee is not None
         scores = [[self._score(worker, guarantee) for _ in range(runs)] for worker in self._workers]
-        return lower_bound(np.moveaxis(scores, 2, 0), guarantee)
+        return lower_bound(np.moveaxis(np.array(scores), 2, 0), guarantee)
 
     def _score(self, worker: Worker, guarantee: Guarantee) -> list[float]:
         """One study's, by all answers and by each kind alone. A refusal tells it nothing."""

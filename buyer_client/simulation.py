@@ -18,11 +18,11 @@ from marketplace.tasks import task_of
 
 # A stand-in is not the model that will be trained, so its scores get a further standard error: this
 # share of what a score lacks to be perfect.
-_DOUBT = 0.2
+_DOUBT = 0.1
 # The real model may lose or gain where its stand-in does neither, by these shares of the own
-# score's error. Its trees and hidden layer may add a share to any gain. The tables of
-# `bench intervals` set all four.
-_BELOW, _ABOVE, _OF_GAIN = 0.2, 0.3, 0.25
+# score's error. Its trees and hidden layer may add a share to any gain, and its score is in doubt
+# by a share of its own error. The tables of `bench intervals` set all four.
+_BELOW, _ABOVE, _OF_GAIN, _OF_SCORE = 0.2, 0.3, 0.25, 0.6
 
 
 def pooled_totals(
@@ -64,6 +64,7 @@ def doubted_scores(scores: list[Score | None], agreement: Agreement) -> list[Sco
 def doubted(found: Assessment) -> Assessment:
     gain = found.blend.value - found.own.value
     doubts = _BELOW * found.own.error, math.hypot(_OF_GAIN * gain, _ABOVE * found.own.error)
-    blend = found.blend.model_copy(update={"error": math.hypot(found.blend.error, max(doubts))})
+    error = math.hypot(found.blend.error, _OF_SCORE * found.blend.error, max(doubts))
+    blend = found.blend.model_copy(update={"error": error})
     reach = np.hypot(found.gain_reach, Z_90 * np.array(doubts))
     return found.model_copy(update={"blend": blend, "gain_reach": tuple(reach.tolist())})

@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from marketplace import api
-from tests.formats.samples import SAMPLES, succeed, take
-from tests.helpers import FEDMARKET, blobs, neighbouring_ports, on, result_in, write_market
+from tests.formats.samples import SAMPLES, log, succeed, take
+from tests.helpers import FEDMARKET, blobs, neighbouring_ports, result_in, write_market
 
 ADDRESS = "127.0.0.1:9092"
 KEYS = {
@@ -108,5 +108,6 @@ def test_a_standing_federation_without_docker(cli, tmp_path):
         assert study.wait(300) == 0, study.stderr.read()
         status, _, errors = cli("value", "runtime=remote", "release=rows")
         assert status == 2 and "rule 'releases'" in errors
-    assert result_in("out")["distance"] == api.value(*on(market)).distance
-    assert "release" in cli("log", "kits/a")[1]
+    assert result_in("out")["privacy"]["epsilon"] == 8  # They trust nobody.
+    assert {own["kind"] for own in log(cli, "kits/a")["sent"]} >= {"hello", "statistics"}
+    assert not log(cli, "kits/a")["unprotected"]

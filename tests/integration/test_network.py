@@ -15,7 +15,7 @@ import pytest
 from marketplace import api
 from marketplace.federation.stream import wire
 from marketplace.runtime.keys import make_certificates
-from marketplace.runtime.kits import provision
+from marketplace.runtime.kits import Kit, provision
 from marketplace.runtime.supervisor import free_ports
 from tests.helpers import (
     FEDMARKET,
@@ -44,6 +44,8 @@ def has_ipv6():
 def make_kits(address, name):
     """The seller knows the platform by `name`, which only the proxy can resolve."""
     provision(Path("kits"), address, {"a": ("seller", None), "buyer": ("buyer", None)})
+    for party in ("a", "buyer"):  # Only exact studies can be compared with embedded ones.
+        Kit(Path("kits", party)).trust_everyone()
     make_certificates(
         Path("kits/platform/config"), ["::1", "platform.test", "localhost", "127.0.0.1"]
     )

@@ -13,7 +13,6 @@ from buyer_client.errors import error_groups, survivors
 from buyer_client.later_rows import LaterRows
 from buyer_client.own_rows import Answers, OwnRows, at, own_columns
 from marketplace.check.strays import tame_targets
-from marketplace.config.settings import Guarantee
 from marketplace.data.design import structure_of
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import (
@@ -120,7 +119,7 @@ class Buyer(Worker):
         self.policy.check_release(terms.release)
         self.check_encoders(layout)
         if not self.regime(terms).tells_values:
-            cost = Guarantee(epsilon=terms.release.epsilon, delta=terms.release.delta)
+            cost = terms.release.guarantee
             own_terms = terms.model_copy(update={"guarantee": cost, "period": None})
             key = keys.statistics(self.data.fingerprint, layout, own_terms)
             make = partial(noisy_statistics, self.data, layout, None)

@@ -4,7 +4,6 @@ Each answer is a sum to which one person can add only so much, and that bound is
 that a request can choose.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -25,7 +24,7 @@ from marketplace.learning.learners.trees import Trees
 from marketplace.learning.learners.trees.forest import Forest
 from marketplace.learning.private.features import fixed_width
 from marketplace.learning.private.network import design
-from marketplace.learning.private.trees import LEAF_SENSITIVITY, Leaves
+from marketplace.learning.private.trees import Leaves, step_sensitivity
 from marketplace.party.account import Account
 from marketplace.party.masks import Masks
 from marketplace.party.owner import Owner
@@ -95,7 +94,7 @@ class NoisyAnswers:
             own = self._once(request, first, partial(rows, lot))
             return own.sums(forest, request.number - 1) if request.number else own.counts()
 
-        moved = LEAF_SENSITIVITY if request.number else math.sqrt(2 * len(trees.columns))
+        moved = step_sensitivity(request.number, trees.columns)
         return self._sum("leaves", request, [vector], moved, exact)
 
     def _sum(

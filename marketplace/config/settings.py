@@ -223,6 +223,11 @@ class ReleaseSettings(Frozen):
     args: Arguments = Field(default_factory=dict)
     by_name: bool = False
 
+    @property
+    def guarantee(self) -> "Guarantee":
+        """What the release costs, if it is a private one."""
+        return Guarantee(epsilon=self.epsilon, delta=self.delta)
+
 
 class Guarantee(Frozen):
     """Differential privacy for one replaced person, over all that a seller sends in a study."""

@@ -93,8 +93,7 @@ class Owner:
 
     def noisy(self, terms: Terms, key: str, share: float, most: int, make: Make) -> bytes:
         """An answer of a private release, on at most so many people. It is paid for only once."""
-        guarantee = Guarantee(epsilon=terms.release.epsilon, delta=terms.release.delta)
-        return self.account(terms.study, guarantee).release(key, share, most, make)
+        return self.account(terms.study, terms.release.guarantee).release(key, share, most, make)
 
     def key(self, kind: str, *parts: Any) -> str:
         """A key in the ledger for something that was made from this very data."""

@@ -21,10 +21,11 @@ def fixed_width(layout: Schema) -> int:
 
 def check_size(layout: Schema, weights: int = 0) -> None:
     width = fixed_width(layout)
-    if width > _MOST_FEATURES or (weights := weights or width * layout.outputs) > _MOST_WEIGHTS:
+    weights = weights or width * layout.outputs
+    if width > _MOST_FEATURES or weights > _MOST_WEIGHTS:
         raise InputError(
             f"a guarantee covers up to {_MOST_FEATURES:,} features and {_MOST_WEIGHTS:,} weights, "
-            f"and this model has {width:,} and {weights or width * layout.outputs:,}; lower "
+            f"and this model has {width:,} and {weights:,}; lower "
             "model.hidden, leave columns out with data.ignore, or ask for privacy.exact=true"
         )
 

@@ -44,6 +44,11 @@ def step_share(number: int, trees: int) -> float:
     return {0: _COUNTS_SHARE, trees: _LEVEL_SHARE}.get(number, usual)
 
 
+def step_sensitivity(number: int, columns: Columns) -> float:
+    """How far replacing a person can move that step's answer."""
+    return LEAF_SENSITIVITY if number else math.sqrt(2 * len(columns))
+
+
 def _sets_level(tree: int, trees: int) -> bool:
     return tree == trees - 1 > 0
 
@@ -72,7 +77,7 @@ class Leaves:
         self._added: list[bytes] = []  # the trees that are in the margins
 
     def counts(self) -> np.ndarray:
-        """Of shape (columns, BINS). One person moves them by at most the root of 2 * columns."""
+        """Of shape (columns, BINS)."""
         return np.array([np.bincount(own, self._weights, BINS) for own in self._bins])
 
     def sums(self, forest: Forest, tree: int) -> np.ndarray:

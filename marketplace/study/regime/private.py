@@ -1,7 +1,7 @@
 """A guarantee: noisy summaries once, trials that ask no seller, and one noisy training."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -191,9 +191,8 @@ class Private(Regime):
         arrays = {name: own for name, own in stored.items() if not name.startswith("buyer")}
         people = [plan.people(trial.rows) for trial in trials]
         precision = self._budget / plan.agreement.terms.trainings
-        variances = [
-            self._variance(plan, list(compress(plan.order.sellers, own))) for own in people
-        ]
+        sums = sums_for(plan)
+        variances = [sums.variance(list(compress(plan.order.sellers, own))) for own in people]
         simulation = Simulation(
             people=[own.tolist() for own in people],
             noises=(2 * np.sqrt(np.array(variances) / precision) / np.sum(people, axis=1)).tolist(),
@@ -222,9 +221,6 @@ class Private(Regime):
     def _noise_people(self, layout: Schema) -> float:
         """The people at whom one seller's noise is about as large as the sample's own error."""
         return _NOISE_FACTOR * fixed_width(layout) * 4 / self._budget
-
-    def _variance(self, plan: Plan, sellers: Collection[str]) -> float:
-        return sums_for(plan).variance(sellers)
 
     def _among_few(self, plan: Plan, landscape: Landscape) -> tuple[Market, list[Note]]:
         """A simulated trial may be of any size, and needs no second seller to hide among."""

@@ -19,7 +19,7 @@ from marketplace.learning.learners.trees import Trees
 from marketplace.learning.learners.trees.columns import BINS
 from marketplace.learning.private.descent import Descent
 from marketplace.learning.private.statistics import Statistics
-from marketplace.learning.private.trees import LEAF_SENSITIVITY, RandomSplits, step_share
+from marketplace.learning.private.trees import RandomSplits, step_sensitivity, step_share
 from marketplace.privacy.guarantee import budget_of
 from marketplace.seeds import key_of
 from marketplace.selection.trial import Trial
@@ -62,10 +62,10 @@ class Noisy(Algorithm):
         """The nonce names the step, so that asking again is the very same question."""
         judged, requests = self._trial.judged, {}
         nonce = key_of(self._agreement.terms.study, self._agreement.model.name, judged, number)[:32]
+        shared = {"shared": self._sums.shares_noise(self._bought)}
         for seller, rows in self._bought.items():
             term = Term(slot=0, partners=[name for name in self._bought if name != seller])
             masking = self._sums.masking([term], nonce, number)
-            shared = {"shared": self._sums.shares_noise(self._bought)}
             body = kind(
                 agreement=self._agreement,
                 rows=rows,
@@ -191,16 +191,12 @@ class NoisyBoosting(Noisy):
         return self._ask(LeafSums, done, step_share(done, self.rounds - 1), size, sent)
 
     def combine(self, done: int, replies: list[Message]) -> list[Message]:
-        total, share, trees = (
-            self._parts(replies).sum(axis=0),
-            step_share(done, self.rounds - 1),
-            self._trees,
-        )
+        total, trees = self._parts(replies).sum(axis=0), self._trees
+        share = step_share(done, self.rounds - 1)
+        sigma = self._sigma(share, step_sensitivity(done, trees.columns))
         if done:
-            sigma = self._sigma(share, LEAF_SENSITIVITY)
             self._fit.grow(done - 1, total.reshape(trees.options.leaves, -1), sigma)
         else:
-            sigma = self._sigma(share, math.sqrt(2 * len(trees.columns)))
             self._fit.count(total.reshape(-1, BINS), sigma)
         return []
 

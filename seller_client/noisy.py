@@ -18,11 +18,10 @@ from marketplace.federation.messages import Arrays, Payload
 from marketplace.federation.private import Gradient, Inquire, Inquired, LeafSums, Step, Summarise
 from marketplace.federation.profile import Profile, Terms
 from marketplace.learning.learners import Learner
-from marketplace.learning.learners.corrected import parts_of
+from marketplace.learning.learners.corrected import Corrected, trees_of
 from marketplace.learning.learners.fixed_features import FixedLearner
 from marketplace.learning.learners.trees import Trees
 from marketplace.learning.learners.trees.forest import Forest
-from marketplace.learning.private.features import fixed_width
 from marketplace.learning.private.network import design
 from marketplace.learning.private.trees import Leaves, step_sensitivity
 from marketplace.party.account import Account
@@ -58,11 +57,11 @@ class NoisyAnswers:
         if not isinstance(learner, FixedLearner):
             raise RefusalError("a guarantee covers only the gradients of its own network")
         data, layout, network = self._data, request.agreement.layout, learner.network
-        centre = _bounded(arrays, "centre", fixed_width(layout)).astype(np.float64)
+        centre = _bounded(arrays, "centre", learner.width).astype(np.float64)
         weights = _bounded(arrays, "weights", learner.size)
 
         def rows(lot: Lot) -> tuple[np.ndarray, ...]:
-            x = design(features_of(data, lot.rows, layout), centre)
+            x = design(learner.inputs(features_of(data, lot.rows, layout)), centre)
             return x, labels_of(data, lot.rows, layout), self._weights(request, lot)
 
         def exact(lot: Lot) -> np.ndarray:
@@ -71,7 +70,7 @@ class NoisyAnswers:
         return self._sum("gradient", request, [centre, weights], 2 * network.clip, exact)
 
     def leaves(self, request: LeafSums, arrays: Arrays, learner: Learner) -> Payload:
-        (network, trees), layout = parts_of(learner), request.agreement.layout
+        trees, layout = trees_of(learner), request.agreement.layout
         if not isinstance(trees, Trees) or request.number > trees.options.trees:
             raise RefusalError("the request names no tree of its model")
         vector = _bounded(arrays, "weights", learner.size, np.inf)
@@ -84,9 +83,9 @@ class NoisyAnswers:
         def rows(lot: Lot) -> Leaves:
             x, task = model_inputs(self._data, lot.rows, layout, missing=True), trees.task
             margins = np.zeros((task.margins, len(x)))
-            if network is not None:
+            if isinstance(learner, Corrected):
                 with np.errstate(all="ignore"):
-                    margins = np.nan_to_num(task.margins_of(network.predict(first, x)))
+                    margins = np.nan_to_num(task.margins_of(learner.before_trees(first, x)))
             y = labels_of(self._data, lot.rows, layout)
             return Leaves(trees.columns, task, x, y, self._weights(request, lot), margins)
 

@@ -77,7 +77,7 @@ class Seller(Worker):
     def learner(self, agreement: Agreement) -> Learner:
         """It refuses a model that the owner has not agreed to."""
         self.policy.check_model(agreement.model)
-        self._consented(agreement.terms, agreement.model.target or agreement.model.name)
+        self._consented(agreement.terms, agreement.model.listed_as)
         return super().learner(agreement)
 
     def _consented(self, terms: Terms, model: str | None = None, bought: int = 0) -> int:

@@ -168,8 +168,16 @@ class ModelSettings(Frozen):
 
     @property
     def on_fixed_features(self) -> bool:
-        """Whether it is the network that a guarantee covers, or trees that correct that."""
+        """Whether a guarantee trains it by descent, or it is trees that correct such models."""
         return FIXED_FEATURES.items() <= self.args.items() and self.target is None
+
+    @property
+    def listed_as(self) -> str:
+        """Its name in a policy. The additive model goes with the MLP, and sends the same."""
+        return self.target or ("mlp" if self.name == "additive" else self.name)
+
+
+ADDITIVE = ModelSettings(name="additive", args=FIXED_FEATURES)
 
 
 class StrategySettings(Frozen):

@@ -124,7 +124,7 @@ def ask_consent(
     }
     purpose = purpose.model_copy(update=own)
     candidates = hello.model.candidates if hello.model else []
-    models = [model.target or model.name for model in candidates if policy.allows(model)]
+    models = [model.listed_as for model in candidates if policy.allows(model)]
     terms = hello.model_copy(update={"purpose": purpose})
     # Stored approvals are named by the budget as it was asked, so the id must not see this limit.
     most = purpose.budget and min(purpose.budget, stock)

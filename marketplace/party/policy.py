@@ -104,14 +104,12 @@ class Policy(Frozen):
         get_release(release).check_policy(self)
 
     def allows(self, model: ModelSettings) -> bool:
-        return bool({model.target or model.name, ANY} & set(self.models))
+        return bool({model.listed_as, ANY} & set(self.models))
 
     def check_model(self, model: ModelSettings) -> None:
         if not self.allows(model):
             cure = "choose another model=, or ask the owner to add it to that list"
-            raise broken(
-                "models", f"{model.target or model.name} is not among {self.models}; {cure}"
-            )
+            raise broken("models", f"{model.listed_as} is not among {self.models}; {cure}")
 
     def check_encoder(self, encoder: str | None) -> None:
         if encoder is not None and not {encoder, ANY} & set(self.encoders):

@@ -17,7 +17,12 @@ _STRATEGIES = {
     "trees": "Boosted trees",
     "private": "Private gradient descent",
 }
-_LEARNERS = {"mlp": "a neural network", "linear": "a linear model", "trees": "boosted trees"}
+_LEARNERS = {
+    "mlp": "a neural network",
+    "linear": "a linear model",
+    "additive": "an additive model",
+    "trees": "boosted trees",
+}
 # The members of a blend, by the first word of their names.
 _ORIGINS = {
     "own": "models of your rows alone",

@@ -29,6 +29,7 @@ class Market:
         usual: The sellers among whom the even split is made, as a mask. None means all.
         largest_share: The most of a purchase that one seller may have.
         largest_trial_share: The same for a trial.
+        least_share: The share below which a seller is left out, if the others can fill the order.
     """
 
     landscape: Landscape
@@ -39,6 +40,7 @@ class Market:
     usual: np.ndarray | None = None
     largest_share: float = 1.0
     largest_trial_share: float = 1.0
+    least_share: float = 0.0
 
     @property
     def even(self) -> np.ndarray:
@@ -123,8 +125,14 @@ class Goal:
         return filled if market.largest_share == 1 else np.minimum(filled, market.largest_share)
 
     def nearest_allowed(self, market: Market, mixture: np.ndarray) -> np.ndarray:
-        """Project a mixture (sellers,) under the caps, and drop the sellers that cost too much."""
-        return self.drop_unaffordable(market, project(mixture, self.caps(market)))
+        """Project a mixture (sellers,) under the caps, without slivers or sellers too dear."""
+        caps = self.caps(market)
+        mixture = project(mixture, caps)
+        for seller in np.argsort(mixture, kind="stable"):
+            others = np.where((mixture > 0) & (np.arange(len(caps)) != seller), caps, 0)
+            if 0 < mixture[seller] < market.least_share and others.sum() >= 1:
+                mixture = project(mixture / (1 - mixture[seller]), others)
+        return self.drop_unaffordable(market, mixture)
 
     def drop_unaffordable(self, market: Market, mixture: np.ndarray) -> np.ndarray:
         """Return the mixture (sellers,) without the sellers whose order would round to zero.

@@ -160,6 +160,7 @@ class Task(ABC):
     usual_curvature: ClassVar[float]  # that a row's is rarely above
     drift: ClassVar[float]  # how far the noise of all rounds may move an output
     fastest_rate: ClassVar[float]  # at which the descent is still stable
+    prior_variance: ClassVar[float] = 0.5  # of what a table's columns add to an output
 
     @abstractmethod
     def slopes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ class Classification(Task):
     default_metric, discrete = "accuracy", True
     curved, largest_step = True, 2.0  # Newton's step explodes where the curvature is near 0.
     slope_limit, usual_curvature, drift, fastest_rate = 0.6, 0.25, 2.0, 10.0
+    prior_variance = 2.0
 
     @property
     def outputs(self) -> int:

@@ -72,7 +72,7 @@ def _detail(finding: Note) -> str:
             times = _figure(float(f"{max(factor, 1 / factor):.2g}"))
             return f"about {times} times {'larger' if factor > 1 else 'smaller'}"
         case "check.units", {"quartiles": own, "other_quartiles": other}:
-            return f"mostly {_span(own)}, against {_span(other)}"
+            return "mostly {} to {}, against {} to {}".format(*_told_apart([*own, *other]))
         case "check.code", {"value": value, "rows": rows}:
             return f"{value:.12g} in {counted(rows, 'row')}"
         case "check.wild", {"rows": rows}:
@@ -88,12 +88,15 @@ def _named(name: str) -> str:
     return f"'{printable(name)[:_LONGEST]}'"
 
 
-def _figure(value: float) -> str:
-    return f"{float(f'{value:.3g}'):,.12g}" if 1e-4 <= abs(value) < 1e12 else f"{value:.3g}"
+def _figure(value: float, digits: int = 3) -> str:
+    rounded = f"{value:.{digits}g}"
+    return f"{float(rounded):,.12g}" if 1e-4 <= abs(value) < 1e12 else rounded
 
 
-def _span(ends: list[float]) -> str:
-    return " to ".join(map(_figure, ends))
+def _told_apart(values: list[float]) -> list[str]:
+    """With up to six digits, if fewer would make two of them look alike."""
+    shown = [[_figure(value, digits) for value in values] for digits in range(3, 7)]
+    return max(shown, key=lambda own: len(set(own)))
 
 
 def _some(parts: list[str]) -> str:

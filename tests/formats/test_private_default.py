@@ -40,6 +40,18 @@ def test_the_network_and_its_trees_predict_the_same(cli):
     assert_predicts(cli, FIFTH / "bought", "market/buyer.csv", FIFTH / "predictions.csv")
 
 
+def test_the_three_models_predict_the_same(cli):
+    sample = FIFTH / "additive"
+    assert_predicts(cli, sample / "bought", "market/buyer.csv", sample / "predictions.csv")
+
+
+def test_a_quote_for_three_models_is_accepted(cli, quoted):
+    shutil.copytree(FIFTH / "additive/quoted", "out", dirs_exist_ok=True)
+    result = assert_finishes(cli, ["accept", "out", *PLACE], Path("out"), Path("state"))
+    promised = result_in(FIFTH / "additive/bought")
+    assert_holds(result, {key: promised[key] for key in ("rows", "cost", "predicted", "models")})
+
+
 def test_an_audit_of_training_writes_the_same_fields(cli):
     assert cli("audit", "market/sellers/b.csv", "privacy.exact=true", "out=out")[0] == 0
     found, promised = json.loads(Path("out/audit.json").read_text()), stored(FIFTH / "audit.json")

@@ -10,6 +10,8 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import SplineTransformer
 
 from marketplace import api
 from marketplace.experiments.harness import harness
@@ -64,7 +66,7 @@ def test_a_buyer_that_types_nothing_gets_the_largest_epsilon_that_all_allow(monk
     market = kits({"b": {"max_epsilon": 6}, "c": {"max_epsilon": 0}})
     result = api.run(*market, *SHORT, "budget=900", out="out")
     assert (result.privacy.epsilon, result.privacy.covers) == (6, "everything")
-    assert result.models == ["mlp", "trees"] and list(result.excluded) == ["c"]
+    assert result.models == ["mlp", "additive", "trees"] and list(result.excluded) == ["c"]
     assert trained_by(sent) == {("gradient", "masked"), ("leaves", "masked")}
     assert result.achieved.score > 0.85 and set(api.predict("out", "m/buyer.csv")) == {
         "Ill",
@@ -194,6 +196,23 @@ def test_a_network_and_trees_learn_what_no_line_can(model):
     )
     score = r2_score(new.label, api.load_model("out").predict(new))
     assert line < 0.35 and score > boosted - 0.2
+
+
+def test_the_additive_model_follows_curves_and_runs_wherever_the_mlp_may():
+    rng = np.random.default_rng(0)
+
+    def rows(count):
+        frame = pd.DataFrame(rng.normal(size=(count, 6)), columns=list("uvwxyz"))
+        return frame.assign(label=np.cos(2 * frame.u) + frame.v / 2 + rng.normal(0, 0.3, count))
+
+    sold, new = rows(3000), rows(1000)
+    market = kits({"*": {"models": ["mlp"]}}, a=sold, buyer=rows(200))
+    asked = *STATE, "own_rows=false", "metric=r2", "mixture={a:1}", "budget=3000"
+    result = api.train(*market, *asked, out="out")
+    assert result.models == ["mlp", "additive"] and result.blend == {"purchased additive": 1}
+    splines = make_pipeline(SplineTransformer(8), LinearRegression())
+    exact = splines.fit(sold[list("uvwxyz")], sold.label).score(new[list("uvwxyz")], new.label)
+    assert r2_score(new.label, api.load_model("out").predict(new)) > exact - 0.08
 
 
 @pytest.mark.parametrize("outcome", ["survival", "counts", "text", "weights", "unlabelled"])

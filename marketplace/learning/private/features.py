@@ -36,8 +36,13 @@ def fixed_features(x: np.ndarray, layout: Schema) -> np.ndarray:
     x = np.nan_to_num(x).clip(-limit, limit)
     if len(layout.input_shape) == 3:
         return np.vstack([_edges(part) for part in np.split(x, range(_CHUNK, len(x), _CHUNK))])
+    return x.reshape(len(x), -1) / np.float32(usual_length(layout))
+
+
+def usual_length(layout: Schema) -> float:
+    """Of a scaled row that is no image."""
     squares = sum(TEXT_LENGTH**2 if column.text else 1 for column in layout.columns)
-    return x.reshape(len(x), -1) / np.float32(math.sqrt(squares or fixed_width(layout)))
+    return math.sqrt(squares or fixed_width(layout))
 
 
 def _edges(images: np.ndarray) -> np.ndarray:

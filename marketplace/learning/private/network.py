@@ -9,8 +9,9 @@ import numpy as np
 from marketplace.tasks import Task
 
 BIAS = 0.3  # a constant feature
-# A row's gradient is cut to the task's limit on a slope, times this. Hidden layers lengthen it.
-_LINEAR_CLIP, _HIDDEN_CLIP = 0.47, 1.0
+# A row's gradient is cut to the task's limit on a slope, times this. The second is for models that
+# can bend, by hidden layers or by their features, and so can follow the rows that are cut.
+_STRAIGHT_CLIP, _CURVED_CLIP = 0.47, 1.0
 _FIRST_SPREAD = 0.6  # of the first weights, on rows of a length near 1
 _MARGIN = 0.999  # keeps rounding from carrying a clipped gradient past its limit
 _LARGEST = 1e6  # of a hidden value or a slope, so that nothing overflows whatever the weights are
@@ -24,14 +25,14 @@ def design(features: np.ndarray, centre: np.ndarray) -> np.ndarray:
 class Network:
     """Its vector holds matrices (inputs, units): the linear path's, and then the other path's."""
 
-    def __init__(self, width: int, hidden: Sequence[int], task: Task) -> None:
+    def __init__(self, width: int, hidden: Sequence[int], task: Task, curves: bool = False) -> None:
         self.task, self.deep = task, bool(hidden)
         path = list(pairwise([width + 1, *hidden, task.outputs])) if hidden else []
         self.shapes = [(width + 1, task.outputs), *path]
         self.size = sum(map(math.prod, self.shapes))
         # Of classes, one's slope comes with the opposite of it in the others.
         slope = task.slope_limit * math.sqrt(1 + task.discrete)
-        self.clip = slope * (_HIDDEN_CLIP if hidden else _LINEAR_CLIP)
+        self.clip = slope * (_CURVED_CLIP if hidden or curves else _STRAIGHT_CLIP)
 
     def matrices(self, vector: np.ndarray) -> list[np.ndarray]:
         ends = np.cumsum([math.prod(shape) for shape in self.shapes])

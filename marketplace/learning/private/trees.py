@@ -4,8 +4,8 @@ A first answer counts each column's rows on a fixed grid, which shows where a sp
 Each further one has the sums of one tree's leaves. Columns whose splits have paid are drawn more
 often (after Maddock and others, 2022, whose splits are all uniform).
 
-Cutting the gradients pulls a model away from rare large labels, and so lowers its level. The last
-tree has no split, and sets that level right from gradients that are cut much later.
+Cutting the gradients pulls a model away from rare large labels, and so lowers its level. The first
+two trees and the last have no split, and set that level from gradients that are cut much later.
 """
 
 import math
@@ -19,13 +19,15 @@ from marketplace.learning.learners.trees.forest import Forest, array_shapes, des
 from marketplace.learning.learners.trees.options import Options
 from marketplace.tasks import Task
 
-_COUNTS_SHARE, _LEVEL_SHARE = 0.1, 0.1  # of the trees' budget
+# The counts and the last tree each take a tenth of the budget, and the other trees share the rest.
+_COUNTS_SHARE, _LEVEL_SHARE = 0.1, 0.1
+_OPENING, _FEWEST_TREES = 2, 10  # A forest of at least so many begins with two trees for its level.
 _LEVEL_REACH = 5  # times the usual limit on a slope, which for classes need never exceed 1
 _GRID = np.sinh(np.linspace(-2.7, 2.7, 24))  # in a column's scales from its centre
 _CURVATURE = 0.7  # a row's greatest part in a leaf's curvature, beside 1 in its gradient
 # Two rows differ most if they share a leaf, with opposite gradients and one curvature at 0.
 LEAF_SENSITIVITY = math.hypot(2, _CURVATURE)
-_FOCUS = 0.7  # the share of the splits that go to the columns which have paid
+_FOCUS = 0.5  # the share of the splits that go to the columns which have paid
 _DAMPING = 1.5  # deviations of the noise that are added to a leaf's curvature, for each unit of l2
 _TINY = 1e-3
 
@@ -50,7 +52,7 @@ def step_sensitivity(number: int, columns: Columns) -> float:
 
 
 def _sets_level(tree: int, trees: int) -> bool:
-    return tree == trees - 1 > 0
+    return tree == trees - 1 > 0 or (tree < _OPENING and trees >= _FEWEST_TREES)
 
 
 def _slope_limit(task: Task, level: bool) -> float:
@@ -154,7 +156,7 @@ class RandomSplits:
         slopes, bends = sums[:, :-1] * limit, sums[:, -1:].clip(0) * unit
         if level:  # A whole step of Newton's, as far as it stands out from the noise.
             clear = (1 - (sigma * limit) ** 2 / np.maximum(slopes[0] ** 2, _TINY)).clip(0)
-            state["leaves"][tree] = (-clear * slopes[0] / (bends[0] + sigma * unit)).clip(-1, 1)
+            state["leaves"][tree] = (-clear * slopes[0] / (bends[0] + sigma * unit)).clip(-2, 2)
             return
         damping = (self._options.l2 + 1) * (_DAMPING * sigma / 2 + 1) * task.usual_curvature
         state["leaves"][tree] = (-self._options.lr * slopes / (bends + damping)).clip(-1, 1)

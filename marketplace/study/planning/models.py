@@ -24,7 +24,7 @@ def allowed_models(
 ) -> tuple[list[ModelSettings], list[Note]]:
     """What `model=auto` comes to in this market. A model that the user named stays."""
     if wanted.name != "auto":
-        return [regime.model(wanted, layout)], []
+        return [regime.model(wanted)], []
     if wanted.hidden is None:
         # A hidden layer on hashed words would be most of the study's traffic, for little.
         hashed = any(column.text and not column.text.encoder for column in layout.columns)
@@ -36,7 +36,7 @@ def allowed_models(
         elif setting := regime.uncovered(model):
             notes.append(note("model_uncovered", model=model.name, setting=setting))
         else:
-            models.append(regime.model(model, layout, after=models))
+            models += [regime.model(model, after=models), *regime.companions(model, layout)]
     if not models:
         reasons = " ".join(worded(notes))
         raise InputError(f"{reasons} Choose another model=, or ask for another policy")

@@ -75,11 +75,11 @@ def take_order(
 def plan_search(
     command: Command, settings: Settings, order: Order, buyer: Header, models: int
 ) -> Search | None:
-    """Each trial trains that many `models`."""
+    """Each trial trains that many `models`. There are over two only where trials are simulated."""
     if not _tries(command, settings, buyer):
         return None
     start = _shares(settings, "selector.start", settings.selector.start, order.sellers)
-    trials = settings.trials or _TRAININGS // models
+    trials = settings.trials or _TRAININGS // min(models, 2)
     return Search(selector=settings.selector, trials=trials, start=start)
 
 

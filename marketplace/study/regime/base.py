@@ -96,11 +96,13 @@ class Regime(ABC):
     def usual_hidden(self, layout: Schema) -> list[int]:
         return [64]
 
-    def model(
-        self, wanted: ModelSettings, layout: Schema, after: Sequence[ModelSettings] = ()
-    ) -> ModelSettings:
+    def model(self, wanted: ModelSettings, after: Sequence[ModelSettings] = ()) -> ModelSettings:
         """What one of the buyer's models comes to, if it is trained `after` those."""
         return wanted
+
+    def companions(self, model: ModelSettings, layout: Schema) -> list[ModelSettings]:
+        """The models that `model=auto` trains beside this one."""
+        return []
 
     def uncovered(self, model: ModelSettings) -> str | None:
         """The setting that does not cover this model, for which `model=auto` leaves it out."""

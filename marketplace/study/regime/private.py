@@ -9,7 +9,13 @@ import numpy as np
 
 from marketplace.check.noisy import swap_findings
 from marketplace.config.limits import MOST_PRIVATE_ROUNDS
-from marketplace.config.settings import FIXED_FEATURES, DataSettings, ModelSettings, Settings
+from marketplace.config.settings import (
+    ADDITIVE,
+    FIXED_FEATURES,
+    DataSettings,
+    ModelSettings,
+    Settings,
+)
 from marketplace.errors import InputError
 from marketplace.federation.dispatcher import Dispatcher
 from marketplace.federation.messages import Agreement, Arrays, Header, Payload, Simulation
@@ -38,17 +44,19 @@ from marketplace.study.regime.inquiry import inquire
 from marketplace.study.result import Privacy
 from marketplace.study.store import RELEASES
 from marketplace.study.training.loop import Algorithm, Models
-from marketplace.study.training.noisy import NoisyBoosting, NoisyDescent
+from marketplace.study.training.noisy import NoisyBoosting, NoisyDescent, training_share
 from marketplace.study.training.sums import OpenSum, sums_for
 from marketplace.tasks import task_of
 from marketplace.tasks._rates import Rates
 
 _SURE = 3  # standard deviations of the noise
 _DEEPEST = 3  # levels of a tree. With more, a leaf's rows would drown in its noise.
-_NETWORK_SHARE = 0.55  # of the training's budget, where trees follow
+# Several models share the training's budget in these proportions.
+_PORTIONS = {"mlp": 0.32, "additive": 0.28, "trees": 0.4}
 # A training has about this many times the noise of one sum over all features. An even split keeps
 # to so few sellers that this adds at most a share to the sample's variance, but to no fewer than 3.
 _NOISE_FACTOR, _BEARABLE, _FEWEST_SELLERS = 6, 0.35, 3
+_SLIVER = 0.3  # of an even share. A seller with less is left out, if its noise outweighs its rows.
 
 
 class Private(Regime):
@@ -86,10 +94,8 @@ class Private(Regime):
     def usual_hidden(self, layout: Schema) -> list[int]:
         return [] if layout.kind == "images" else [32]
 
-    def model(
-        self, wanted: ModelSettings, layout: Schema, after: Sequence[ModelSettings] = ()
-    ) -> ModelSettings:
-        """Trees that follow a network correct it."""
+    def model(self, wanted: ModelSettings, after: Sequence[ModelSettings] = ()) -> ModelSettings:
+        """Trees that follow other models correct them."""
         if wanted.name != "trees":
             return ModelSettings(name=wanted.name, hidden=wanted.hidden, args=FIXED_FEATURES)
         args = dict(wanted.args)
@@ -97,7 +103,12 @@ class Private(Regime):
             args["depth"] = min(depth, _DEEPEST)
         if not after:
             return ModelSettings(name="trees", args=args)
-        return ModelSettings(name="trees", hidden=after[0].hidden, args=args | FIXED_FEATURES)
+        args |= FIXED_FEATURES | {"additive": ADDITIVE in after}
+        return ModelSettings(name="trees", hidden=after[0].hidden, args=args)
+
+    def companions(self, model: ModelSettings, layout: Schema) -> list[ModelSettings]:
+        """Under noise, hidden units learn one column's curve poorly."""
+        return [ADDITIVE] if model.hidden and layout.kind == "table" else []
 
     def describe(
         self,
@@ -177,9 +188,12 @@ class Private(Regime):
     def algorithm(
         self, plan: Plan, federation: Federation, part: Agreement, sums: OpenSum
     ) -> Algorithm:
-        share = _NETWORK_SHARE if plan.agreement.others else 1.0
+        portions = {
+            own.model.name: _PORTIONS.get(own.model.name, 1) for own in plan.agreement.parts
+        }
+        share = portions[part.model.name] / sum(portions.values())
         if part.model.name == "trees":
-            return NoisyBoosting(plan, federation.dispatcher, part, sums, (1 - share) or 1)
+            return NoisyBoosting(plan, federation.dispatcher, part, sums, share)
         found = Statistics.of(federation.store.arrays(RELEASES))
         return NoisyDescent(plan, federation.dispatcher, part, sums, share, found)
 
@@ -190,7 +204,7 @@ class Private(Regime):
         stored = federation.store.arrays(RELEASES)
         arrays = {name: own for name, own in stored.items() if not name.startswith("buyer")}
         people = [plan.people(trial.rows) for trial in trials]
-        precision = self._budget / plan.agreement.terms.trainings
+        precision = self._budget * training_share(plan.agreement.terms)
         sums = sums_for(plan)
         variances = [sums.variance(list(compress(plan.order.sellers, own))) for own in people]
         simulation = Simulation(
@@ -230,8 +244,9 @@ class Private(Regime):
             return market, []
         size = typical_size(market, order.goal)
         people = plan.people(np.round(size * market.even)).sum()
-        cost = self._noise_people(plan.agreement.layout) * plan.agreement.terms.trainings
+        cost = self._noise_people(plan.agreement.layout) / training_share(plan.agreement.terms)
         usual = few_sellers(market, size, max(int(_BEARABLE * people / cost), _FEWEST_SELLERS))
+        market = replace(market, least_share=min(cost / people, _SLIVER / usual.sum()))
         if usual.all():
             return market, []
         return replace(market, usual=usual), [note("few_sellers", compress(order.sellers, usual))]

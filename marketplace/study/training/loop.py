@@ -26,7 +26,7 @@ class Algorithm(ABC):
     charged = False  # whether a round spends epsilon, so that none may be lost in a crash
 
     def follow(self, earlier: list[np.ndarray]) -> None:  # noqa: B027
-        """Before `init`: the same trials' weights of the first model, if that is another."""
+        """Before `init`: each trial's weights of the models before this one, end to end."""
 
     @abstractmethod
     def init(self, trials: Sequence[Trial], saved: Arrays) -> None:
@@ -71,6 +71,10 @@ def train(
 ) -> Models:
     """Train each kind of model on every trial. It goes on from what is stored under `key`."""
     store, keys = federation.store, [f"{key}/{name}" for name in algorithms]
+
+    def weights(model: str, trial: int) -> np.ndarray:
+        return store.arrays(f"{model}/{trial}")["weights"]
+
     for model, (name, algorithm) in zip(keys, algorithms.items(), strict=True):
         pending = [n for n in range(len(trials)) if not store.has(f"{model}/{n}")]
         batches = in_batches(federation, pending, algorithm.message_bytes)
@@ -78,11 +82,12 @@ def train(
             label = title if model == keys[0] else f"{title}, {name}"
             label += f", part {number} of {len(batches)}" * (len(batches) > 1)
             if model != keys[0]:
-                algorithm.follow([store.arrays(f"{keys[0]}/{n}")["weights"] for n in batch])
+                before = keys[: keys.index(model)]
+                algorithm.follow([np.hstack([weights(own, n) for own in before]) for n in batch])
             _run_rounds(federation, algorithm, model, label, {n: trials[n] for n in batch})
 
     def arrays(numbers: Sequence[int]) -> Arrays:
-        stacks = [[store.arrays(f"{model}/{n}")["weights"] for n in numbers] for model in keys]
+        stacks = [[weights(model, n) for n in numbers] for model in keys]
         return model_arrays(list(map(np.stack, stacks)))
 
     losses = [store.get(f"{keys[0]}/{n}")["loss"] for n in range(len(trials))]

@@ -12,8 +12,9 @@ from flwr.app import Message
 from marketplace.federation.dispatcher import Dispatcher, Questions
 from marketplace.federation.messages import Agreement, Arrays, Payload, Term
 from marketplace.federation.private import Gradient, LeafSums, Step
+from marketplace.federation.profile import Terms
 from marketplace.learning.learners import agreed_learner, start_seed
-from marketplace.learning.learners.corrected import parts_of
+from marketplace.learning.learners.corrected import Corrected, trees_of
 from marketplace.learning.learners.fixed_features import FixedLearner
 from marketplace.learning.learners.trees import Trees
 from marketplace.learning.learners.trees.columns import BINS
@@ -29,9 +30,18 @@ from marketplace.study.training.loop import Algorithm, named_under, within
 from marketplace.study.training.sums import OpenSum
 from strategies import Round
 
+_JUDGED_SHARE = 0.25  # The models of the earlier rows only set the blend's weights and its score.
+
+
+def training_share(terms: Terms, judged: bool = False) -> float:
+    """Of the budget for training, for the delivered models or for those that are judged."""
+    if terms.trainings == 1:
+        return 1.0
+    return _JUDGED_SHARE if judged else 1 - _JUDGED_SHARE
+
 
 class Noisy(Algorithm):
-    """`share` is this model's part of the budget for training."""
+    """`share` is this model's part of a training's budget."""
 
     charged = True
 
@@ -39,12 +49,13 @@ class Noisy(Algorithm):
         self, plan: Plan, dispatcher: Dispatcher, agreement: Agreement, sums: OpenSum, share: float
     ) -> None:
         self._plan, self._nodes, self._agreement = plan, dispatcher.nodes, agreement
-        self._sums, self._share = sums, share / agreement.terms.trainings
+        self._sums, self._portion = sums, share
         self._learner = agreed_learner(agreement)
         self.model_bytes = self.message_bytes = 4 * self._learner.size
 
     def _begin(self, trials: Sequence[Trial]) -> Trial:
         [self._trial] = trials
+        self._share = self._portion * training_share(self._agreement.terms, self._trial.judged)
         rows = self._plan.order.by_name(self._trial.rows)
         self._bought = {name: count for name, count in sorted(rows.items()) if count}
         return self._trial
@@ -100,7 +111,8 @@ class NoisyDescent(Noisy):
     ) -> None:
         super().__init__(plan, dispatcher, agreement, sums, share)
         assert isinstance(self._learner, FixedLearner)
-        self._network, self._statistics = self._learner.network, statistics
+        self._model, self._network = self._learner, self._learner.network
+        self._statistics = statistics
         self.rounds, self._steps = plan.training.rounds, math.ceil(plan.training.epochs or 1)
 
     def init(self, trials: Sequence[Trial], saved: Arrays) -> None:
@@ -108,8 +120,10 @@ class NoisyDescent(Noisy):
         self._people = np.array([plan.order.by_name(people)[name] for name in self._bought])
         noise = self._sigma(1 / self.rounds, 2 * self._network.clip) / people.sum()
         self._descent = Descent(self._network, self.rounds, noise, plan.training.lr)
-        self._centre = saved["centre"] if saved else self._statistics.centre(people)
+        mean = self._statistics.centre(people)
+        self._centre = saved["centre"] if saved else self._model.centre(mean)
         start = self._descent.start(start_seed(self._agreement))
+        self._first, self._decay = start[0], self._descent.decay(people.sum()) * self._model.decays
         self._state = saved["state"].reshape(start.shape) if saved else start
         # The descent has a momentum of its own, and each local step has its rate.
         chosen = plan.training.strategy.model_copy(update={"momentum": 0.0})
@@ -137,7 +151,8 @@ class NoisyDescent(Noisy):
         steps = np.full(len(sellers), float(self._steps))
         combined = rule.checked(Round(0, sellers, start, self._local, people / people.sum(), steps))
         gradient = (start - combined) / (self._descent.rate * self._steps)
-        self._state = self._descent.step(self._state, gradient, done)
+        pull = self._decay * (start - self._first)
+        self._state = self._descent.step(self._state, gradient + pull, done)
         return []
 
     def state(self) -> Arrays:
@@ -164,13 +179,13 @@ class NoisyBoosting(Noisy):
         self, plan: Plan, dispatcher: Dispatcher, agreement: Agreement, sums: OpenSum, share: float
     ) -> None:
         super().__init__(plan, dispatcher, agreement, sums, share)
-        self._network, trees = parts_of(self._learner)
+        trees = trees_of(self._learner)
         assert isinstance(trees, Trees)
         self._trees, self.rounds = trees, 1 + trees.options.trees
         self._first = np.empty(0, np.float32)
 
     def follow(self, earlier: list[np.ndarray]) -> None:
-        if self._network is not None:
+        if isinstance(self._learner, Corrected):
             [self._first] = earlier
 
     def init(self, trials: Sequence[Trial], saved: Arrays) -> None:

@@ -26,6 +26,10 @@ def test_every_finding_has_a_sentence():
             note("check.units", *AGE, quartiles=[283.2, 293.7], other_quartiles=[9.55, 20]),
             "(mostly 283 to 294, against 9.55 to 20)",
         ),
+        (
+            note("check.units", *AGE, quartiles=[44.962, 44.981], other_quartiles=[45.003, 45.02]),
+            "(mostly 44.96 to 44.98, against 45 to 45.02)",
+        ),
         (note("check.units", ["b"], part="features"), "at 'b' in the features."),
         (note("check.code", *AGE, value=-999.0, rows=1200), "(-999 in 1,200 rows)"),
         (note("check.wild", ["b"], part="label", rows=1), "at 'b' in the label (1 row)."),

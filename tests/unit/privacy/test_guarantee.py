@@ -16,6 +16,7 @@ from marketplace.config.settings import Guarantee
 from marketplace.federation.requests import Request
 from marketplace.learning.learners.trees.columns import Columns
 from marketplace.learning.learners.trees.options import Options
+from marketplace.learning.private.curves import Curves
 from marketplace.learning.private.features import fixed_features, fixed_width
 from marketplace.learning.private.network import Network, design
 from marketplace.learning.private.statistics import exact_statistics, sensitivity
@@ -23,7 +24,7 @@ from marketplace.learning.private.trees import LEAF_SENSITIVITY, Leaves, RandomS
 from marketplace.privacy.coverage import COVERAGE
 from marketplace.privacy.guarantee import budget_of, epsilon_of, noise_share
 from marketplace.privacy.mechanisms import Noise, perturb
-from marketplace.schema import Schema
+from marketplace.schema import Column, Schema
 from marketplace.tasks import task_of
 from marketplace.tasks.regression import KNOTS
 
@@ -96,6 +97,21 @@ def test_no_replaced_person_moves_an_answer_beyond_its_sensitivity(layout, perso
         worst = np.maximum(worst, [np.linalg.norm(a - b) for a, b in zip(*answers, strict=True)])
     assert ((share := worst / [sensitivity(layout), 2, LEAF_SENSITIVITY]) < 1 + 1e-6).all()
     assert person > 1 or (share > 0.75).all()  # The bounds waste little.
+
+
+def test_a_rows_curves_are_finite_and_depend_on_no_other_row():
+    columns = [Column(name="u"), Column(name="kind", categories=["a", "b"]), Column(name="v")]
+    layout, rng = (
+        Schema(kind="table", shape=(4,), columns=columns, **CLASSES),
+        np.random.default_rng(0),
+    )
+    curves = Curves(layout)
+    for _ in range(20):
+        features = fixed_features(wild(rng, layout, 9)[0], layout)
+        found = curves(features)
+        assert found.shape == (9, curves.width) and np.isfinite(found).all()
+        assert np.vstack([curves(row[None]) for row in features]) == pytest.approx(found, abs=1e-6)
+    assert curves(features[:0]).shape == (0, curves.width)
 
 
 def test_no_row_moves_the_marks_beyond_their_sensitivity():

@@ -125,3 +125,12 @@ def test_perfect_trials_support_no_target_beyond_what_the_rows_can_show(target, 
     selector, found = select(None, goal, lambda p, n: 1.0, noise=0)
     assert found.purchase.reaches is reaches
     assert ("target_too_high" in notes(selector, found)) is not reaches
+
+
+@pytest.mark.parametrize(
+    ("budget", "expected"), [(3_000, [0.65, 0.35, 0, 0]), (12_000, [5 / 12, 5 / 12, 1 / 6, 0])]
+)
+def test_a_sliver_is_left_out_if_the_others_can_fill_the_order(budget, expected):
+    market = replace(toy_market(4), least_share=0.2)
+    found = Goal(budget).nearest_allowed(market, np.array([0.585, 0.315, 0.07, 0.03]))
+    assert found == pytest.approx(expected)

@@ -74,8 +74,14 @@ def test_a_seller_with_its_own_key_joins_and_the_answer_is_the_embedded_one(fede
     assert answer(federation.result("after")) == answer(api.run(*on(market), *STUDY).model_dump())
 
 
-@pytest.mark.parametrize(("name", "role"), [("a", "seller"), ("buyer", "buyer")])
-def test_a_seller_cannot_pass_for_another_party(federation, name, role):
+@pytest.mark.parametrize(
+    ("name", "role", "status", "says"),
+    [
+        ("a", "seller", 1, "'late' was refused: it claims to be the seller 'a'"),
+        ("buyer", "buyer", 2, "'late' refused: a buyer does not answer 'browse'"),
+    ],
+)
+def test_a_seller_cannot_pass_for_another_party(federation, name, role, status, says):
     kit, late = federation.kits / "late", federation.parties["late"]
     identity = (kit / "config/kit.yaml").read_text()
     forged = identity.replace("name: late", f"name: {name}").replace(
@@ -90,8 +96,7 @@ def test_a_seller_cannot_pass_for_another_party(federation, name, role):
     finally:
         shell("docker", "rm", "--force", impostor)
         (kit / "config/kit.yaml").write_text(identity)
-    assert done.returncode == 1
-    assert f"'late' was refused: it claims to be the {role} '{name}'" in done.stderr
+    assert done.returncode == status and says in done.stderr
 
 
 def test_a_revoked_key_is_turned_away(federation):

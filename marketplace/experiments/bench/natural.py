@@ -160,12 +160,12 @@ def _signed(summarise: Callable[[list[float]], float], leads: list[float]) -> st
     return f"{summarise(leads):+.3f}" if leads else ""
 
 
-def _lead(run: Row, rival: float) -> float:
+def lead(run: Row, rival: float) -> float:
     """A deviance leads by the share that it is lower."""
     return 1 - run["delivered"] / rival if run["kind"] == "counts" else run["delivered"] - rival
 
 
-def gain_of(run: Row) -> float:
+def _gain(run: Row) -> float:
     return (run["delivered"] - run["own"]) * (-1 if run["kind"] == "counts" else 1)
 
 
@@ -173,26 +173,26 @@ def held(runs: list[Row]) -> Row:
     """How often the verdicts and the intervals of these studies were right."""
 
     def clear(run: Row) -> bool:
-        return _lead(run, run["own"]) > _CLEAR_GAINS.get(run["own_rows"], _CLEAR_GAINS[100])
+        return lead(run, run["own"]) > _CLEAR_GAINS.get(run["own_rows"], _CLEAR_GAINS[100])
 
     def buys(run: Row) -> bool:
         return run["verdict"] == "buy"
 
     return {
-        "buy, no gain": _share([run for run in runs if gain_of(run) <= 0], buys),
+        "buy, no gain": _share([run for run in runs if _gain(run) <= 0], buys),
         "buy, clear gain": _share(list(filter(clear, runs)), buys),
         "score held": _share(
             runs, lambda r: r["predicted"]["low"] <= r["delivered"] <= r["predicted"]["high"]
         ),
-        "gain held": _share(runs, lambda r: r["gain"]["low"] <= gain_of(r) <= r["gain"]["high"]),
+        "gain held": _share(runs, lambda r: r["gain"]["low"] <= _gain(r) <= r["gain"]["high"]),
     }
 
 
 def _summary(name: str, everything: list[Row]) -> Row:
     finished = [run for run in everything if "refused" not in run]
     runs = [run for run in finished if not run["shuffled"]]
-    leads = [min(_lead(run, own) for own in run["alone"].values()) for run in runs]
-    either = [min(_lead(run, run["own"]), _lead(run, run["purchased"])) for run in runs]
+    leads = [min(lead(run, own) for own in run["alone"].values()) for run in runs]
+    either = [min(lead(run, run["own"]), lead(run, run["purchased"])) for run in runs]
 
     return {
         "buyers": name,
@@ -201,7 +201,7 @@ def _summary(name: str, everything: list[Row]) -> Row:
         "over alone": _signed(np.mean, leads),
         "at worst": _signed(min, leads),
         "over either": _signed(np.mean, either),
-        "over pooled": _signed(np.mean, [_lead(run, run["pooled"]) for run in runs]),
+        "over pooled": _signed(np.mean, [lead(run, run["pooled"]) for run in runs]),
         **held(runs),
         "accused": _share(runs, lambda run: bool(run["accused"])),
         "shuffled, bought": _share(

@@ -1,54 +1,72 @@
-"""The studies of `bench natural` at epsilon 8, beside the exact ones.
+"""A random few of each table's studies of `bench natural`, at epsilon 8 and exactly.
 
-All are quoted and bought with each seller's own noise. Where the sellers of a table in `tables=DIR`
-can fill the budget, the same study is also run exactly, and with shared noise.
+All are quoted and bought with each seller's own noise. Where the sellers can fill the budget, the
+same study is also run exactly, and with shared noise.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from marketplace.experiments.bench.markets import all_markets
-from marketplace.experiments.bench.natural import BUDGET, cases_of, gain_of, held, measured
-from marketplace.experiments.bench.tables import natural_tables
+from marketplace.experiments.bench.natural import BUDGET, cases_of, held, lead, measured
 from marketplace.experiments.experiment import Experiment, Findings, Row
+from marketplace.seeds import generator
+
+_STUDIES = 6  # of each table and seed, so that one with many sources does not outweigh the rest
+_Noises = dict[str, Row]  # one study under each kind of noise
 
 
-def _kept(name: str, runs: list[dict[str, Row]]) -> Row:
-    """Each entry of `runs` has one study under each kind of noise."""
-    gains = {noise: np.mean([gain_of(own[noise]) for own in runs]) for noise in runs[0]}
-    seconds = {noise: sum(own[noise]["seconds"] for own in runs) for noise in runs[0]}
+def _share(private: np.ndarray, exact: np.ndarray) -> str:
+    """The ratio of the mean gains, with its standard error by the delta method."""
+    share = private.sum() / exact.sum()
+    return f"{share:.0%} ± {np.linalg.norm(private - share * exact) / abs(exact.sum()):.0%}"
+
+
+def _kept(name: str, studies: list[_Noises]) -> Row:
+    runs = {noise: [study[noise] for study in studies] for noise in studies[0]}
+    gains = {noise: np.array([lead(r, r["own"]) for r in own]) for noise, own in runs.items()}
+    seconds = {noise: sum(run["seconds"] for run in own) for noise, own in runs.items()}
     return {
-        "table": name,
-        "studies": len(runs),
-        "exact gain": f"{gains['none']:+.3f}",
-        "own noise": f"{gains['own']:+.3f}",
-        "shared noise": f"{gains['shared']:+.3f}",
-        "kept, own": f"{gains['own'] / gains['none']:.0%}",
-        "kept, shared": f"{gains['shared'] / gains['none']:.0%}",
-        "time": f"{seconds['own'] / seconds['none']:.2f}",
+        "buyers": name,
+        "studies": len(studies),
+        "exact gain": f"{gains['none'].mean():+.3f}",
+        "own noise": f"{gains['own'].mean():+.3f}",
+        "shared noise": f"{gains['shared'].mean():+.3f}",
+        "kept, own": _share(gains["own"], gains["none"]),
+        "kept, shared": _share(gains["shared"], gains["none"]),
+        "time, own": f"{seconds['own'] / seconds['none']:.2f}",
+        "time, shared": f"{seconds['shared'] / seconds['none']:.2f}",
     }
+
+
+def _studies(experiment: Experiment) -> Iterator[_Noises]:
+    for market, seed, cases in cases_of(experiment, all_markets(experiment)):
+        for index in generator(seed, market.name).permutation(len(cases))[:_STUDIES]:
+            own = measured(experiment, replace(cases[index], noise="own"))
+            if sum((own.get("rows") or {}).values()) == BUDGET:
+                exact = measured(experiment, replace(cases[index], noise="none"))
+                shared = measured(experiment, replace(cases[index], noise="shared"))
+                yield {"none": exact, "own": own, "shared": shared}
+            elif "refused" not in own:
+                yield {"own": own}
+
+
+def _groups(studies: list[_Noises]) -> dict[str, list[_Noises]]:
+    groups: dict[str, list[_Noises]] = {}
+    for key in ("table", "kind"):
+        for study in studies:
+            groups.setdefault(study["own"][key], []).append(study)
+    return groups | ({"all": studies} if studies else {})
 
 
 def private(experiment: Experiment) -> Findings:
-    given = {name for name, _ in natural_tables(experiment.model_copy(update={"cases": []}))}
-    runs, compared = [], dict[str, list[dict[str, Row]]]()
-    for market, _, cases in cases_of(experiment, all_markets(experiment)):
-        for case in cases:
-            runs.append(own := measured(experiment, replace(case, noise="own")))
-            if market.name in given and sum(own.get("rows", {}).values()) == BUDGET:
-                exact = measured(experiment, replace(case, noise="none"))
-                shared = measured(experiment, replace(case, noise="shared"))
-                found = {"none": exact, "own": own, "shared": shared}
-                compared.setdefault(market.name, []).append(found)
-    compared["all"] = [own for table in compared.values() for own in table]
-    finished = [run for run in runs if "refused" not in run]
-    kinds = {
-        k: [r for r in finished if r["kind"] == k] for k in dict.fromkeys(r["kind"] for r in runs)
-    }
+    studies = list(_studies(experiment))
+    compared = _groups([study for study in studies if "none" in study])
     quotes = [
-        {"buyers": name, "studies": len(own)} | held(own)
-        for name, own in (kinds | {"all": finished}).items()
+        {"buyers": name, "studies": len(own)} | held([study["own"] for study in own])
+        for name, own in _groups(studies).items()
     ]
-    table = [_kept(name, own) for name, own in compared.items() if own]
-    return Findings(table, {"own": runs, "compared": compared["all"]}, further={"quotes": quotes})
+    table = [_kept(name, own) for name, own in compared.items()]
+    return Findings(table, studies, further={"quotes": quotes})

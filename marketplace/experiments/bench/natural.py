@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -44,6 +44,7 @@ _FEWEST_UNSEEN = 200
 _WORTH = 1_000  # rows for 0.01 of the score, so that any real gain would pay for a purchase
 SMALL_QUOTE = 400  # rows, beside which the largest offer lies far beyond the trials
 _KEPT = {"rows", "design", "baseline", "predicted", "gain", "verdict", "achieved", "blend"}
+_Study = TypeVar("_Study")
 
 
 @dataclass(frozen=True)
@@ -217,15 +218,21 @@ def measured(experiment: Experiment, case: Case) -> Row:
     return about | experiment.noted(key, partial(_study, experiment, case))
 
 
+def by_table_and_kind(
+    studies: list[_Study], run_of: Callable[[_Study], Row]
+) -> dict[str, list[_Study]]:
+    return {
+        name: [study for study in studies if run_of(study)[key] == name]
+        for key in ("table", "kind")
+        for name in dict.fromkeys(run_of(study)[key] for study in studies)
+    }
+
+
 def summarised(experiment: Experiment, cases: Iterable[Case]) -> Findings:
     """Run these studies, and sum them up by table, by kind and by size."""
     runs = [measured(experiment, case) for case in cases]
     usual = [run for run in runs if not run["quoted"]]
-    groups = {
-        own: [run for run in usual if run[key] == own]
-        for key in ("table", "kind")
-        for own in dict.fromkeys(run[key] for run in usual)
-    }
+    groups = by_table_and_kind(usual, lambda run: run)
     groups |= {f"{n} own rows": [r for r in usual if r["own_rows"] == n] for n in _CLEAR_GAINS}
     groups |= {"all": usual, "largest offers": [run for run in runs if run["quoted"]]}
     return Findings([_summary(name, own) for name, own in groups.items() if own], runs)

@@ -10,7 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from marketplace.experiments.bench.markets import all_markets
-from marketplace.experiments.bench.natural import BUDGET, cases_of, held, lead, measured
+from marketplace.experiments.bench.natural import (
+    BUDGET,
+    by_table_and_kind,
+    cases_of,
+    held,
+    lead,
+    measured,
+)
 from marketplace.experiments.experiment import Experiment, Findings, Row
 from marketplace.seeds import generator
 
@@ -54,10 +61,7 @@ def _studies(experiment: Experiment) -> Iterator[_Noises]:
 
 
 def _groups(studies: list[_Noises]) -> dict[str, list[_Noises]]:
-    groups: dict[str, list[_Noises]] = {}
-    for key in ("table", "kind"):
-        for study in studies:
-            groups.setdefault(study["own"][key], []).append(study)
+    groups = by_table_and_kind(studies, lambda study: study["own"])
     return groups | ({"all": studies} if studies else {})
 
 

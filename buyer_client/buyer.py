@@ -1,6 +1,4 @@
-import hashlib
 import math
-import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,10 +6,11 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load
 
-from buyer_client import scoring, simulation
+from buyer_client import scoring, shelf, simulation
 from buyer_client.errors import error_groups, survivors
 from buyer_client.later_rows import LaterRows
-from buyer_client.own_rows import Answers, OwnRows, at, own_columns
+from buyer_client.own_rows import Answers, OwnRows, own_columns
+from buyer_client.shelf import Bought, Shelf
 from marketplace.check.strays import tame_targets
 from marketplace.data.design import structure_of
 from marketplace.errors import InputError, RefusalError
@@ -28,19 +27,19 @@ from marketplace.federation.messages import (
     Payload,
     Score,
     Scores,
-    weights_name,
 )
 from marketplace.federation.private import Summarise
 from marketplace.federation.profile import Terms
 from marketplace.federation.requests import Request
-from marketplace.files import write_whole
 from marketplace.learning.alone import train_alone
-from marketplace.learning.blend.model import BLEND_FILE, Blend, Estimates
-from marketplace.learning.delivered import Model, inputs_for, save_models
+from marketplace.learning.blend.model import Estimates, at
+from marketplace.learning.delivered import Model, estimates_by_purchase
+from marketplace.learning.kinship import kinship
 from marketplace.learning.metrics import Predictions, get_metric
+from marketplace.party import study_folder
 from marketplace.party.policy import Policy
 from marketplace.party.private import features_of, labels_of, noisy_statistics
-from marketplace.party.worker import Worker, stacked
+from marketplace.party.worker import Worker
 from marketplace.privacy import keys
 from marketplace.sales import record_sales
 from marketplace.split import Halves, Split
@@ -65,6 +64,7 @@ class Buyer(Worker):
         super().__init__(name, path, policy, state)
         self.usable = self.data.order(name)
         self._structure = structure_of(self.data, self.reading)
+        self.period = self._structure.period
 
     def shareable_rows(self, order: np.ndarray) -> np.ndarray:
         """Half of a labelled buyer's rows. No value decides which, as a noisy release needs.
@@ -88,9 +88,11 @@ class Buyer(Worker):
                 "columns": columns | found.calendar,
                 "left_out": [*header.left_out, *found.left_out],
                 "design": found.design(self.data),
+                "groups": Split(self.data.rows, found.groups).group_count,
                 "period": found.period,
                 "dates": found.dates,
                 "exposure": self.reading.exposure,
+                "earlier": shelf.last_purchase(self.state, hello.study, self.reading),
                 "notes": found.with_notes(self.data),
             }
         )
@@ -103,15 +105,18 @@ class Buyer(Worker):
             case Summarise():
                 return self._summarise(request)
             case Evaluate(agreement=agreement):
-                scores = self._rank(agreement, self._purchases(request, arrays))
+                scores = self._rank(agreement, self.purchases(request, arrays), request.alone)
                 doubted = request.simulation and simulation.doubted_scores(scores, agreement)
                 return Payload.of(Scores(scores=doubted or scores))
-            case Assess():
-                found = self._assess(request, self._purchases(request, arrays))[0]
+            case Assess(agreement=agreement):
+                purchases = self.purchases(request, arrays)(self.own_rows(agreement).examples.x)
+                found = self._assess(agreement, purchases, request.helped)[0]
                 return Payload.of(simulation.doubted(found) if request.simulation else found)
-            case Finish():
+            case Finish(agreement=agreement):
                 record_sales(self.state, request.sales)
-                return Payload.of(self._finish(request, arrays))
+                bought = self._bought(agreement, arrays)
+                alone = None if bought or self.data.labels is None else self._alone(agreement)
+                return Payload.of(self.finish(agreement, bought, alone, request.assess))
         raise RefusalError(f"a buyer does not answer '{request.kind}'")
 
     def _summarise(self, request: Summarise) -> Payload:
@@ -132,72 +137,87 @@ class Buyer(Worker):
     def _released(self, terms: Terms) -> np.ndarray:
         return self.offered[: self.pilot(terms)]
 
-    def _purchases(self, request: Evaluate | Assess, arrays: Arrays) -> Purchases:
+    def purchases(self, request: Evaluate | Assess, arrays: Arrays) -> Purchases:
         """Of the models that came, or of stand-ins from the statistics that came in their place."""
         agreement = request.agreement
         if request.simulation is not None:
             self.check_encoders(agreement.layout)
             features = features_of(self.data, self._released(agreement.terms), agreement.layout)
             learner, models = simulation.stand_ins(request.simulation, arrays, agreement, features)
-            return partial(_estimates, [(learner, models)])
-        return self._sent(agreement, arrays)
+            return partial(estimates_by_purchase, [(learner, models)])
+        return partial(estimates_by_purchase, self.models(agreement, arrays))
 
-    def _sent(self, agreement: Agreement, arrays: Arrays) -> Purchases:
-        count, learners = len(arrays.get(weights_name(0), ())), map(self.learner, agreement.parts)
-        models = [
-            (learner, stacked(arrays, weights_name(number), learner.size, count))
-            for number, learner in enumerate(learners)
-        ]
-        return partial(_estimates, models)
-
-    def _rank(self, agreement: Agreement, purchases: Purchases) -> list[Score | None]:
+    def _rank(self, agreement: Agreement, purchases: Purchases, alone: bool) -> list[Score | None]:
         rows = self.own_rows(agreement)
-        own = rows.rank(_NO_PURCHASE) if agreement.own_rows else None
+        own = rows.rank(_NO_PURCHASE) if agreement.own_rows and not alone else None
         return [
             scoring.trial_score(rows, purchase, own) if purchase else None
             for purchase in purchases(rows.examples.x[rows.ranking])
         ]
 
-    def _assess(self, request: Assess, purchases: Purchases) -> tuple[Assessment, Answers, Answers]:
+    def _assess(
+        self, agreement: Agreement, purchases: list[Estimates], helped: bool
+    ) -> tuple[Assessment, Answers, Answers]:
         """Also returns the answers of the own model and of the first purchase's blend."""
-        rows = self.own_rows(request.agreement)
-        every = [_NO_PURCHASE, *purchases(rows.examples.x)]
-        own, chosen, *even_split = rows.judge(every, whole=True)
+        rows = self.own_rows(agreement)
+        own, chosen, *even_split = rows.judge([_NO_PURCHASE, *purchases], whole=True)
         neutral = chosen  # a blend that the buyer's rows did not help to choose
-        if request.helped:
+        if helped:
             neutral = even_split[0] if even_split else own
-        return scoring.assess(rows, own, chosen, neutral), own, chosen
+        found = scoring.assess(rows, own, chosen, neutral)
+        related = kinship(rows.examples, purchases[0]) if purchases[0] else None
+        return found.model_copy(update={"kinship": related}), own, chosen
 
-    def _finish(self, request: Finish, arrays: Arrays) -> Finished:
-        agreement = request.agreement
-        learners = [self.learner(part) for part in agreement.parts]
-        models = [
-            (each, stacked(arrays, weights_name(n), each.size, agreement.terms.trainings)[0])
-            for n, each in enumerate(learners if arrays else [])
-        ]
+    def _bought(self, agreement: Agreement, arrays: Arrays) -> Shelf:
+        """The models that came. Those from before a top-up get numbers."""
+        found: Shelf = {}
+        step, owned = agreement.terms.trainings, self._owned(agreement)
+        models = self.models(agreement, arrays) if arrays else []
+        for start in range(0, len(models[0][1]) if models else 0, step):
+            if any(len(stack) < start + step for _, stack in models):
+                raise RefusalError("the request's 'weights' do not fit the model")
+            own = {
+                learner.spec.name: Bought(learner, stack[start], stack[start + step - 1])
+                for learner, stack in models
+            }
+            found |= shelf.numbered(own, found | owned) if start else own
+        return found
+
+    def _owned(self, agreement: Agreement) -> Shelf:
+        """The models of earlier studies."""
+        if agreement.earlier is None:
+            return {}
+        found = shelf.open_shelf(study_folder(self.state, agreement.earlier))
+        if not found:
+            raise RefusalError(f"it no longer has the models of study {agreement.earlier}")
+        return shelf.numbered(found, {})
+
+    def finish(
+        self,
+        agreement: Agreement,
+        bought: Shelf,
+        alone: Model | None = None,
+        assess: Assess | None = None,
+    ) -> Finished:
+        """Blend the models with its rows, and keep them. `alone` stands in if none is bought."""
+        folder = self.folder(agreement.terms)
         if self.data.labels is None:
-            self._keep(agreement, models, None)
+            shelf.keep(folder, bought, None, None, self.reading)
             return Finished()
         rows = self.own_rows(agreement)
-        examples = rows.examples
-        purchases = self._sent(agreement, arrays)(examples.x) if arrays else [_NO_PURCHASE]
-        purchase, judged = purchases[0], purchases[-1]
-        if arrays and not (purchase and purchase.keys() == judged.keys()):
+        purchase, judged = shelf.estimates(bought, rows.examples.x)
+        if not all(np.isfinite(own).all() for own in (*purchase.values(), *judged.values())):
             raise RefusalError("the trained model's outputs overflow; try a lower training.lr")
         assessment, own = None, None
-        if request.assess is not None:
-            last = {name: weights[-1:] for name, weights in arrays.items()}
-            assessment, own, answers = self._assess(request.assess, self._sent(agreement, last))
+        if assess is not None:
+            assessment, own, answers = self._assess(agreement, [judged], assess.helped)
         elif agreement.own_rows:
             own, answers = rows.judge([_NO_PURCHASE, judged], whole=False)
         else:
             [answers] = rows.judge([judged], whole=False)
-        if not models:
-            y = tame_targets(examples.y, agreement.layout)
-            alone = train_alone(learners[0], examples.x, y, agreement, examples.weights)
-            models = [(learners[0], alone)]
-        blend = rows.finish(purchase, judged)
-        self._keep(agreement, models, blend if agreement.blended else None)
+        blend, every = rows.finish(purchase, judged), bought | self._owned(agreement)
+        several = agreement.blended or len(every) > 1
+        shelf.keep(folder, every, alone, blend if several else None, self.reading)
         delivered = rows.predictions(answers.outputs, rows.held_out)
         unaided = None if own is None else rows.predictions(own.outputs, rows.held_out)
         least = self.policy.min_group if self.regime(agreement.terms).tells_values else math.inf
@@ -211,13 +231,11 @@ class Buyer(Worker):
             assessment=assessment,
         )
 
-    def _keep(self, agreement: Agreement, models: list[Model], blend: Blend | None) -> None:
-        folder = self.folder(agreement.terms)
-        if blend is not None:
-            _set_aside(folder, blend.to_bytes())
-        save_models(folder, models, self.reading, blended=blend is not None)
-        if blend is not None:
-            write_whole(folder / BLEND_FILE, blend.to_bytes())
+    def _alone(self, agreement: Agreement) -> Model:
+        """The study's first model, from its own rows."""
+        examples, learner = self.own_rows(agreement).examples, self.learner(agreement.parts[0])
+        y = tame_targets(examples.y, agreement.layout)
+        return learner, train_alone(learner, examples.x, y, agreement, examples.weights)
 
     def own_rows(self, agreement: Agreement) -> OwnRows:
         if self.data.labels is None:
@@ -230,7 +248,7 @@ class Buyer(Worker):
             split = self._structure.split(self.data, agreement.terms.period)
             halves = self._halves(split, agreement, _SCORED_IF_WIDE if slow else _SCORED)
             kind = OwnRows if split.times is None else LaterRows
-            self._rows = wanted, kind(self.data, split, halves, agreement)
+            self._rows = wanted, kind(self.data, split, halves, agreement, self._owned(agreement))
         return self._rows[1]
 
     def _halves(self, split: Split, agreement: Agreement, most: int) -> Halves:
@@ -253,21 +271,3 @@ class Buyer(Worker):
         for half in halves:
             metric.checked(guess(half[split.later[half]]))
         return halves
-
-
-def _estimates(models: list[Model], x: np.ndarray) -> list[Estimates]:
-    """Each learner comes with the weights of all purchases. A model that overflows is left out."""
-    purchases: list[dict[str, np.ndarray]] = [{} for _ in models[0][1]]
-    for learner, stack in models:
-        inputs = inputs_for(learner, x)
-        for purchase, weights in zip(purchases, stack, strict=True):
-            if np.isfinite(outputs := learner.predict(weights, inputs)).all():
-                purchase[learner.spec.name] = learner.task.estimates_of(outputs)
-    return list(purchases)
-
-
-def _set_aside(folder: Path, blend: bytes) -> None:
-    """The platform chooses a study's id, and this may be another model's only copy."""
-    if (path := folder / BLEND_FILE).exists() and (old := path.read_bytes()) != blend:
-        earlier = folder.with_name(f"{folder.name}-{hashlib.sha256(old).hexdigest()[:8]}")
-        shutil.copytree(folder, earlier, dirs_exist_ok=True)

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from buyer_client.own_rows import Answers, OwnRows, at
+from buyer_client.own_rows import Answers, OwnRows
 from marketplace.check.strays import tame_targets
 from marketplace.learning.blend.blender import Forecasts, Weigher, Weighing
-from marketplace.learning.blend.model import Blend, Estimates
+from marketplace.learning.blend.model import Blend, Estimates, at
 from marketplace.selection.surrogate import Z_90
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from buyer_client.shelf import Shelf, estimates
 from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import model_inputs
 from marketplace.data.table import TableData
 from marketplace.federation.messages import Agreement
 from marketplace.learning.blend.blender import Blender
-from marketplace.learning.blend.model import Blend, Estimates, Member
+from marketplace.learning.blend.model import Blend, Estimates, Member, at
 from marketplace.learning.examples import Examples
 from marketplace.learning.metrics import Predictions, get_metric
 from marketplace.schema import Column, Schema, Text
@@ -42,18 +43,22 @@ class OwnRows:
     Those two kinds judge. Any rows after them only teach. A purchase's estimates are for all.
     """
 
-    def __init__(self, data: Dataset, split: Split, halves: Halves, agreement: Agreement) -> None:
-        """`split` and `halves` are of all the rows in `data`."""
+    def __init__(
+        self, data: Dataset, split: Split, halves: Halves, agreement: Agreement, owned: Shelf
+    ) -> None:
+        """`split` and `halves` are of all rows in `data`. Every blend has the `owned` models."""
         assert data.labels is not None
         self.agreement, layout, later = agreement, agreement.layout, split.later
         parts = [half[later[half] == judges] for judges in (True, False) for half in halves]
         rows, ends = np.concatenate(parts), np.cumsum([len(part) for part in parts])
+        self.positions = rows  # in the file
         self.task, labels = task_of(layout), data.labels.under(layout)
         self._columns = own_columns(data, agreement)
         wider = layout.widened(self._columns)
         weights = picked(data.weights, rows) if layout.weighted else None
         x = model_inputs(data, rows, wider, missing=True)
         self.examples = Examples(x, labels[rows], split[rows], wider, weights)
+        self._owned, self._owned_judged = estimates(owned, x)
         self.metric = get_metric(agreement.metric).for_buyer(labels, layout)
         self.selecting, self.held_out, earlier, *_ = np.split(np.arange(len(rows)), ends)
         self.judges = np.arange(ends[1])
@@ -75,7 +80,7 @@ class OwnRows:
         """
         if not self.agreement.own_rows:
             return self.unblended(purchase)
-        return self._ranked(purchase)
+        return self._ranked({**at(self._owned_judged, self.ranking), **purchase})
 
     def unblended(self, purchase: Estimates) -> np.ndarray:
         """The best purchased model's outputs for the selecting rows."""
@@ -89,13 +94,14 @@ class OwnRows:
         if not self.agreement.own_rows:
             best = (own[self._best(own)][self.judges] for own in purchases)
             return [Answers(own, self.task.outputs_of(own)) for own in best]
-        return self._judged(purchases, whole)
+        return self._judged([{**self._owned_judged, **own} for own in purchases], whole)
 
     def finish(self, purchase: Estimates, judged: Estimates) -> Blend:
         """The model to deliver, which learns from all rows. `judged` is what `judge` was given."""
         if not self.agreement.own_rows:
             best = Member(purchased=self._best(judged), weight=1)
             return Blend([best], np.zeros(self.task.outputs))
+        purchase, judged = {**self._owned, **purchase}, {**self._owned_judged, **judged}
         blend, outputs = self._finished(purchase, judged)
         calibration = self.calibration(outputs, self.judges)
         return replace(blend, columns=self._columns, calibration=calibration)
@@ -181,7 +187,3 @@ def _own_categories(data: Dataset, layout: Schema) -> list[Column]:
             if values:
                 found.append(Column(name=column.name, categories=values[:_MOST_CATEGORIES]))
     return found
-
-
-def at(purchase: Estimates, rows: np.ndarray) -> Estimates:
-    return {model: estimates[rows] for model, estimates in purchase.items()}

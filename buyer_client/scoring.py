@@ -56,18 +56,21 @@ def context(metric: Metric, predictions: Predictions) -> Context:
 
 
 def trial_score(rows: OwnRows, purchase: Estimates, own: np.ndarray | None) -> Score:
-    """The luck of the rows is the same in every blend, so the error is that of the gain."""
+    """That of its blend with the `own` model, or without one that of the purchase alone.
+
+    The luck of the rows is the same in every blend, so a blend's error is that of its gain.
+    """
+    bought = score_on(rows, rows.unblended(purchase), rows.selecting)
+    if own is None:
+        return bought
     outputs = rows.rank(purchase)
     score = score_on(rows, outputs, rows.selecting)
-    if own is None:
-        return score
 
     def gain(sample: np.ndarray) -> float:
         blended, alone = (rows.metric.measure(rows.predictions(o, sample)) for o in (outputs, own))
         return blended - alone
 
     error = float(rows.examples.split.bootstrap(gain, rows.selecting))
-    bought = score_on(rows, rows.unblended(purchase), rows.selecting)
     unblended = Unblended(
         own=rows.metric.checked(rows.predictions(own, rows.selecting)),
         purchased=bought.value,

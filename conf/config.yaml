@@ -22,6 +22,7 @@ own_rows: true  # whether the buyer's side finishes the model on its own rows
 buyer: null    # whose study it is, where the operator starts one among several buyers
 pilot: null    # rows that each seller offers for trials; 1000 otherwise
 fresh_pilot: null  # whether trials use rows drawn by lot; otherwise only where a buyer's kit asks
+free_rows: null  # on one machine, that rule for each seller whose policy is silent on it
 trials: null   # 40, or 20 where each trains two models
 seed: 0
 

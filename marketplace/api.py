@@ -26,6 +26,7 @@ __all__ = [
     "load_result",
     "predict",
     "quote",
+    "refit",
     "run",
     "train",
     "value",
@@ -53,6 +54,16 @@ def accept(study: str | Path, *overrides: str, offer: int | None = None) -> Resu
     if offer is not None and offer < 0:
         raise InputError(f"offer={offer} must be the number of an offer, counted from 0")
     launch.accept(Path(study), offer, overrides)
+    write_report(Path(study))
+    return load_result(study)
+
+
+def refit(study: str | Path, data: str | Path | None = None) -> Result:
+    """Finish a study's models again on the buyer's present rows. Nothing is owed."""
+    from marketplace.report.page import write_report
+    from marketplace.runtime.refit import refit
+
+    refit(Path(study), None if data is None else Path(data))
     write_report(Path(study))
     return load_result(study)
 

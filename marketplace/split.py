@@ -102,7 +102,7 @@ class Split:
 
         By chance, the other one may have all rows of a rare class.
         """
-        both, later, together = list(halves), self.later, self._together
+        both, later, together = list(halves), self.later, self.together
         for poor, rich in (0, 1), (1, 0):
             has, spare = (half[later[half]] for half in (both[poor], both[rich]))
             if not can_judge(has):
@@ -142,7 +142,7 @@ class Split:
 
     def apart_from(self, rows: np.ndarray) -> np.ndarray:
         """Which rows (rows,) are neither among these nor of their groups."""
-        return ~np.isin(self._together, self._together[rows])
+        return ~np.isin(self.together, self.together[rows])
 
     def bags(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """How often each of `count` models draws each row (count, rows). One not drawn judges."""
@@ -195,14 +195,14 @@ class Split:
         return np.max(errors, axis=0)
 
     def _clusterings(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        yield self._together
+        yield self.together
         if (blocks := self[rows]._blocks) is not None:
             clusters = np.zeros(self.rows, np.int64)
             clusters[rows] = blocks
             yield clusters
 
     @property
-    def _together(self) -> np.ndarray:
+    def together(self) -> np.ndarray:
         """The groups (rows,). Without any, each row is its own."""
         return np.arange(self.rows) if self.groups is None else self.groups
 

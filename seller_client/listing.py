@@ -22,5 +22,7 @@ def listing(owner: Owner, buyer: str) -> Listing:
         exact="never" if policy.require_epsilon else exact,
         epsilon=epsilon,
         rows_left=left,
-        **policy.model_dump(include=set(Listing.model_fields)),
+        free_rows=policy.sample_rows,
+        owned=owner.holdings.paid(buyer),
+        **policy.model_dump(include=set(Listing.model_fields) - {"free_rows"}),
     )

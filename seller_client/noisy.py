@@ -112,7 +112,7 @@ class NoisyAnswers:
             return save({"sum": perturb(exact(lot).ravel(), noise.sigma(sensitivity) * part**0.5)})
 
         key = keys.step(kind, self._data.fingerprint, request, arrays)
-        found = load(account.step(key, request.share, request.rows, make))
+        found = load(account.step(key, request.share, request.rows, make, request.top_up))
         if masking is None:
             return Payload("{}", found)
         [words] = self._masks.hide([encode(found["sum"], wide=True)], masking, terms.study, sigma)
@@ -120,7 +120,7 @@ class NoisyAnswers:
 
     def _once(self, request: Step, basis: np.ndarray, make: Callable[[], T]) -> T:
         """The rows of a training are prepared once, and not for each step."""
-        source = [type(request), request.agreement, request.judged, basis.tobytes()]
+        source = [type(request), request.agreement, request.judged, request.top_up, basis.tobytes()]
         if self._kept is None or self._kept[0] != source:
             self._kept = source, make()
         return self._kept[1]

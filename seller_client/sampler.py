@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from marketplace.data.dataset import Dataset
-from marketplace.errors import RefusalError
+from marketplace.errors import RefusalError, broken
 from marketplace.federation.messages import Agreement, Sample
 from marketplace.federation.profile import Terms
 from marketplace.learning.learners import get_learner
-from marketplace.party.ledger import Ledger
-from marketplace.party.policy import Policy
+from marketplace.party.owner import Owner
 from marketplace.schema import Schema
 from marketplace.seeds import key_of
 from marketplace.split import picked
@@ -34,10 +33,13 @@ class Drawn(NamedTuple):
 
 
 class RowSampler:
-    def __init__(self, data: Dataset, stock: np.ndarray, ledger: Ledger, policy: Policy) -> None:
-        self._data, self._stock, self._ledger = data, stock, ledger
+    def __init__(self, owner: Owner) -> None:
+        data, ledger, policy = owner.data, owner.ledger, owner.policy
+        self._data, self._stock, self._ledger = data, owner.offered, ledger
+        self._holdings, self._free_rows = owner.holdings, policy.sample_rows
         self._min_rows, fewest = policy.fewest_rows(exact=True), policy.min_update
         self.guard = Guard(data, ledger, fewest) if fewest > 1 else NoGuard()
+        self._last: dict[object, np.ndarray] = {}  # the draws of the last request
         self._form: tuple[Schema, bool] | None = None
         self._rows = self._x = self._y = np.empty(0, dtype=np.int64)
 
@@ -45,9 +47,17 @@ class RowSampler:
         layout, missing = form = agreement.layout, get_learner(agreement.model).reads_missing
         if form != self._form:
             assert self._data.labels is not None
-            self._form, self._rows = form, self._rows[:0]
+            self._form, self._rows, self._last = form, self._rows[:0], {}
             self._y = training_targets(self._data.labels, layout)
-        samples = [self.guard.apart(self._draw(job, agreement, pilot)) for job in jobs]
+        terms = agreement.terms.model_dump_json()
+        asked = [(terms, pilot, job.rows, job.sample_seed, job.source, job.judged) for job in jobs]
+        samples = [
+            self._last[key]
+            if key in self._last
+            else self.guard.apart(self._draw(job, agreement, pilot))
+            for key, job in zip(asked, jobs, strict=True)
+        ]
+        self._last = dict(zip(asked, samples, strict=True))
         needed = np.unique(np.concatenate(samples))
         if not np.isin(needed, self._rows).all():
             self._x = training_inputs(self._data, needed, self._stock, layout, missing)
@@ -56,28 +66,61 @@ class RowSampler:
         places = [np.searchsorted(self._rows, own) for own in samples]
         return Drawn(self._x, self._y[self._rows], weights, places)
 
-    def _pilot(self, terms: Terms, size: int) -> np.ndarray:
-        if terms.draw is None:
-            return self._stock[:size]
-        drawn = np.random.default_rng(terms.draw).choice(len(self._stock), size, replace=False)
-        return self._stock[np.sort(drawn)]
+    def bought(self, terms: Terms, job: Sample) -> np.ndarray:
+        """The rows of a formal training that the buyer did not own before."""
+        rows, count = self._pool(job, terms, terms.pilot)
+        return rows[len(self._holdings.owned(terms.study)) : count]
+
+    def _pilot(self, terms: Terms, size: int, owned: np.ndarray) -> np.ndarray:
+        """The rows that the buyer may see for nothing, beside those that it owns."""
+        if self._free_rows is not None:
+            return self._holdings.sample(terms, min(self._free_rows, size))
+        rest = self._stock[~np.isin(self._stock, owned)]
+        if terms.draw is None or size >= len(rest):
+            return rest[:size]
+        drawn = np.random.default_rng(terms.draw).choice(len(rest), size, replace=False)
+        return rest[np.sort(drawn)]
+
+    def _pool(self, job: Sample, terms: Terms, pilot: int) -> tuple[np.ndarray, int]:
+        """Rows in the order in which the job takes them, and how many it takes.
+
+        What the buyer owns comes first, so that it pays for no row twice.
+        """
+        holdings, study = self._holdings, terms.study
+        if job.source == "rehearsal":
+            return self.guard.drawn(self._stock, job)
+        first = holdings.owned(study)
+        if job.source == "pilot":
+            pool = self._pilot(terms, pilot, first)
+            if job.rows > len(first) + len(pool) and self._free_rows is not None:
+                raise broken("free_rows", f"it lends {len(pool)} rows for trials, not {job.rows}")
+            job = job.model_copy(update={"rows": min(job.rows, len(np.union1d(first, pool)))})
+            taken = first
+        else:
+            first, taken = np.append(first, holdings.bought(study)), holdings.taken(study)
+            pool = self._stock
+            if job.source == "best":
+                ranking = self._ledger.recall(ranking_key(self._data, study))
+                pool = np.frombuffer(ranking or b"", dtype=np.int64)
+        pool, more = pool[~np.isin(pool, taken)], job.rows - len(first)
+        if job.source != "best" and more > 0:
+            pool, more = self.guard.drawn(pool, job.model_copy(update={"rows": more}))
+        return np.append(first, pool), len(first) + more
 
     def _draw(self, job: Sample, agreement: Agreement, pilot: int) -> np.ndarray:
-        if job.source == "best":
-            ranking = self._ledger.recall(ranking_key(self._data, agreement.terms.study))
-            rows, count = np.frombuffer(ranking or b"", dtype=np.int64), job.rows
-        else:
-            rows = self._pilot(agreement.terms, pilot) if job.source == "pilot" else self._stock
-            rows, count = self.guard.drawn(rows, job)
-        if job.rows > len(rows):
-            raise RefusalError(f"it has {len(rows)} rows for this purpose, not {job.rows}")
+        rows, count = self._pool(job, agreement.terms, pilot)
+        lent = len(self._holdings.owned(agreement.terms.study)) + pilot
+        if job.rows > (most := lent if job.source == "pilot" else len(rows)):
+            raise RefusalError(f"it has {most} rows for this purpose, not {job.rows}")
         # Under a private release, the agreed labels may lack a rare one.
         rows = rows[task_of(agreement.layout).known(self._y[rows])]
-        if len(rows) < _USABLE * job.rows:
+        if len(rows) < _USABLE * min(count, job.rows):
             raise RefusalError(
                 "many of its labels are not in the study's list; give data.labels in full"
             )
         if not job.judged or agreement.terms.period is None:
             return rows[:count]
         spared = self._data.outside(agreement.terms.period)[rows]
+        if job.source == "pilot" and spared.sum() < self._min_rows:  # A sample is never replaced.
+            return rows[:count]
         return rows[spared][: max(spared[:count].sum(), self._min_rows)]

@@ -1,4 +1,6 @@
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from marketplace.federation.messages import (
     Hello,
     Masking,
     Payload,
+    Play,
     ReleaseRequest,
     Sample,
     Settle,
@@ -27,25 +30,22 @@ from marketplace.federation.requests import Request
 from marketplace.files import write_whole
 from marketplace.learning.learners import Learner
 from marketplace.learning.summing import SummingLearner
-from marketplace.party.consent import ask_consent, check_consent
+from marketplace.party.consent import ask_consent, check_consent, check_gift
 from marketplace.party.masks import Masks
 from marketplace.party.officer import privacy_page
 from marketplace.party.policy import Policy
 from marketplace.party.worker import Worker, terms_of
-from marketplace.sales import record_sales
+from marketplace.sales import Sale, record_sales
+from marketplace.schema import fold
 from seller_client.controls import Controls
 from seller_client.home_check import check_at_home
 from seller_client.listing import listing
 from seller_client.noisy import NoisyAnswers
+from seller_client.play import play
 from seller_client.sampler import RowSampler
 from seller_client.scores import appraise
 from seller_client.steps import local_steps
 from seller_client.tallies import Tallies
-
-
-def _bought(samples: Iterable[Sample]) -> int:
-    """The most rows that one of them takes from beyond the pilot."""
-    return max((sample.rows for sample in samples if sample.source != "pilot"), default=0)
 
 
 class Seller(Worker):
@@ -56,7 +56,7 @@ class Seller(Worker):
         if isinstance(self.data, TableData):
             self.data.may_lack_columns = True
         self.masks = Masks(self.ledger, policy)
-        self.sampler = RowSampler(self.data, self.offered, self.ledger, policy)
+        self.holdings, self.sampler = self.owner.holdings, RowSampler(self.owner)
         self.tallies = Tallies(self.sampler, policy, self.masks)
         self.noisy = NoisyAnswers(self.owner, self.masks)
         dates = self.data.date_columns if isinstance(self.data, TableData) else []
@@ -88,6 +88,21 @@ class Seller(Worker):
         approved = check_consent(self.state, self.policy, terms, self._columns, model, bought)
         return min(approved or most, most)
 
+    def _beyond_pilot(self, terms: Terms, samples: Sequence[Sample]) -> int:
+        """The most rows that one of them takes which are neither lent nor the buyer's already."""
+        owned = len(self.holdings.owned(terms.study))
+        sold = [own.rows - owned for own in samples if own.source in ("stock", "best")]
+        self._check_price(terms, max(sold, default=0))
+        rows = [sample.rows for sample in samples if sample.source != "pilot"]
+        for sample in samples:
+            if sample.source == "rehearsal" and sample.rows > (self.policy.max_pilot or math.inf):
+                raise broken("max_pilot", f"it lends {self.policy.max_pilot} rows for a rehearsal")
+        return max(max(rows) - owned, 0) if rows else 0
+
+    def _check_price(self, terms: Terms, rows: int) -> None:
+        if rows > 0 and self.policy.is_gift(None):
+            check_gift(self.state, self.policy, terms, rows)
+
     def _check_training(self, terms: Terms, bought: int, masking: Masking | None) -> None:
         """Hold the platform to what it said when the study began."""
         self._consented(terms, bought=bought)
@@ -112,13 +127,29 @@ class Seller(Worker):
         policy, most = self.policy, self.policy.max_pilot
         if hello.purpose is not None:
             policy.check_buyer(hello.purpose.buyer)
+            self.holdings.introduce(hello.study, hello.purpose.buyer)
         header = self.header(hello)  # The owner is not asked about what the policy forbids.
-        header = self.regime(hello).join(hello, header)
-        if hello.purpose is not None or policy.selective(exact=hello.guarantee is None):
+        header, exact = self.regime(hello).join(hello, header), hello.guarantee is None
+        limits = [len(self.offered), policy.max_pilot]
+        if hello.purpose is not None or policy.selective(exact):
             consent = ask_consent(self.state, policy, hello, len(self.offered), self._columns)
-            if policy.asks_owner(consent.purpose.buyer, consent.exact):
+            if policy.asks_owner(consent.purpose.buyer, exact):
                 most = consent.purpose.pilot
-        return header.model_copy(update={"price": policy.price, "max_pilot": most})
+            if policy.selective(exact) and hello.purpose:
+                limits.append(hello.purpose.budget)
+        found = {
+            "price": policy.price,
+            "max_pilot": most,
+            "rehearsal_rows": min(filter(None, limits)),
+        }
+        return header.model_copy(update=found)
+
+    def check_sale(self, sale: Sale) -> None:
+        super().check_sale(sale)
+        if fold(sale.buyer) != self.holdings.buyer(sale.study):
+            raise RefusalError("the sale names another buyer than the study did")
+        if self.policy.price not in (None, sale.price):
+            raise RefusalError("the sale names another price than its policy does")
 
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         match request:
@@ -128,6 +159,10 @@ class Seller(Worker):
                 return self._train(request, arrays)
             case Sum():
                 return self._sum(request, arrays)
+            case Play(agreement=agreement):
+                self._consented(agreement.terms)
+                rows, models = self.offered[: self.policy.max_pilot], self.models(agreement, arrays)
+                return Payload.of(play(request, models, self.data, rows, self.holdings.groups))
             case Inquire(terms=terms):
                 self.masks.check_keys(request.keys)
                 reply = self.noisy.inquiry(request, self.pilot(terms))
@@ -151,7 +186,10 @@ class Seller(Worker):
         return Payload.of(Done())
 
     def _settle(self, request: Settle) -> None:
-        folder = self.folder(request.terms)
+        terms, folder = request.terms, self.folder(request.terms)
+        if paid := request.statement.rows:
+            rows = self.regime(terms).bought(request.sample, partial(self.sampler.bought, terms))
+            self.holdings.record(terms.study, rows, paid)
         record_sales(self.state, [sale for sale in request.sales if sale.seller == self.name])
         write_whole(folder / "statement.json", request.statement.model_dump_json(indent=2))
         write_whole(folder / "privacy.html", privacy_page(self.state, self.name, self.policy))
@@ -161,6 +199,7 @@ class Seller(Worker):
 
     def _noisy_learner(self, request: Step) -> Learner:
         self.policy.check_rows(request.rows)
+        self._check_price(request.agreement.terms, request.rows)
         self._check_training(request.agreement.terms, request.rows, request.masking)
         if not (
             request.agreement.model.on_fixed_features or request.agreement.model.name == "trees"
@@ -170,7 +209,9 @@ class Seller(Worker):
 
     def _sum(self, request: Sum, arrays: Arrays) -> Payload:
         agreement, samples = request.agreement, [job.sample for job in request.jobs]
-        self._check_training(agreement.terms, _bought(samples), request.masking)
+        self._check_training(
+            agreement.terms, self._beyond_pilot(agreement.terms, samples), request.masking
+        )
         if not isinstance(learner := self.learner(agreement), SummingLearner):
             raise RefusalError(f"model={agreement.model.name} is not trained from sums")
         return self.tallies.answer(learner, request, arrays, self.pilot(agreement.terms))
@@ -180,7 +221,9 @@ class Seller(Worker):
         for job in jobs:
             self.policy.check_update(job.rows)
         learner = self.learner(agreement)
-        self._check_training(agreement.terms, _bought(jobs), request.masking)
+        self._check_training(
+            agreement.terms, self._beyond_pilot(agreement.terms, jobs), request.masking
+        )
         drawn = self.sampler.take(agreement, jobs, self.pilot(agreement.terms))
         for job, sample in zip(jobs, drawn.samples, strict=True):  # as far as they are touched
             self.policy.check_update(min(len(sample), job.steps * agreement.sgd.batch_size))

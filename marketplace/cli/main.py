@@ -22,6 +22,7 @@ _COMMANDS: dict[str, list[Any]] = {
         study.run,
         study.quote,
         study.accept,
+        study.refit,
         study.value,
         study.train,
         tools.predict,
@@ -40,7 +41,7 @@ _COMMANDS: dict[str, list[Any]] = {
     ],
     "For a buyer or a seller": [tools.inspect, tools.log, deploy.keygen],
     "For the operator": [deploy.provision, deploy.platform],
-    "For all three": [market.status, market.studies, market.console],
+    "For all three": [market.status, market.studies, market.verify, market.console],
     "For research": [tools.simulate, experiments.reproduce, experiments.bench],
 }
 _STUDIES = ("run", "quote", "value", "train")

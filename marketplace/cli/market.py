@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from marketplace.cli.arguments import Folder, Json, KitFolder, Link, Overrides, word
-from marketplace.errors import InputError
+from marketplace.errors import InputError, MarketError
 from marketplace.wording import listed
 
 RequestId = Annotated[str, word("ID")]
@@ -86,6 +86,31 @@ def studies(
     if found.sales:
         show_table(tables.sales_table(found.sales), ["sale", "buyer", "seller"])
     print(tables.sales_total(found.sales))
+
+
+def verify(sales: Annotated[Path, word("SALES")], roster: Annotated[Path, word("ROSTER")]) -> None:
+    """Check that the buyer and the seller have signed each sale.
+
+    SALES is a sale's file, a kit or a study's folder. ROSTER is the platform's roster.yaml.
+    """
+    from marketplace.cli.display import say
+    from marketplace.files import read_model
+    from marketplace.runtime.kits import Members
+    from marketplace.sales import read_purchase, read_sales
+    from marketplace.wording import counted, money
+
+    members = read_model(roster, Members)
+    found = read_purchase(sales) if sales.is_file() else read_sales(sales, sales / "state")
+    if not found:
+        raise InputError(f"{sales} holds no sale; give a sale's file, a kit or a study's folder")
+    faults = [members.unsigned(sale) for sale in found]
+    for sale, names in zip(found, faults, strict=True):
+        paid = "" if sale.payment is None else f" for {money(sale.payment)}"
+        verdict = f"NOT signed by {listed(names)}" if names else "signed by both"
+        what = f"{sale.buyer} bought {counted(sale.rows, 'row')} from {sale.seller}{paid}"
+        say(f"Sale {sale.sale}: {what}, {verdict}.")
+    if any(faults):
+        raise MarketError(f"{sum(map(bool, faults))} of {len(found)} records prove nothing")
 
 
 def approve(folder: KitFolder, id: RequestId) -> None:

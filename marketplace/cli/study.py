@@ -1,11 +1,11 @@
-"""`fedmarket run`, `quote`, `accept`, `value` and `train`."""
+"""`fedmarket run`, `quote`, `accept`, `refit`, `value` and `train`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
-from marketplace.cli.arguments import Overrides, StudyFolder, import_from_here
+from marketplace.cli.arguments import Overrides, StudyFolder, import_from_here, word
 from marketplace.errors import InputError
 
 Multirun = Annotated[
@@ -46,20 +46,36 @@ def train(
 def accept(study: StudyFolder, overrides: Overrides) -> None:
     """Buy a quote, and finish its study.
 
-    With offer=K, buy the quote's offer of that number in place of the recommended one.
+    With offer=K, buy the quote's offer of that number in place of the recommended one. After a
+    purchase, that tops it up, and you pay only for the added rows.
     """
     from marketplace.cli.progress import progress
     from marketplace.runtime import launch
 
-    offers, offer = [word for word in overrides if word.startswith("offer=")], None
-    for word in offers:
-        if not (number := word.removeprefix("offer=")).isdecimal():
-            raise InputError(f"{word} must be the number of an offer, counted from 0")
+    offers, offer = [own for own in overrides if own.startswith("offer=")], None
+    for typed in offers:
+        if not (number := typed.removeprefix("offer=")).isdecimal():
+            raise InputError(f"{typed} must be the number of an offer, counted from 0")
         offer = int(number)
     import_from_here()
     with progress() as watch:
-        launch.accept(study, offer, [word for word in overrides if word not in offers], watch)
+        launch.accept(study, offer, [own for own in overrides if own not in offers], watch)
     _show(study)
+
+
+def refit(study: StudyFolder, data: Annotated[Path | None, word("[FILE]")] = None) -> None:
+    """Finish the models that you own again, on your present rows.
+
+    FILE is by default the buyer's file of the study's market. No seller is asked, and nothing is
+    owed.
+    """
+    from marketplace import api
+    from marketplace.cli.display import say
+    from marketplace.report.words import Words
+
+    import_from_here()
+    words = Words(result := api.refit(study, data))
+    say(*filter(None, [result.warnings[-1], *words.achieved(), words.model()]))
 
 
 def _study(

@@ -303,6 +303,7 @@ class Settings(Frozen):
     own_rows: bool
     pilot: Rows | None
     fresh_pilot: bool | None
+    free_rows: Rows | None = None
     trials: int | None = Field(gt=0, le=10_000)
     seed: int
     out: Path | None

@@ -5,7 +5,7 @@ from typing import get_args
 from starlette.responses import Response
 
 from marketplace.config.compose import choices, configure
-from marketplace.console.site import Form, Handler, Page, Redirect, Site, report_page
+from marketplace.console.site import Form, Handler, Page, Redirect, Site, confirmation, report_page
 from marketplace.errors import InputError, MarketError
 from marketplace.learning.metrics import metric_names
 from marketplace.party import study_folder
@@ -98,7 +98,12 @@ class BuyerSite(Site):
     def _report(self, form: Form) -> Response:
         return report_page(self._client.view(form.text("id")).result)
 
-    def _accept(self, form: Form) -> Redirect:
+    def _accept(self, form: Form) -> Page | Redirect:
+        view = self._client.view(form.text("id"))
+        if view.job.open:  # A second click changes nothing.
+            return Redirect("/study", {"id": form.text("id")})
+        if question := confirmation(form, view.result):
+            return question
         offer, revision = form.number("offer"), form.number("revision") or 1
         task = Instruction(command="run", step="accept", offer=offer, revision=revision)
         self._client.ask(form.text("id"), task, None)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from starlette.responses import Response
 
-from marketplace.console.site import Form, Handler, Page, Redirect, Site, report_page
+from marketplace.console.site import Form, Handler, Page, Redirect, Site, confirmation, report_page
 from marketplace.errors import InputError
 from marketplace.report.words import Words
 from marketplace.runtime import overview
@@ -44,10 +44,10 @@ class FolderSite(Site):
     def _report(self, form: Form) -> Response:
         return report_page(load_result(self._find(form)))
 
-    def _accept(self, form: Form) -> Redirect:
+    def _accept(self, form: Form) -> Page | Redirect:
         study, offer = self._find(form), form.number("offer")
-        if load_result(study).revision != form.number("revision"):
-            raise InputError("a new quote has taken the place of this one; look at it first")
+        if question := confirmation(form, load_result(study)):
+            return question
         self._accepting[study] = self._thread.submit(_accept, study, offer)
         return Redirect("/study", {"id": form.text("id")})
 

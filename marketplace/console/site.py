@@ -10,8 +10,9 @@ from starlette.responses import HTMLResponse, Response
 
 from marketplace.errors import InputError
 from marketplace.runtime import overview
-from marketplace.sales import sales_csv
+from marketplace.sales import payment_for, sales_csv
 from marketplace.study.result import Result
+from marketplace.wording import counted, money
 
 
 class Form(dict[str, list[str]]):
@@ -68,3 +69,29 @@ def report_page(result: Result | None) -> Response:
     if result is None:
         raise InputError("this study has no result yet")
     return HTMLResponse(render(result))
+
+
+def confirmation(form: Form, result: Result | None) -> Page | None:
+    """The page that asks before rows are bought, unless the form has answered it for these rows."""
+    if result is None:
+        raise InputError("this study has no quote yet")
+    if result.revision != (form.number("revision") or 1):
+        raise InputError("a new quote has taken the place of this one; look at it first")
+    if (offer := form.number("offer")) is not None and offer >= len(result.offers()):
+        raise InputError(f"offer={offer} is not in the quote")
+    rows = {name: count for name, count in result.to_pay(offer).items() if count}
+    if not rows or form.number("confirmed") == sum(rows.values()):
+        return None
+    prices = {name: result.sellers[name].price for name in rows}
+    payments = {name: payment_for(rows[name], price) for name, price in prices.items()}
+    cost = (
+        "" if None in payments.values() else f" for {money(sum(filter(None, payments.values())))}"
+    )
+    more = "more " * (result.status == "bought")
+    values = {
+        "question": f"Buy {counted(sum(rows.values()), f'{more}row')}{cost}?",
+        "lines": [[n, f"{rows[n]:,}", money(prices[n]), money(payments[n])] for n in rows],
+        "owed": sum(rows.values()),
+    }
+    asked = {"id": form.text("id"), "revision": result.revision, "offer": offer}
+    return Page("confirm.html", values | asked)

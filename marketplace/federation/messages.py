@@ -25,7 +25,9 @@ from marketplace.schema import Depth, Kind, Schema, Text
 
 Arrays = dict[str, np.ndarray]
 PublicKey = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-Source = Literal["pilot", "stock", "best"]  # where a seller draws the rows of a training
+# Where a seller draws the rows of a training. The buyer may see a model of the pilot for nothing,
+# pays for one of the stock or the best rows, and never gets that of a rehearsal.
+Source = Literal["pilot", "stock", "best", "rehearsal"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Agreement(Frozen):
     own_rows: bool = False
     # Under a guarantee, about how much variance the noise adds to a purchase, beside its sample's.
     noise_ratio: NonNegativeFloat = 0.0
+    # The study whose purchased models the buyer starts from. It had the same schema.
+    earlier: str | None = Field(None, pattern=r"^[0-9a-f]{1,32}$")
 
     @property
     def parts(self) -> list["Agreement"]:
@@ -102,6 +106,8 @@ class Listing(Frozen):
     exact: Literal["unasked", "trusted", "approval", "never"] = "unasked"
     epsilon: NonNegativeFloat | None = None  # the largest that its rows can still bear
     rows_left: NonNegativeInt | None = None  # for sale at that epsilon
+    free_rows: PositiveInt | None = None
+    owned: NonNegativeInt = 0  # of its rows, by this buyer
 
 
 class Purpose(Frozen):
@@ -112,6 +118,7 @@ class Purpose(Frozen):
     pilot: PositiveInt
     budget: PositiveInt | None
     price: NonNegativeFloat | None = None  # what the platform lists for this seller
+    buying: NonNegativeInt = 0  # this seller's rows in the purchase that the buyer has accepted
 
 
 class Hello(Frozen):
@@ -125,6 +132,13 @@ class Hello(Frozen):
     guarantee: Guarantee | None = None
     secure_sum: bool = False
     only_sums: bool = False
+
+
+class Earlier(Frozen):
+    """The study from which the buyer has its latest models."""
+
+    study: str = Field(pattern=r"^[0-9a-f]{1,32}$")
+    layout: Schema
 
 
 class Header(Frozen):
@@ -148,10 +162,17 @@ class Header(Frozen):
     weighted: bool = False
     # Only the buyer has these. Its `columns` include those that are made of `dates`.
     design: Design = Design()
+    groups: PositiveInt | None = None
     period: Period | None = None
     dates: dict[str, list[str]] = Field(default_factory=dict)  # as in `Schema`
     exposure: str | None = None
+    earlier: Earlier | None = None
     stock: PositiveInt  # the rows that it offers; of a labelled buyer, half
+    owned: NonNegativeInt = 0  # further rows, which the buyer had bought before this study
+    free_rows: PositiveInt | None = None  # if it limits those behind what the buyer gets unpaid
+    seen: NonNegativeInt = 0  # the rows that have been in this buyer's free sample
+    sample_seed: NonNegativeInt = 0  # under a guarantee, of the noise that stands in for that
+    rehearsal_rows: PositiveInt | None = None  # the most behind a model that the buyer never gets
     min_rows: PositiveInt
     price: NonNegativeFloat | None = None  # its own, which overrides any other
     max_pilot: PositiveInt | None = None
@@ -329,6 +350,7 @@ class Evaluate(Frozen):
 
     kind: Literal["evaluate"] = "evaluate"
     agreement: Agreement
+    alone: bool = False  # whether each purchase is scored without the buyer's own model
     simulation: Simulation | None = None
 
 
@@ -393,18 +415,49 @@ class Assess(Frozen):
     simulation: Simulation | None = None
 
 
+class Kinship(Frozen):
+    """How a party's labels go with what the free samples teach."""
+
+    correlation: float = Field(ge=-1, le=1)  # of the labels and the models' estimates
+    error: PositiveFloat
+    share: float | None = Field(None, ge=0, le=1)  # of the second class, if there are two
+    rows: PositiveInt  # or groups
+
+
 class Assessment(Frozen):
     constant: float
     own: Score  # of the best model from the buyer's rows alone
     blend: Score  # of the model that also draws on the purchase
     # How far the 90% interval of their difference reaches below the gain, and above it.
     gain_reach: tuple[NonNegativeFloat, NonNegativeFloat]
+    kinship: Kinship | None = None
+
+
+class Play(Frozen):
+    """Asks a seller to play a buyer of so many rows and groups. Answered with `Played`.
+
+    It is sent with `model_arrays` of other sellers' rows, of which the first are of their samples.
+    """
+
+    kind: Literal["play"] = "play"
+    agreement: Agreement
+    rows: PositiveInt
+    groups: PositiveInt | None = None
+
+
+class Played(Frozen):
+    """It is empty if the seller has too few rows for that."""
+
+    # For each draw of its own rows, the score of the own model and then of each blend.
+    scores: list[list[float]] = Field(default_factory=list, max_length=100)
+    kinship: Kinship | None = None
 
 
 class Finish(Frozen):
     """Hands over the final `model_arrays`, or none if nothing was bought.
 
     With a `period` in the terms, the models that were trained without it follow, to be judged.
+    Where a top-up has added models to earlier ones, those come last, in the same form.
     """
 
     kind: Literal["finish"] = "finish"
@@ -442,9 +495,24 @@ class Statement(Frozen):
     contribution_error: float | None = None
 
 
+class Sign(Frozen):
+    """Asks a party to sign its parts of a sale."""
+
+    kind: Literal["sign"] = "sign"
+    terms: Terms
+    sales: list[Sale]
+
+
+class Signed(Frozen):
+    """By the seller of each part. A party without a kit has no key, and gives none."""
+
+    signatures: dict[str, str] = Field(default_factory=dict)
+
+
 class Settle(Frozen):
     kind: Literal["settle"] = "settle"
     terms: Terms
+    sample: Sample | None = None  # of the formal training, if that was exact
     statement: Statement
     sales: list[Sale] = Field(default_factory=list)  # its own part, if it sold any rows
 

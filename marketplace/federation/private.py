@@ -49,6 +49,7 @@ class Step(Frozen):
     number: NonNegativeInt  # of this step in its training
     share: float = Field(gt=0, le=1)  # of the budget for all training
     judged: bool = False  # as in `Sample`
+    top_up: NonNegativeInt = 0  # Each one buys other people, with a budget of their own.
     masking: Masking | None = None
 
 

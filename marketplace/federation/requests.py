@@ -16,8 +16,10 @@ Request = Annotated[
     | messages.Sum
     | messages.Evaluate
     | messages.Assess
+    | messages.Play
     | messages.Finish
     | messages.Appraise
+    | messages.Sign
     | messages.Settle
     | private.Inquire
     | private.Summarise

@@ -1,4 +1,4 @@
-"""The formats of policies, catalogs and requests, and of a model's and a blend's metadata."""
+"""The formats of policies, catalogs, requests and sales, and of a model's and a blend's card."""
 
 from marketplace.formats import only_adds_fields
 
@@ -7,9 +7,17 @@ POLICY = {
     2: only_adds_fields,  # for reading: `group`, `time`, `event`, `exposure` and `weight`
     # `trusted`, `min_update`, `secure_sum` and `share_noise`. An older kit thereby trusts nobody.
     3: only_adds_fields,
+    4: only_adds_fields,  # `free_rows` and `unpriced`, with which an older kit guards its stock too
 }
-CATALOG = {1: only_adds_fields}  # `secure_sum`, `exact`, `epsilon` and `rows_left`
-REQUEST = {1: only_adds_fields}  # `label`, `columns` and `by_owner`
+CATALOG = {
+    1: only_adds_fields,  # `secure_sum`, `exact`, `epsilon` and `rows_left`
+    2: only_adds_fields,  # `free_rows` and `owned`
+}
+REQUEST = {
+    1: only_adds_fields,  # `label`, `columns` and `by_owner`
+    2: only_adds_fields,  # the purpose's `buying`, and `free_rows`
+}
+SALE = {1: only_adds_fields}  # the signatures
 MODEL = {
     # `blended`, and fixed features. In the schema: free text, squashed and clipped columns, limits,
     # windows and an encoder's digest. For reading: `missing`, `encoding` and `text`.

@@ -1,4 +1,7 @@
-"""result.json. Formats 1 and 2 have their notes as sentences alone, and 1 has no verdict."""
+"""result.json. Formats 1 and 2 have their notes as sentences alone, and 1 has no verdict.
+
+Format 4 adds `seen`, `owned`, `settling_offer`, `measured_gain` and two fields of each seller.
+"""
 
 from typing import Any
 
@@ -7,9 +10,10 @@ Json = dict[str, Any]
 
 def upgrade_result(stored: Any) -> Any:
     """Whatever is no result of an older format comes back as it is."""
-    if not isinstance(stored, dict) or stored.get("format") not in (1, 2):
+    if not isinstance(stored, dict) or stored.get("format") not in (1, 2, 3):
         return stored
-    return stored | {"format": 3, "notes": remarks(stored.get("warnings", []))}
+    notes = {} if stored["format"] == 3 else {"notes": remarks(stored.get("warnings", []))}
+    return stored | notes | {"format": 4}
 
 
 def remarks(sentences: list[str]) -> list[Json]:

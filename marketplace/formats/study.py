@@ -3,7 +3,8 @@
 Format 2 adds to format 1 which settings were typed, and records an acceptance and a sale before the
 delivery. Format 3 holds a plan, keeps every model under its own name, and has notes with codes.
 A training that was under way begins again, unless its rounds were paid for with epsilon.
-Format 4 has each seller's own noise beside its statistics.
+Format 4 has each seller's own noise beside its statistics, and format 5 the rows that the buyer
+owned before.
 """
 
 import json
@@ -154,4 +155,18 @@ def _from_3(db: Connection) -> None:
         steps.put(key, min(steps.bodies[key] + 1, plan["training"]["rounds"]))
 
 
-UPGRADES = {1: _from_1, 2: _from_2, 3: _from_3}
+def _from_4(db: Connection) -> None:
+    steps = _Steps(db)
+    if plan := steps.bodies.get("plan"):
+        plan["order"]["owned"] = [0] * len(plan["order"]["sellers"])
+        steps.put("plan", plan)
+    if result := steps.bodies.get("result"):
+        steps.put("result", upgrade_result(result))
+    for key in steps.matching("quote|acceptance"):
+        body = steps.bodies[key]
+        quote = body.get("quote", body)
+        quote["result"] = upgrade_result(quote["result"])
+        steps.put(key, body)
+
+
+UPGRADES = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from marketplace.config.settings import ReadOptions
-from marketplace.learning.blend.model import BLEND_FILE, Blend
+from marketplace.learning.blend.model import BLEND_FILE, Blend, Estimates
 from marketplace.learning.learners import Learner
 from marketplace.learning.modelfile import MODEL_FILE, Card, load_model, save_model
 from marketplace.schema import Schema
@@ -65,6 +65,17 @@ def inputs_for(learner: Learner, x: np.ndarray) -> np.ndarray:
         return x
     x = np.ascontiguousarray(x[:, : learner.layout.shape[0]])
     return x if learner.reads_missing else np.where(np.isnan(x), np.float32(0), x)
+
+
+def estimates_by_purchase(models: list[Model], x: np.ndarray) -> list[Estimates]:
+    """Each learner comes with the weights of all purchases. A model that overflows is left out."""
+    purchases: list[dict[str, np.ndarray]] = [{} for _ in models[0][1]]
+    for learner, stack in models:
+        inputs = inputs_for(learner, x)
+        for purchase, weights in zip(purchases, stack, strict=True):
+            if np.isfinite(outputs := learner.predict(weights, inputs)).all():
+                purchase[learner.spec.name] = learner.task.estimates_of(outputs)
+    return list(purchases)
 
 
 def save_models(

@@ -36,13 +36,17 @@ def save_model(
     write_whole(path, learner.save(weights, {"fedmarket": card.model_dump_json()}))
 
 
-def load_model(path: Path) -> tuple[Learner, np.ndarray, Card]:
+def read_card(path: Path) -> Card:
     try:
         with safe_open(path, "np") as file:
-            card = Card.model_validate(upgraded(json.loads(file.metadata()["fedmarket"]), MODEL))
+            return Card.model_validate(upgraded(json.loads(file.metadata()["fedmarket"]), MODEL))
     except OSError:
         raise InputError(f"{path} cannot be read; did this study train a model?") from None
     except (SafetensorError, KeyError, TypeError, ValueError):
         raise InputError(f"{path} is not a fedmarket model of format 1 to 3") from None
+
+
+def load_model(path: Path) -> tuple[Learner, np.ndarray, Card]:
+    card = read_card(path)
     learner = get_learner(card.model)(card.model, card.layout)
     return learner, learner.load(path), card

@@ -14,6 +14,7 @@ from safetensors.numpy import load, save
 
 from marketplace.config.settings import Guarantee
 from marketplace.errors import broken
+from marketplace.party.holdings import Holdings, sold_out
 from marketplace.party.ledger import Ledger
 from marketplace.party.policy import Policy
 from marketplace.party.register import Register
@@ -48,6 +49,17 @@ def balance_of(ledger: Ledger, study: str) -> Balance | None:
     return None if content is None else Balance.model_validate_json(content)
 
 
+def people_bought(ledger: Ledger, study: str) -> np.ndarray:
+    lots = (load(own)["people"] for own in _of_study(ledger, "lot", study))
+    return np.concatenate([np.empty(0, np.int64), *lots])
+
+
+def _of_study(ledger: Ledger, kind: str, study: str) -> list[bytes]:
+    """What is kept for its first purchase, and for each top-up."""
+    first = ledger.recall(f"{kind}/{study}")
+    return [*filter(None, [first]), *ledger.recall_all(f"{kind}/{study}/").values()]
+
+
 def largest_epsilon(register: Register, policy: Policy) -> float:
     """The one at which a tenth or more of those who have anything left are for sale."""
     left = register.left()
@@ -65,13 +77,14 @@ def for_sale(left: np.ndarray, budget: float, share: float = _FOR_SALE) -> int:
     return int(np.count_nonzero(left >= share * budget))
 
 
-def rows_for_sale(register: Register, budget: float, share: float = _FOR_SALE) -> int:
-    return int(for_sale(register.left(), budget, share) * register.rows_each + 1e-6)
+def rows_for_sale(register: Register, budget: float) -> int:
+    return int(for_sale(register.left(), budget) * register.rows_each + 1e-6)
 
 
 @dataclass(frozen=True)
 class Account:
     register: Register
+    holdings: Holdings
     ledger: Ledger
     policy: Policy
     study: str
@@ -82,7 +95,8 @@ class Account:
         self.policy.check_guarantee(self.guarantee)
         balance = self._balance()
         share = 0 if balance.prepaid else _STILL_FOR_SALE if balance.summaries else _FOR_SALE
-        stock = max(rows_for_sale(self.register, budget_of(self.guarantee), share), balance.rows)
+        people = for_sale(self._left_to_buy(), budget_of(self.guarantee), share)
+        stock = int(people * self.register.rows_each + 1e-6) + self._rows_bought()
         if stock < self.policy.min_rows:
             raise self._used_up()
         self._keep(balance)
@@ -121,18 +135,25 @@ class Account:
 
         return self.ledger.once(key, answer)
 
-    def step(self, key: str, share: float, rows: int, make: Make) -> bytes:
-        """An answer that takes this share of the training. The first one pays for all."""
+    def step(self, key: str, share: float, rows: int, make: Make, top_up: int = 0) -> bytes:
+        """An answer that takes this share of the training. The first one pays for all.
+
+        A top-up is a training of other people, which has a balance of its own.
+        """
+        name = f"{self.study}/{top_up}" if top_up else self.study
         self.register.people  # noqa: B018  It enrols them, which a refusal must not undo.
 
         def answer() -> bytes:
             balance = self._balance()
+            if top_up:
+                quoted = Balance(guarantee=self.guarantee, summaries=balance.summaries)
+                balance = balance_of(self.ledger, name) or quoted
             if (drawn := balance.drawn + share) > 1 + 1e-9:
                 raise broken("max_epsilon", "this study has spent its epsilon for training")
             if balance.rows not in (0, rows):
                 raise broken("max_epsilon", f"this study has bought {balance.rows} rows")
-            bought = load(self.ledger.once(f"lot/{self.study}", lambda: self._buy(balance, rows)))
-            self._keep(balance.model_copy(update={"drawn": drawn, "rows": rows}))
+            bought = load(self.ledger.once(f"lot/{name}", lambda: self._buy(balance, rows)))
+            self._keep(balance.model_copy(update={"drawn": drawn, "rows": rows}), name)
             lot = self.register.lot(bought["people"], bought["weights"])
             return make(lot, Noise(share * budget_of(self.guarantee)))
 
@@ -142,7 +163,7 @@ class Account:
         """Of those who can pay most, it takes the ones with least left, and so spares the fresh."""
         self.policy.check_guarantee(self.guarantee)
         register, budget = self.register, budget_of(self.guarantee)
-        count, left = math.ceil(rows / register.rows_each - 1e-6), register.left()
+        count, left = math.ceil(rows / register.rows_each - 1e-6), self._left_to_buy()
         if balance.prepaid:
             people = register.people[:count]
             costs = np.full(len(people), balance.prepaid)
@@ -155,12 +176,25 @@ class Account:
             register.charge(self.study, people, costs)
         return save({"people": people, "weights": np.sqrt(costs / budget)})
 
+    def _left_to_buy(self) -> np.ndarray:
+        """As `Register.left`, but -1 for the people whom this buyer has bought already."""
+        register, taken = self.register, self.holdings.taken(self.study)
+        bought = people_bought(self.ledger, self.study)
+        gone = register.have(taken) | np.isin(register.people, bought)
+        return np.where(gone, -1, register.left())
+
+    def _rows_bought(self) -> int:
+        stored = _of_study(self.ledger, "account", self.study)
+        return sum(Balance.model_validate_json(own).rows for own in stored)
+
     def _paid(self, people: np.ndarray, cost: float, share: float, make: Make) -> bytes:
         failure = share * NAMING_SHARE * self.guarantee.delta
         self.register.charge(self.study, people, np.full(len(people), cost), failure)
         return make(self.register.lot(people, np.ones(len(people))), Noise(cost, failure))
 
     def _used_up(self) -> Exception:
+        if len(self.holdings.taken(self.study)) > self.holdings.size - self.policy.min_rows:
+            return sold_out()
         return broken(
             "max_epsilon",
             f"too few of its rows have epsilon {self.guarantee.epsilon:g} left of "
@@ -175,5 +209,5 @@ class Account:
             raise broken("max_epsilon", "this study began under another epsilon or delta")
         return balance
 
-    def _keep(self, balance: Balance) -> None:
-        self.ledger.keep(f"account/{self.study}", balance.model_dump_json().encode())
+    def _keep(self, balance: Balance, name: str | None = None) -> None:
+        self.ledger.keep(f"account/{name or self.study}", balance.model_dump_json().encode())

@@ -28,7 +28,7 @@ Answer = Literal["waiting", "approved", "declined"]
 class Consent(Frozen):
     """A request. An approval covers these terms and no others."""
 
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     id: str
     time: str
     study: str
@@ -41,6 +41,7 @@ class Consent(Frozen):
     secure_sum: bool = False
     label: str | None = None  # the seller's own names for what the study may read of a table
     columns: list[str] = Field(default_factory=list)
+    free_rows: int | None = None
     by_owner: bool = False  # whether the owner gave the answer, and not the policy
 
     @model_validator(mode="before")
@@ -73,7 +74,7 @@ class Consent(Frozen):
 
     def price(self) -> str:
         if (price := self.purpose.price) is None:
-            return "none is set"
+            return "none is set, so the buyer would get the rows for nothing"
         rows = self.purpose.budget if self.models else None
         return f"{money(price)} a row" + (f", up to {money(price * rows)} in all" if rows else "")
 
@@ -108,6 +109,15 @@ class Consent(Frozen):
         if self.models:
             trials = f"a pilot of {pilot}, and from " * (self.purpose.command == "run")
             sent = "Model updates" + " and histograms" * ("trees" in self.models)
+            if trials and self.free_rows:
+                sample = counted(self.free_rows, "row")
+                parts.append(
+                    f"{sent}, with no guarantee, from a free sample of {sample}, whose models the "
+                    "buyer sees, and from as many rows as it could buy, whose models only the "
+                    "platform and other sellers see."
+                )
+                parts.append("The scores of other sellers' models on your rows.")
+                trials = ""
             parts.append(f"{sent}, with no guarantee, from {trials}the rows that are bought.")
         return parts
 
@@ -125,10 +135,12 @@ def ask_consent(
     purpose = purpose.model_copy(update=own)
     candidates = hello.model.candidates if hello.model else []
     models = [model.listed_as for model in candidates if policy.allows(model)]
+    manual = policy.asks_owner(purpose.buyer, exact=hello.guarantee is None)
+    if purpose.buying and policy.is_gift(purpose.price) and not manual:
+        purpose, manual = purpose.model_copy(update={"budget": purpose.buying}), True
     terms = hello.model_copy(update={"purpose": purpose})
     # Stored approvals are named by the budget as it was asked, so the id must not see this limit.
     most = purpose.budget and min(purpose.budget, stock)
-    manual = policy.asks_owner(purpose.buyer, exact=hello.guarantee is None)
     asked = Consent(
         id=request_id(terms, models, policy.checks, "manual" if manual else "auto"),
         time=now(),
@@ -141,6 +153,7 @@ def ask_consent(
         secure_sum=hello.secure_sum,
         label=(policy.reading and policy.reading.label) or "label",
         columns=columns,
+        free_rows=policy.sample_rows,
         answer="waiting" if manual else "approved",
     )
     found = read_record(path, Consent) if (path := _path(state, asked)).exists() else None
@@ -181,6 +194,15 @@ def check_consent(
     policy.check_buyer(buyer := covering[-1].purpose.buyer)
     asked = policy.asks_owner(buyer, exact=terms.guarantee is None)
     return max(found.purpose.pilot for found in covering) if asked else None
+
+
+def check_gift(state: Path, policy: Policy, terms: Terms, rows: int) -> None:
+    """Refuse to sell rows that have no price, unless the owner has approved as many."""
+    for found in requests(state, terms.study):
+        allowed = found.by_owner and rows <= (found.purpose.budget or rows)
+        if found.answer == "approved" and (allowed or not policy.is_gift(found.purpose.price)):
+            return
+    raise broken("price", "it has none, and its owner has not approved a free sale")
 
 
 def requests(state: Path, study: str = "*") -> list[Consent]:

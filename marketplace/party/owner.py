@@ -15,6 +15,7 @@ from marketplace.federation.messages import ReleaseRequest
 from marketplace.federation.profile import Describe, Profile, Terms
 from marketplace.ot.measure import Measure, interpolate, shared_measure
 from marketplace.party.account import Account, Make
+from marketplace.party.holdings import Holdings
 from marketplace.party.ledger import Ledger
 from marketplace.party.policy import Policy
 from marketplace.party.reading import FixedReading, fixed_reading, settle_reading
@@ -76,11 +77,15 @@ class Owner:
     def register(self) -> Register:
         return Register(self.data, self.offered, self.policy, self.ledger)
 
+    @cached_property
+    def holdings(self) -> Holdings:
+        return Holdings(self.data, self.offered, self.policy, self.ledger)
+
     def account(self, study: str, guarantee: Guarantee) -> Account:
         """No noisy answer comes from a reading that one person's rows could tip."""
         if self.doubts():
             raise RuleError("its owner has yet to check how its file is read: `fedmarket confirm`")
-        return Account(self.register, self.ledger, self.policy, study, guarantee)
+        return Account(self.register, self.holdings, self.ledger, self.policy, study, guarantee)
 
     def doubts(self) -> list[str]:
         """The owner may confirm the reading while the worker runs."""

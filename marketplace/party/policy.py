@@ -1,5 +1,6 @@
 """The owner's rules. The worker enforces them, and no request can change them."""
 
+import math
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -20,7 +21,7 @@ ANY = "*"
 
 
 class Policy(Frozen):
-    format: Literal[4] = 4
+    format: Literal[5] = 5
     releases: list[str] = ["groups", "dp"]
     min_group: int = Field(10, ge=2)
     max_epsilon: NonNegativeFloat = 8.0  # for any one person, over all studies
@@ -32,10 +33,14 @@ class Policy(Frozen):
     models: list[str] = ["linear", "mlp", "cnn", "resnet18"]
     encoders: list[str] = []
     price: float | None = Field(None, ge=0, le=1e100)  # of one row
+    # Whether rows without any price are given away unasked.
+    unpriced: Literal["approval", "free"] = "approval"
     buyers: list[str] | Literal["*"] = "*"
     trusted: list[str] | Literal["*"] = []  # the buyers that get exact studies without approval
     approval: Literal["auto", "manual"] = "auto"
     max_pilot: PositiveInt | None = None
+    # The most rows behind all that one buyer gets of exact studies before it pays.
+    free_rows: PositiveInt | Literal["all"] = 50
     checks: bool = True  # whether it takes part in the checks against cheating
     require_epsilon: bool = False  # whether a seller joins only studies under a guarantee
     secure_sum: bool = False  # whether it trains only under one
@@ -86,6 +91,24 @@ class Policy(Frozen):
     def asks_owner(self, buyer: str, exact: bool) -> bool:
         return self.approval == "manual" or (exact and not self.trusts(buyer))
 
+    @property
+    def sample_rows(self) -> int | None:
+        """Where the file is silent on `free_rows`, a sample is as large as a training must be."""
+        if self.free_rows == "all":
+            return None
+        if "free_rows" in self.model_fields_set:
+            return self.free_rows
+        return max(self.free_rows, self.fewest_rows(exact=True))
+
+    def check_sample(self) -> None:
+        if (self.sample_rows or math.inf) < (fewest := self.fewest_rows(exact=True)):
+            detail = f"it lends {self.free_rows} rows, and its other rules ask {fewest} for a trial"
+            raise broken("free_rows", detail)
+
+    def is_gift(self, listed: float | None) -> bool:
+        """Whether a sale would be free without the owner having said so. The platform may list."""
+        return self.price is None and not listed and self.unpriced == "approval"
+
     def fewest_rows(self, exact: bool) -> int:
         return max(self.min_rows, self.min_update * exact)
 
@@ -129,7 +152,7 @@ class Policy(Frozen):
 
 
 # What a policy on one machine comes to, as far as its file is silent.
-ONE_MACHINE = {"trusted": ANY, "min_update": 1}
+ONE_MACHINE = {"trusted": ANY, "min_update": 1, "free_rows": "all", "unpriced": "free"}
 
 
 def kit_policy() -> Policy:
@@ -137,18 +160,19 @@ def kit_policy() -> Policy:
     return Policy(models=[*Policy().models, "trees"])
 
 
-def on_one_machine(policy: Policy) -> Policy:
-    silent = {rule: own for rule, own in ONE_MACHINE.items() if rule not in policy.model_fields_set}
+def on_one_machine(policy: Policy, free_rows: int | None = None) -> Policy:
+    usual = ONE_MACHINE | ({"free_rows": free_rows} if free_rows else {})
+    silent = {rule: own for rule, own in usual.items() if rule not in policy.model_fields_set}
     return policy.model_copy(update=silent)
 
 
-def local_policy(path: Path | None, reading: ReadOptions) -> Policy:
+def local_policy(path: Path | None, reading: ReadOptions, free_rows: int | None = None) -> Policy:
     """Where one user holds all the data, nothing is forbidden unless a policy file says so."""
     if path is None:
         modes = plugin_names(Release.__module__)
         policy = Policy(releases=modes, min_group=2, min_bin=1, models=[ANY], encoders=[ANY])
     else:
         policy = read_model(path, Policy)
-    policy = on_one_machine(policy)
+    policy = on_one_machine(policy, free_rows)
     own = policy.reading.model_dump(exclude_unset=True) if policy.reading else {}
     return policy.model_copy(update={"reading": reading.model_copy(update=own)})

@@ -57,6 +57,10 @@ class Register:
         people = self.people
         return np.maximum(self.limit - self._spent()[people], 0)
 
+    def have(self, rows: np.ndarray) -> np.ndarray:
+        """Which of `people` have any of these rows."""
+        return np.isin(self.people, self._owners[np.isin(self._offered, rows)])
+
     def lot(self, people: np.ndarray, weights: np.ndarray) -> Lot:
         """Each person's weight is shared among their rows."""
         owners, by_person = self._owners, np.zeros(len(self._spent()))

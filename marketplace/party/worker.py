@@ -26,6 +26,9 @@ from marketplace.federation.messages import (
     Hello,
     Payload,
     ReleaseRequest,
+    Sign,
+    Signed,
+    weights_name,
 )
 from marketplace.federation.profile import Describe, Terms
 from marketplace.federation.requests import Request
@@ -38,7 +41,9 @@ from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
 from marketplace.party.regime import PartyRegime, party_regime
 from marketplace.records import Role
+from marketplace.sales import Sale, payment_for
 from marketplace.schema import Depth, Schema, Text
+from marketplace.signatures import PrivateKey, sign
 
 log = logging.getLogger("fedmarket")
 _REQUESTS: TypeAdapter[Request] = TypeAdapter(Request)
@@ -48,6 +53,7 @@ _FINAL = ("ok", "refused")
 
 class Worker(ABC):
     role: Role
+    key: PrivateKey | None = None  # of its kit
 
     def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
         self.name, self.policy, self.state = name, policy, state
@@ -136,12 +142,30 @@ class Worker(ABC):
                 return Payload.of(self.owner.profile(request, self.pilot(request.terms)))
             case ReleaseRequest():
                 return self._release(request)
+            case Sign():
+                return Payload.of(self._sign(request))
             case Compare():
                 self._learner = None  # The files that the model loads may have changed.
                 with suppress(FrozenMismatchError):
                     self.learner(request.agreement)
                 return Payload.of(Compared(same=self._learner is not None))
         return self.serve(request, arrays)
+
+    def _sign(self, request: Sign) -> Signed:
+        for sale in request.sales:
+            if sale.study != request.terms.study:
+                raise RefusalError("the sale names another study")
+            self.check_sale(sale)
+        if (key := self.key) is None:
+            return Signed()
+        return Signed(signatures={sale.seller: sign(key, sale.message) for sale in request.sales})
+
+    def check_sale(self, sale: Sale) -> None:
+        """Refuse one that it would not sign."""
+        if sale.party(self.role) != self.name:
+            raise RefusalError(f"the sale names another {self.role}")
+        if sale.payment != payment_for(sale.rows, sale.price):
+            raise RefusalError("the sale's payment is not its rows times its price")
 
     def _release(self, request: ReleaseRequest) -> Payload:
         self.check(request)
@@ -234,6 +258,14 @@ class Worker(ABC):
         if self._learner is None or self._learner[0] != wanted:
             self._learner = wanted, agreed_learner(agreement)
         return self._learner[1]
+
+    def models(self, agreement: Agreement, arrays: Arrays) -> list[tuple[Learner, np.ndarray]]:
+        """Each of the study's learners, with the weights (count, size) that came for it."""
+        count, learners = len(arrays.get(weights_name(0), ())), map(self.learner, agreement.parts)
+        return [
+            (learner, stacked(arrays, weights_name(number), learner.size, count))
+            for number, learner in enumerate(learners)
+        ]
 
     def folder(self, terms: Terms) -> Path:
         return study_folder(self.state, terms.study)

@@ -25,6 +25,7 @@ COVERAGE = {
     "statistics": Coverage("noisy", "Each class's sum and count, and sums of products of features"),
     "gradient": Coverage("noisy", "The sum of the bought rows' clipped gradients"),
     "leaves": Coverage("noisy", "Counts of the bought rows, and their sums in a tree's leaves"),
+    "sign": Coverage("public", "Its signature of a sale"),
     "settle": Coverage("public", "An empty receipt for the statement"),
     "describe": Coverage("off", "Exact labels, categories, scales and summaries of columns"),
     "release": Coverage("off", "Points for the distance, and the checks against cheating"),
@@ -32,6 +33,7 @@ COVERAGE = {
     "compare": Coverage("off", "Whether it holds a model's frozen weights"),
     "train": Coverage("off", "Exact model updates and losses"),
     "sums": Coverage("off", "Exact histograms for trees"),
+    "play": Coverage("off", "Exact scores of other sellers' models on its rows"),
     **dict.fromkeys(
         ["evaluate", "assess", "finish"], Coverage("off", "Scores, which a buyer sends")
     ),

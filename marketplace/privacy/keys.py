@@ -54,7 +54,8 @@ def step(kind: str, data: str, request: Step, arrays: Sequence[np.ndarray]) -> s
     asked = _text([_schema(agreement.layout), _model(agreement.model), masking and _mask(masking)])
     spared = _ends(agreement.terms.period if request.judged else None)
     numbers = request.rows, request.number, request.share
-    return key_of(kind, data, asked, numbers, spared, *map(_digest, arrays))
+    later = [request.top_up] if request.top_up else []
+    return key_of(kind, data, asked, numbers, spared, *map(_digest, arrays), *later)
 
 
 def request_id(hello: Hello, models: list[str], checks: bool, approval: str) -> str:

@@ -23,6 +23,7 @@ def catalog_table(catalog: Catalog) -> Table:
                 "seller": name,
                 "rows": f"{own.rows:,}",
                 "for sale": _for_sale(own),
+                "yours": f"{own.owned:,}" if own.owned else "",
                 "price": money(own.price),
                 "columns": _columns(own),
                 "terms": "; ".join(_terms(own)),
@@ -58,6 +59,8 @@ def _terms(own: Listing) -> Iterable[str]:
     yield "any model" if "*" in own.models else f"models {', '.join(own.models)}"
     yield f"groups of {own.min_group} or more"
     yield f"orders of {counted(own.min_rows, 'row')} or more"
+    if own.free_rows:
+        yield f"a free sample of {counted(own.free_rows, 'row')}"
     if own.max_pilot:
         yield f"a pilot of at most {counted(own.max_pilot, 'row')}"
 

@@ -53,7 +53,21 @@ def _evidence(facts: Facts) -> str | None:
     if result.rows_to_settle is not None:
         rows = counted(result.rows_to_settle, "more labelled row")
         cure = f"About {rows} of your own should settle it."
-    return f"Your rows cannot show whether {title} {doubt}. {cure}"
+    return f"The evidence cannot show whether {title} {doubt}. {cure}{_next_step(facts)}"
+
+
+def _next_step(facts: Facts) -> str:
+    result = facts.result
+    if (result.status == "bought" and facts.to_buy) or not result.offers() or result.seen is None:
+        return ""
+    if result.settling_offer is None:
+        return " No purchase would, since your rows could not show a gain of that size."
+    offer = result.offers()[result.settling_offer]
+    cost = "" if offer.cost is None else f" for {money(offer.cost)}"
+    return (
+        f" The smallest purchase that should settle it is offer={result.settling_offer}, of "
+        f"{counted(offer.budget, 'row')}{cost}. You can top that up, and pay for each row once."
+    )
 
 
 def figures(facts: Facts) -> Iterator[str]:
@@ -75,9 +89,13 @@ def figures(facts: Facts) -> Iterator[str]:
                 f"Net gain in money: {facts.money_interval(net)} after the cost, if a gain of "
                 f"{metric.show_gain(metric.step)} {unit} is worth {money(result.worth)}."
             )
+    if (measured := result.measured_gain) is not None:
+        found = "is real" if (measured.low or 0) > 0 else "is still open"
+        yield f"On your own rows the gain {found}: {facts.gain_interval(measured)}."
+    earlier = any(note.code == "starts_from" for note in result.notes)
     yield (
-        f"Your own model's {metric.title}: "
-        f"{facts.interval(result.baseline.own)}, from your rows alone. "
+        f"Your own model's {metric.title}: {facts.interval(result.baseline.own)}, from "
+        f"{'your rows and what you own' if earlier else 'your rows alone'}. "
         f"A constant answer scores {facts.score(result.baseline.constant)}."
     )
 

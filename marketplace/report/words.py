@@ -90,6 +90,13 @@ class Words(Facts):
                 f"{self.metric.title} of {self.interval(best.predicted)}. That is not enough to "
                 "count on the target."
             )
+        if owned := {name: rows for name, rows in (result.owned or {}).items() if rows}:
+            whose = listed([f"{rows:,} from {name}" for name, rows in owned.items()][:_NAMED])
+            lines.append(
+                f"You already own {counted(sum(owned.values()), 'row')}, such as {whose}."
+                if len(owned) > _NAMED
+                else f"You already own {counted(sum(owned.values()), 'row')}: {whose}."
+            )
         lines += verdict.figures(self)
         scored = result.baseline or result.achieved or result.predicted
         if scored and result.design and result.design.judged_on != "new rows":
@@ -98,7 +105,7 @@ class Words(Facts):
             lines += self._expected()
         if result.selector == "distance":
             lines.append("The mixture was chosen by distance alone, without trial trainings.")
-        lines += self._achieved()
+        lines += self.achieved()
         if self._overruled:
             lines.append(verdict.why_bought(self))
         if release_class(result.privacy.release).private and not result.trials:
@@ -134,10 +141,15 @@ class Words(Facts):
             for own in self.result.calibration or []
         ]
 
+    def open_offers(self) -> list[int]:
+        result = self.result
+        return [n for n in range(len(result.offers())) if any(result.to_pay(n).values())]
+
     def offers(self) -> list[dict[str, str]]:
-        """One row of a table for each offer that can still be accepted."""
+        """One row of a table for each offer that can still be accepted, or topped up to."""
         result, rows = self.result, []
-        for number, offer in enumerate(result.offers() if result.status == "quoted" else []):
+        for number in self.open_offers():
+            offer = result.offers()[number]
             own = sorted(((n, name) for name, n in offer.rows.items() if n), reverse=True)
             parts = [f"{n:,} from {name}" for n, name in own[:_NAMED]]
             rows.append(
@@ -219,7 +231,7 @@ class Words(Facts):
                 score = self.score(even.predicted.score)
                 yield f"An even split of the same {same} is expected to score {score}."
 
-    def _achieved(self) -> Iterator[str]:
+    def achieved(self) -> Iterator[str]:
         if (achieved := self.result.achieved) is None:
             return
         whose, own = " of your own model" if self.keeps_own else "", ""

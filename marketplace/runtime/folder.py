@@ -49,7 +49,15 @@ def find_folders(command: Command, settings: Settings) -> list[Path]:
 @contextmanager
 def claimed(request: StudyRequest) -> Iterator[None]:
     """Hold the folder for this study alone."""
-    out, lock = request.out, FileLock(request.out / ".lock")
+    with locked(request.out):
+        # Another may have begun since.
+        check_resumable(request.out, request.command, request.settings)
+        yield
+
+
+@contextmanager
+def locked(out: Path) -> Iterator[None]:
+    lock = FileLock(out / ".lock")
     try:
         out.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)
@@ -60,7 +68,6 @@ def claimed(request: StudyRequest) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"out={out} cannot be written: {error.strerror}") from None
     try:
-        check_resumable(out, request.command, request.settings)  # Another may have begun since.
         yield
     finally:
         lock.release()

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
@@ -15,8 +15,10 @@ from marketplace.files import file_name, read_model, write_model, write_whole
 from marketplace.party.policy import ONE_MACHINE, Policy, kit_policy
 from marketplace.records import Frozen, Member, Role
 from marketplace.runtime import keys
+from marketplace.sales import Sale
 from marketplace.schema import fold
 from marketplace.seeds import derive
+from marketplace.signatures import is_signed
 
 PLATFORM = "platform"
 _ADDRESS = re.compile(r"([A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})")
@@ -33,6 +35,18 @@ class Members(Frozen):
     format: Literal[1] = 1
     members: list[Member] = Field(default_factory=list)
     revoked: list[Member] = Field(default_factory=list)
+
+    def unsigned(self, sale: Sale) -> list[str]:
+        """The parties of a sale that have not signed it with a key that is or was theirs."""
+        return [
+            sale.party(role)
+            for role in get_args(Role)
+            if not any(
+                (member.name, member.role) == (sale.party(role), role)
+                and is_signed(member.key, sale.signature(role) or "", sale.message)
+                for member in (*self.members, *self.revoked)
+            )
+        ]
 
 
 @dataclass(frozen=True)

@@ -105,6 +105,8 @@ def check_choices(settings: Settings) -> None:
     regime_of(settings.protection).check(settings)
     if settings.metric is not None:
         get_metric(settings.metric)
+    if settings.runtime.name == "remote" and settings.free_rows is not None:
+        raise InputError("with runtime=remote each seller sets free_rows in its policy.yaml")
     if settings.runtime.name == "remote" and settings.data.reading() != ReadOptions():
         raise InputError(
             "with runtime=remote each party decides how its file is read; "

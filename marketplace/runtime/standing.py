@@ -10,6 +10,7 @@ from pathlib import Path
 
 from marketplace.errors import InputError
 from marketplace.records import Role
+from marketplace.runtime.keys import NODE_KEY
 from marketplace.runtime.kits import Kit, is_ipv6, loopback_hosts, split_address
 from marketplace.runtime.services import Services, default_link
 from marketplace.runtime.supervisor import Supervisor, free_ports
@@ -80,7 +81,8 @@ def run_party(
         if part != "node":
             if data is None:
                 raise InputError("give your data with --data FILE")
-            spec = WorkerSpec(name=name, role=role, data=data, policy=kit.policy(), state=state)
+            policy, key = kit.policy(), kit.config / NODE_KEY
+            spec = WorkerSpec(name=name, role=role, data=data, policy=policy, state=state, key=key)
             supervisor.add([services.worker(spec, socket)])
         if part != "worker":
             from marketplace.runtime.clock import ClockCheck

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from marketplace.config.settings import Settings
 from marketplace.errors import InputError
-from marketplace.files import file_name, user_folder, write_whole
+from marketplace.files import file_name, user_folder
 from marketplace.party import study_folder
 from marketplace.party.policy import Policy, local_policy
 from marketplace.records import Frozen, Role
@@ -28,14 +28,18 @@ class WorkerSpec(Frozen):
     data: Path
     policy: Policy
     state: Path
+    key: Path | None = None  # with which it signs its sales
 
     def open(self) -> "Worker":
         from buyer_client import Buyer
         from marketplace.data.folder import sole_data
+        from marketplace.runtime.keys import read_private_key
         from seller_client import Seller
 
         kind = Seller if self.role == "seller" else Buyer
-        return kind(self.name, sole_data(self.data), self.policy, self.state)
+        worker = kind(self.name, sole_data(self.data), self.policy, self.state)
+        worker.key = read_private_key(self.key) if self.key else None
+        return worker
 
 
 def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]:
@@ -44,13 +48,15 @@ def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]
     from marketplace.study.regime import regime_of
 
     state, parties = settings.runtime.state or out / "parties", holdings(market)
-    policies = [local_policy(own.policy, settings.data.reading()) for own in parties]
+    reading = settings.data.reading()
+    policies = [local_policy(own.policy, reading, settings.free_rows) for own in parties]
     guarded = any(
         p.role == "seller" and not own.open for p, own in zip(parties, policies, strict=True)
     )
     spends = regime_of(settings.protection).spends or guarded
-    if spends and settings.market.path and not settings.runtime.state:
-        # Privacy is spent from the data, not from a study, so its ledger outlives `out`.
+    by_lot = settings.fresh_pilot and any(own.sample_rows for own in policies)
+    if (spends or by_lot) and settings.market.path and not settings.runtime.state:
+        # Privacy and samples belong to the data, not to a study, so the ledger outlives `out`.
         digest = hashlib.sha256(os.fsencode(settings.market.path.resolve())).hexdigest()[:12]
         state = user_folder("XDG_STATE_HOME", ".local/state") / f"market-{digest}"
     return [
@@ -67,20 +73,17 @@ def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]
 
 def collect_finished(specs: Sequence[WorkerSpec], out: Path) -> None:
     """Where one user plays every part, copy what the buyer's side made to the study's folder."""
-    from marketplace.learning.blend.model import BLEND_FILE
-    from marketplace.learning.modelfile import MODEL_FILE
+    from marketplace.runtime.refit import take_models
     from marketplace.study.plan import Plan
     from marketplace.study.result import load_result
     from marketplace.study.store import PLAN, STORE_FILE, Store
 
-    if not (out / "result.json").exists() or load_result(out).blend is None:
+    if not (out / "result.json").exists() or load_result(out).status != "bought":
         return
     with closing(Store(out / STORE_FILE)) as store:
         study = store.require(PLAN, Plan).agreement.terms.study
     [folder] = [study_folder(spec.state, study) for spec in specs if spec.role == "buyer"]
-    for name in (MODEL_FILE, BLEND_FILE):
-        if (folder / name).exists() and not (out / name).exists():
-            write_whole(out / name, (folder / name).read_bytes())
+    take_models(folder, out)
 
 
 def _serve(spec: str, socket: str) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from marketplace.selection.forecast import Forecast
 from marketplace.selection.gaussian_process import GaussianProcess, unseen_reach
 from marketplace.selection.market import Market
 from marketplace.selection.surrogate import Z_90, Points, Prediction, Surrogate, trial_points
@@ -30,6 +31,7 @@ class Anchor:
         error: The standard error of that score.
         own: The score of the buyer's own model on the same rows.
         gain_reach: How far the 90% interval of the gain over that model goes down, and up.
+        forecast: The gain at full size, where the rehearsal was only of the sellers' samples.
     """
 
     trial: Trial
@@ -37,6 +39,7 @@ class Anchor:
     error: float
     own: float
     gain_reach: tuple[float, float]
+    forecast: Forecast | None = None
 
 
 class AnchoredProcess(Surrogate):

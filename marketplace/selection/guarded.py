@@ -22,6 +22,7 @@ import numpy as np
 from marketplace.selection import design
 from marketplace.selection.acquisition import batch_ucb, first_dissimilar, space_filling
 from marketplace.selection.anchor import Anchor, AnchoredProcess
+from marketplace.selection.foretold import ForetoldProcess
 from marketplace.selection.gaussian_process import GaussianProcess, cross_validated
 from marketplace.selection.link import Link
 from marketplace.selection.market import Goal, Market
@@ -124,12 +125,19 @@ class GuardedSelector(Selector):
 
         def surrogate(name: str) -> Surrogate:
             fit = process.for_strategy(name)
-            return fit if anchor is None else AnchoredProcess(self.market, fit, anchor)
+            if anchor is None:
+                return fit
+            return (ForetoldProcess if anchor.forecast else AnchoredProcess)(
+                self.market, fit, anchor
+            )
 
         optimizer, even = PurchaseOptimizer(self.market, surrogate(strategy)), finalists[0]
         # Only a target or a worth depends on the level of the score, which the anchor corrects.
         chooser = optimizer if self.goal.finds_size else PurchaseOptimizer(self.market, process)
-        purchase = self._choose(chooser, process, finalists)
+        if anchor and isinstance(foretold := optimizer.surrogate, ForetoldProcess):
+            purchase = self._sized(optimizer, foretold, anchor.trial.mixture)
+        else:
+            purchase = self._choose(chooser, process, finalists)
         even_split, beats = self._against_even(chooser, process, purchase)
         if purchase.dearer:
             purchase = replace(purchase, dearer=optimizer.with_prediction(purchase.dearer))
@@ -172,6 +180,18 @@ class GuardedSelector(Selector):
             if fallback.reaches == purchase.reaches and not (purchase.reaches and even_cost > cost):
                 purchase = self._sounder(process, tried, fallback)
         if goal.target is None and (found := bargain(self.market, process, goal, tried, purchase)):
+            return replace(found, dearer=purchase)
+        return purchase
+
+    def _sized(
+        self, optimizer: PurchaseOptimizer, foretold: ForetoldProcess, mixture: np.ndarray
+    ) -> Purchase:
+        """Return the best size of the rehearsed mixture (sellers,), which the samples have chosen."""
+        goal, mixtures = self.goal, mixture[None]
+        purchase = optimizer.choose(goal, mixtures)
+        if not goal.finds_size and (
+            found := bargain(self.market, foretold, goal, mixtures, purchase)
+        ):
             return replace(found, dearer=purchase)
         return purchase
 

@@ -8,6 +8,7 @@ saving paid for with a whole unit of noise, so a steep learning curve keeps its 
 
 import numpy as np
 
+from marketplace.selection.foretold import ForetoldProcess
 from marketplace.selection.gaussian_process import GaussianProcess
 from marketplace.selection.market import Goal, Market
 from marketplace.selection.optimizer import PurchaseOptimizer
@@ -18,7 +19,7 @@ _MIN_SAVING = 0.1  # A smaller share of the cost is no reason to leave the best 
 
 def bargain(
     market: Market,
-    process: GaussianProcess,
+    process: GaussianProcess | ForetoldProcess,
     goal: Goal,
     mixtures: np.ndarray,
     dearer: Purchase,

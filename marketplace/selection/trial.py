@@ -13,7 +13,7 @@ from marketplace.selection.mixtures import ROW_TOLERANCE
 class Trial:
     """One federated training.
 
-    A selector sets the first three fields, the study sets the next four, and training sets the
+    A selector sets the first three fields, the study sets the next five, and training sets the
     rest. The distance is not stored, because `market.landscape` gives it for any mixture.
 
     Attributes:
@@ -22,8 +22,9 @@ class Trial:
         strategy: The name of the aggregation rule.
         samples_per_round: The rows that the sellers together pass through in one round.
         seed: The seed of the training's random draws.
-        source: Whether the rows come from the pilot or the stock, or are the seller's best ones.
+        source: Where the sellers draw the rows, as `messages.Source` explains.
         judged: Whether the buyer's rows will judge it, so that it may not learn from their days.
+        top_up: The number of the top-up that it trains, or 0.
         score: The buyer's score of the model. A finished trial without one diverged.
         error: The standard error of the score, which comes from the buyer's finite sample.
         loss: The training loss.
@@ -36,8 +37,9 @@ class Trial:
     strategy: str
     samples_per_round: float = 0.0
     seed: int = 0
-    source: Literal["pilot", "stock", "best"] = "pilot"
+    source: Literal["pilot", "stock", "best", "rehearsal"] = "pilot"
     judged: bool = True
+    top_up: int = 0
     score: float | None = None
     error: float | None = None
     loss: float | None = None

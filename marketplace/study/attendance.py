@@ -17,11 +17,10 @@ from marketplace.events import Event, Watcher
 from marketplace.schema import fold
 from marketplace.study.federation import Federation, connect
 from marketplace.study.plan import Plan
-from marketplace.study.purchase import Acceptance, wanted_rows
-from marketplace.study.quote import Quote
 from marketplace.study.regime import regime_of
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import Result
+from marketplace.study.sale import wanted_rows
 from marketplace.study.store import ACCEPTANCE, FORMAL, PLAN, QUOTE, SOLD, STORE_FILE, Store
 
 Study = Callable[[StudyRequest, Federation], Result]
@@ -38,14 +37,13 @@ def attended(study: Study, request: StudyRequest, grid: Grid, watch: Watcher) ->
     with closing(Store(request.out / STORE_FILE)) as store:
         request = _as_begun(request, store)
         while True:
-            buying = _under_way(request, store)
-            idle = {name for name, count in buying.items() if not count}
+            buying, idle = _under_way(request, store), _idle(request, store)
             try:
                 with connect(request, grid, watch, optional=idle, away=away & idle) as federation:
                     return study(request.model_copy(update={"buying": buying}), federation)
             except LostError as error:
                 losses.append(error)
-                idle = {name for name, count in _under_way(request, store).items() if not count}
+                idle = _idle(request, store)
                 away |= error.reasons.keys() & idle
                 if not (lost := {n: why for n, why in error.reasons.items() if n not in idle}):
                     continue
@@ -78,11 +76,17 @@ def _under_way(request: StudyRequest, store: Store) -> dict[str, int]:
     """The rows of the purchase that is accepted, or being accepted. It needs no other seller."""
     if (plan := store.read(PLAN, Plan)) is None or plan.parties.keys() & request.excluded.keys():
         return {}
-    if accepted := store.read(ACCEPTANCE, Acceptance):
-        return accepted.quote.result.rows or {}
-    if request.step == "accept" and (quote := store.read(QUOTE, Quote)):
-        return wanted_rows(quote.result, request) or {}
-    return {}
+    wanted = store.has(ACCEPTANCE) or request.step == "accept"
+    return (wanted_rows(store, request) if wanted else None) or {}
+
+
+def _idle(request: StudyRequest, store: Store) -> set[str]:
+    """The sellers from which that purchase trains no rows, neither new nor owned ones."""
+    if not (buying := _under_way(request, store)):
+        return set()
+    order = store.require(PLAN, Plan).order
+    owned = order.by_name(order.owned * any(buying.values()))
+    return {name for name, count in buying.items() if not count + owned[name]}
 
 
 def _is_final(store: Store) -> bool:

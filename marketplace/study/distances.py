@@ -14,4 +14,5 @@ class Distances:
     landscape: Landscape  # of the releases as they came
     market: Market  # what a selector sees; before trials, its landscape is a coarser one
     findings: list[Note]  # the faults that the releases show
+    seen: np.ndarray  # as in `Result`
     demand: np.ndarray | None = None  # for a lone seller's points, if its best rows are bought

@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from collections.abc import Sequence
 
 from marketplace.check import FINDINGS
 from marketplace.config.identity import Origin
@@ -21,13 +22,14 @@ from marketplace.study.protection import agree_protection
 from marketplace.study.regime import regime_of
 from marketplace.study.regime.cheating import CHEATING
 from marketplace.study.request import StudyRequest
-from marketplace.study.store import ACCEPTANCE, ORIGIN, PLAN, RELEASES, RESULT, Store
+from marketplace.study.store import ACCEPTANCE, ORIGIN, OWNED, PLAN, QUOTE, RELEASES, RESULT, Store
 from marketplace.wording.notes import worded
 
 _TITLE = "Releases"
 _SALT = "salt"
 _FIXED = {  # what a party may not change, as a user would call it
     "version": "data",
+    "owned": "rows that you own",
     "stock": "limits",
     "price": "price",
     "max_pilot": "max_pilot",
@@ -44,7 +46,8 @@ def handshake(request: StudyRequest, federation: Federation) -> Plan:
         headers = _greet(request, federation, stored.protection, study)
         _check_unchanged(stored, federation.dispatcher.roster.everyone, headers)
         _check_for_sale(request.buying, headers)
-        return _with_study_keys(stored, headers)
+        if store.has(QUOTE) or not _lends_less(stored, headers):
+            return _with_study_keys(stored, headers)
 
     before, protection = federation.dispatcher.exchanges, agree_protection(request, federation)
     regime_of(protection).check(request.settings)  # before any owner is asked
@@ -53,6 +56,7 @@ def handshake(request: StudyRequest, federation: Federation) -> Plan:
     revision = stored.revision + (store.has(RESULT) or store.has(ACCEPTANCE)) if stored else 1
     federation.progress(_TITLE, 1, 3)
     plan = make_plan(request, federation.dispatcher, headers, protection, study, revision)
+    plan = plan.model_copy(update={"owned": store.get(OWNED)})
     federation.progress(_TITLE, 2, 3)
     arrays, findings = regime_of(plan.protection).collect_releases(plan, federation, headers)
     with store.transaction():
@@ -62,6 +66,17 @@ def handshake(request: StudyRequest, federation: Federation) -> Plan:
         store.put(PLAN, plan)
         store.put(RELEASES, findings, arrays, federation.dispatcher.exchanges - before)
     return plan
+
+
+def announce(plan: Plan, federation: Federation, request: StudyRequest) -> None:
+    """Tell the sellers of a purchase that was not settled when they were greeted.
+
+    Rows without a price may then wait for their owner's approval.
+    """
+    prices = plan.order.by_name(plan.order.prices) if plan.order.prices is not None else {}
+    free = [name for name, rows in request.buying.items() if rows and not prices.get(name)]
+    if free:
+        _greet(request, federation, plan.protection, plan.agreement.terms.study, free)
 
 
 def measure_distances(plan: Plan, federation: Federation) -> Distances:
@@ -83,7 +98,11 @@ def _new_id(origin: Origin, store: Store) -> str:
 
 
 def _greet(
-    request: StudyRequest, federation: Federation, protection: Protection, study: str
+    request: StudyRequest,
+    federation: Federation,
+    protection: Protection,
+    study: str,
+    only: Sequence[str] = (),
 ) -> dict[str, Header]:
     """The headers of those who are there. The buyer's comes first."""
     dispatcher, settings = federation.dispatcher, request.settings
@@ -97,6 +116,7 @@ def _greet(
             # An accepted offer that is above the budget makes a new request of the seller.
             budget=settings.budget and max(settings.budget, request.buying.get(name, 0)),
             price=listed_price(settings, name),
+            buying=request.buying.get(name, 0),
         )
         return Hello(
             study=study,
@@ -107,7 +127,7 @@ def _greet(
             **dict(protection),
         )
 
-    present = [name for name in (roster.buyer, *roster.sellers) if name in dispatcher.nodes]
+    present = [name for name in only or (roster.buyer, *roster.sellers) if name in dispatcher.nodes]
     replies = dispatcher.ask({n: Payload.of(hello(n)) for n in present}, request.wait or math.inf)
     headers = {name: read_body(name, replies[name], Header) for name in present}
     for name, header in headers.items():
@@ -134,6 +154,12 @@ def _check_unchanged(plan: Plan, everyone: list[str], headers: dict[str, Header]
     for field, what in _FIXED.items():
         if changed := [name for name in sorted({*plan.parties, *everyone}) if differs(name, field)]:
             raise OtherStudyError(f"the {what} of {quoted(changed)} changed since this study began")
+
+
+def _lends_less(plan: Plan, headers: dict[str, Header]) -> bool:
+    """Whether a seller has cut its free sample since the trials were planned."""
+    pilots = plan.order.by_name(plan.order.pilots) if plan.search else {}
+    return any((headers[name].free_rows or rows) < rows for name, rows in pilots.items())
 
 
 def _check_for_sale(buying: dict[str, int], headers: dict[str, Header]) -> None:

@@ -13,24 +13,17 @@ from marketplace.study.attendance import attended
 from marketplace.study.catalog import browse
 from marketplace.study.distances import Distances
 from marketplace.study.federation import Federation, remembered
-from marketplace.study.handshake import handshake, measure_distances
+from marketplace.study.handshake import announce, handshake, measure_distances
 from marketplace.study.plan import Plan
-from marketplace.study.purchase import (
-    Acceptance,
-    check_may_go_on,
-    deliver,
-    is_wanted,
-    other_offer,
-    publish,
-    sell,
-    train_purchase,
-)
+from marketplace.study.purchase import deliver, publish, train_purchase
 from marketplace.study.quote import Quote, quote_by_distance, quote_offer, quote_recommendation
 from marketplace.study.regime import regime_of
+from marketplace.study.rehearsal import Evidence, rehearse
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import Result
-from marketplace.study.store import ACCEPTANCE, QUOTE, RESULT, SOLD, STORE_FILE, Store
-from marketplace.study.trials import Evidence, make_selector, rehearse, run_wave
+from marketplace.study.sale import Acceptance, check_may_go_on, is_wanted, sell, wanted_rows
+from marketplace.study.store import ACCEPTANCE, QUOTE, RESULT, STORE_FILE, Store
+from marketplace.study.trials import make_selector, run_wave
 
 
 def study(request: StudyRequest, federation: Federation) -> Result:
@@ -64,22 +57,28 @@ def quote(plan: Plan, federation: Federation, distances: Distances) -> Quote:
         return quote_recommendation(plan, distances, evidence)
 
 
-@remembered(ACCEPTANCE)
 def accept(
     plan: Plan, federation: Federation, distances: Distances, quoted: Quote, request: StudyRequest
 ) -> Acceptance:
-    """The first acceptance stands. `conduct` refuses a later request that asks for another."""
-    if (number := other_offer(quoted.result, request)) is not None:
+    """An acceptance stands until it is topped up. `conduct` refuses any other request."""
+    store = federation.store
+    earlier, rows = store.read(ACCEPTANCE, Acceptance), wanted_rows(store, request)
+    if earlier and rows == earlier.rows:
+        return earlier
+    if request.offer is not None and rows is not None and (earlier or rows != quoted.result.rows):
         evidence = select(plan, federation, distances)  # from the store, so no trial is repeated
-        quoted = quote_offer(plan, distances, evidence, quoted, number)
-    return Acceptance.of(quoted)
+        quoted = quote_offer(plan, distances, evidence, quoted, request.offer, rows)
+    store.put(ACCEPTANCE, accepted := Acceptance.of(quoted, earlier))
+    if rows != request.buying:
+        announce(plan, federation, request.model_copy(update={"buying": accepted.rows}))
+    return accepted
 
 
 def buy(plan: Plan, federation: Federation, accepted: Acceptance, request: StudyRequest) -> Result:
     """The sale is final once the models are trained. A seller lost before that is owed nothing."""
-    models = train_purchase(plan, federation, accepted.quote)
+    models = train_purchase(plan, federation, accepted)
     sales = sell(plan, federation, accepted, request.books)
-    return deliver(plan, federation, accepted.quote, models, sales, request)
+    return deliver(plan, federation, accepted, models, sales, request)
 
 
 def conduct(request: StudyRequest, grid: Grid, watch: Watcher) -> None:
@@ -88,10 +87,10 @@ def conduct(request: StudyRequest, grid: Grid, watch: Watcher) -> None:
         browse(request, grid, watch)
         return
     with closing(Store(request.out / STORE_FILE)) as store:
-        if accepted := store.read(ACCEPTANCE, Acceptance):
-            check_may_go_on(accepted.quote.result, store.has(SOLD), request)
+        check_may_go_on(store, request)
         result = store.read(RESULT, Result)
-        if not (request.step == "accept" and result and result.status == "bought"):
+        bought = result and result.status == "bought" and result.rows == wanted_rows(store, request)
+        if not (request.step == "accept" and result and bought):
             result = attended(study, request, grid, watch)
         publish(result.model_copy(update={"exchanges": store.exchanges()}), store, request)
     outdated = result.status == "quoted" and result.revision != request.revision

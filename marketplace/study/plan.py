@@ -37,6 +37,13 @@ class Declared(Frozen):
     study_key: str | None = None  # It is taken anew from each greeting.
     shares_with: list[str] = Field(default_factory=list)
     rows_each: float = 1.0
+    owned: int = 0
+    free_rows: int | None = None
+    seen: int = 0
+    sample_seed: int = 0
+    rehearsal_rows: int | None = None
+    dated: bool = False
+    groups: int | None = None
 
 
 class Order(Frozen):
@@ -44,7 +51,9 @@ class Order(Frozen):
 
     sellers: list[str]
     stock: BySeller
-    pilots: BySeller  # the rows that each lends for its release and for trials
+    owned: BySeller  # further rows, which the buyer had before this study
+    pilots: BySeller  # the rows that each lends for trials
+    sampled: bool = False  # whether a seller's `free_rows` has cut its pilot down
     min_rows: BySeller
     prices: BySeller | None
     goal: Goal
@@ -89,6 +98,7 @@ class Plan(Frozen):
     revision: int  # of the quote; it rises when a lost seller makes a new plan necessary
     parties: dict[str, Declared]  # the buyer comes first
     excluded: dict[str, str]  # why each other seller takes no part
+    owned: dict[str, int] = Field(default_factory=dict)  # by the buyer before, also of those others
     order: Order
     design: Design = Design()
     protection: Protection

@@ -8,7 +8,7 @@ from marketplace.federation.replies import read_body
 from marketplace.study.federation import Federation
 from marketplace.study.regime import regime_of
 from marketplace.study.request import StudyRequest
-from marketplace.study.store import PROTECTION
+from marketplace.study.store import OWNED, PROTECTION
 
 _LARGEST, _SMALLEST = 100, 0.001  # epsilons, as in `Guarantee`
 
@@ -24,6 +24,8 @@ def agree_protection(request: StudyRequest, federation: Federation) -> Protectio
     present = [name for name in dispatcher.roster.sellers if name in dispatcher.nodes]
     replies = dispatcher.ask(dict.fromkeys(present, asked), request.wait or math.inf)
     listings = [read_body(name, reply, Listing) for name, reply in replies.items()]
+    owned = {name: own.owned for name, own in zip(replies, listings, strict=True)}
+    store.put(OWNED, (store.get(OWNED) or {}) | owned)  # A seller that is sold out will decline.
 
     wish, guarded = settings.protection, any(own.exact != "unasked" for own in listings)
     guarantee = wish.guarantee

@@ -9,6 +9,7 @@ from marketplace.federation.messages import Statement
 from marketplace.learning.metrics import get_metric
 from marketplace.notes import Note, note
 from marketplace.records import Frozen
+from marketplace.sales import payment_for
 from marketplace.seeds import generator
 from marketplace.selection.ascent import least_distance
 from marketplace.selection.optimizer import PurchaseOptimizer
@@ -18,8 +19,8 @@ from marketplace.study.distances import Distances
 from marketplace.study.evidence import comparison, offer_of, selection, trial_notes
 from marketplace.study.plan import Plan
 from marketplace.study.regime import regime_of
+from marketplace.study.rehearsal import Evidence
 from marketplace.study.result import Basket, Interval, Judgement, Result, Selection, SellerResult
-from marketplace.study.trials import Evidence
 from marketplace.study.verdict import Judge, lopsided_note, price_in_gain
 
 
@@ -37,6 +38,9 @@ def quote_recommendation(plan: Plan, distances: Distances, evidence: Evidence) -
     notes = _notes(plan, distances, evidence, best.purchase, offered)
     if judge := _judge(plan, evidence):
         judgement = judge.decide(selector.goal, plan.order.sized, offer, reaches)
+        if judgement.verdict == "unclear":
+            settling = judge.settling(selector.goal, chosen.frontier or chosen.curve or [])
+            judgement = judgement.model_copy(update={"settling_offer": settling})
     result = _valuation(plan, distances, notes).with_parts(
         chosen, comparison(plan, distances, best), judgement
     )
@@ -55,12 +59,23 @@ def quote_recommendation(plan: Plan, distances: Distances, evidence: Evidence) -
 
 
 def quote_offer(
-    plan: Plan, distances: Distances, evidence: Evidence, quoted: Quote, number: int
+    plan: Plan,
+    distances: Distances,
+    evidence: Evidence,
+    quoted: Quote,
+    number: int,
+    rows: dict[str, int],
 ) -> Quote:
-    """The quote for one of its own offers, at the cost and with the prediction that it stated."""
+    """The quote for one of its own offers, at the cost and with the prediction that it stated.
+
+    In a top-up, the `rows` also hold those that were bought and are not in that offer.
+    """
     offer, selector = quoted.result.offers()[number], evidence.selector
-    purchase = Purchase(np.array([offer.rows[name] for name in plan.order.sellers]))
+    purchase = Purchase(np.array([rows[name] for name in plan.order.sellers]))
+    if rows != offer.rows:
+        offer = offer_of(plan, distances, evidence.recommend().optimizer.with_prediction(purchase))
     result = _valuation(plan, distances, _notes(plan, distances, evidence, purchase))
+    result = result.model_copy(update={"sellers": quoted.result.sellers})
     result = result.with_parts(quoted.result.part(Selection)).model_copy(update={"offer": number})
     if (judge := _judge(plan, evidence)) and offer.gain is not None:
         result = result.with_parts(judge.judge(offer.gain, price_in_gain(selector.goal, offer)))
@@ -109,6 +124,7 @@ def _valuation(plan: Plan, distances: Distances, notes: Iterable[Note] = ()) -> 
             distance=landscape.singles[n],
             gradient=landscape.at(asked).gradient[n],
             stock=order.stock[n],
+            min_rows=order.min_rows[n],
             price=None if order.prices is None else order.prices[n],
         )
         for n, name in enumerate(order.sellers)
@@ -120,6 +136,8 @@ def _valuation(plan: Plan, distances: Distances, notes: Iterable[Note] = ()) -> 
         design=plan.design if plan.agreement.terms.labelled else None,
         sellers=sellers,
         excluded=plan.excluded,
+        seen=order.by_name(distances.seen),
+        owned=dict.fromkeys(order.sellers, 0) | plan.owned,
         worth=order.goal.worth,
         spend=order.goal.spend,
         mixture=None if order.mixture is None else order.by_name(asked),
@@ -156,7 +174,7 @@ def _selling(
     for n, (name, seller) in enumerate(result.sellers.items()):
         statement = Statement(
             rows=purchase.rows[n],
-            payment=None if seller.price is None else round(seller.price * purchase.rows[n], 10),
+            payment=payment_for(int(purchase.rows[n]), seller.price),
             contribution=shares.values[n] if shares else None,
             contribution_error=(shares.errors[n] or None) if shares else None,
         )

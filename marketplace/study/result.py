@@ -52,7 +52,9 @@ class SellerResult(Frozen):
     distance: float
     gradient: float
     stock: int
+    min_rows: int = 1
     price: float | None = None
+    foretold: float | None = None  # the gain that it found when it played the buyer
     statement: Statement | None = None
 
 
@@ -144,6 +146,7 @@ class Judgement(Frozen):
     baseline: Baseline | None = None
     gain: Interval | None = None  # over `baseline.own`; 0 if nothing is bought
     rows_to_settle: int | None = None  # more labelled rows of its own, for an unclear verdict
+    settling_offer: int | None = None  # the smallest offer that would settle it, if any would
     declined: Offer | None = None  # the best purchase, where buying nothing is as good or better
 
 
@@ -153,12 +156,13 @@ class Delivery(Frozen):
     errors: list[ErrorGroup] | None = None
     calibration: list[Survivors] | None = None
     achieved: Achieved | None = None
+    measured_gain: Interval | None = None  # on the buyer's rows, where the quote was unclear
 
 
 class Valuation(Frozen):
     """What every study has."""
 
-    format: Literal[3] = 3
+    format: Literal[4] = 4
     command: Command
     status: Literal["quoted", "bought"] | None = None  # "bought" once delivered, even of no rows
     revision: int = 1  # of the quote; it rises when a lost seller makes a new one necessary
@@ -169,6 +173,8 @@ class Valuation(Frozen):
     spend: float | None = None
     sellers: dict[str, SellerResult]
     excluded: dict[str, str] = Field(default_factory=dict)  # why a seller took no part
+    seen: dict[str, int] | None = None  # each seller's rows behind what reached the buyer unpaid
+    owned: dict[str, int] | None = None  # the rows that the buyer had bought before this study
     privacy: Privacy
     notes: list[Note] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)  # the notes, in words
@@ -192,9 +198,26 @@ class Result(Selection, Comparison, Delivery, Judgement, Basket, Valuation):
         """What can be accepted in place of the recommended purchase."""
         return self.frontier or self.curve or []
 
+    def topped_up(self, offered: dict[str, int]) -> dict[str, int]:
+        """Its rows, raised to an offer's. Under a guarantee, what is added is an order itself."""
+        totals = {}
+        for name, has in (self.rows or {}).items():
+            seller, more = self.sellers[name], max(offered[name] - has, 0)
+            if self.privacy.covers and 0 < more < seller.min_rows:
+                more = seller.min_rows * (has + seller.min_rows <= seller.stock)
+            totals[name] = has + more
+        return totals
+
+    def to_pay(self, offer: int | None) -> dict[str, int]:
+        """The rows that accepting this offer, or else the quote, would add."""
+        rows = self.rows or {} if offer is None else self.offers()[offer].rows
+        if self.status != "bought":
+            return rows
+        return {name: own - (self.rows or {})[name] for name, own in self.topped_up(rows).items()}
+
 
 class Catalog(Frozen):
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     sellers: dict[str, Listing]
     excluded: dict[str, str]  # why each other seller has no entry
 
@@ -213,4 +236,4 @@ def load_result(study: str | Path) -> Result:
         raise InputError(f"{path} cannot be read; give the folder of a finished study") from None
     except ValueError as error:
         fault = explain(error, "field") if isinstance(error, ValidationError) else "it is no JSON"
-        raise InputError(f"{path} is not a result of format 1 to 3: {fault}") from None
+        raise InputError(f"{path} is not a result of format 1 to 4: {fault}") from None

@@ -20,6 +20,8 @@ STORE_FILE = "study.db"
 # use the same folder.
 ORIGIN, PLAN, RELEASES = "origin", "plan", "releases"
 QUOTE, ACCEPTANCE, FORMAL, SOLD, RESULT = "quote", "acceptance", "formal", "sold", "result"
+DELIVERY = "delivery"
+OWNED = "owned"  # what each seller has listed as the buyer's before this study
 JUDGED = "judged"  # the formal training again, without the days that judge it
 PROTECTION = "protection"  # the guarantee that the sellers' terms came to
 PLACE = "place"  # the settings by which `accept` finds the parties again
@@ -34,7 +36,7 @@ class Store:
     """A step has a JSON body, named arrays, and the number of exchanges that it took."""
 
     def __init__(self, path: Path) -> None:
-        self._db = connect(path, _TABLES, version=4, upgrades=study.UPGRADES)
+        self._db = connect(path, _TABLES, version=5, upgrades=study.UPGRADES)
 
     def close(self) -> None:
         self._db.close()
@@ -77,10 +79,10 @@ class Store:
             self._db.executemany("INSERT INTO arrays VALUES (?, ?, ?)", rows)
 
     def clear(self) -> None:
-        """Forget every step, but not the exchanges, the guarantee or where the parties are."""
+        """Forget every step, but not the exchanges, the sellers' terms or where the parties are."""
         with self.transaction():
-            spent = self.exchanges()
-            self._db.execute("DELETE FROM steps WHERE key NOT IN (?, ?)", (PLACE, PROTECTION))
+            spent, kept = self.exchanges(), (PLACE, PROTECTION, OWNED)
+            self._db.execute("DELETE FROM steps WHERE key NOT IN (?, ?, ?)", kept)
             self._db.execute("DELETE FROM arrays")
             self.put("withdrawn", True, exchanges=spent)
 

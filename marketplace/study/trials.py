@@ -1,55 +1,29 @@
-"""The trials that a selector asks for, and the rehearsal of the purchase that it favours."""
+"""The trials that a selector asks for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from marketplace.errors import MarketError
 from marketplace.events import Event, Tried
-from marketplace.federation.messages import Assess, Assessment, Evaluate, Score
-from marketplace.federation.replies import read_body
+from marketplace.federation.messages import Evaluate, Score
 from marketplace.learning.metrics import get_metric
 from marketplace.records import Frozen
 from marketplace.seeds import derive, generator
-from marketplace.selection.anchor import Anchor
 from marketplace.selection.guarded import GuardedSelector
-from marketplace.selection.selector import Recommendation, Selector
-from marketplace.selection.trial import Trial, pilot_trial
+from marketplace.selection.selector import Selector
+from marketplace.selection.trial import Trial
 from marketplace.study.distances import Distances
-from marketplace.study.federation import Federation, remembered
+from marketplace.study.federation import Federation
 from marketplace.study.plan import Plan
 from marketplace.study.regime import regime_of
 from marketplace.study.training.loop import in_batches
 from strategies.base import read_scores
 
-# Shares that differ by less than this in sum are one mixture, rounded to other whole rows.
-_SAME_MIXTURE = 0.02
-
 
 class _Outcome(Frozen):
     loss: float | None
     score: Score | None  # None if the training diverged
-
-
-@dataclass(frozen=True)
-class Rehearsal:
-    trial: Trial
-    assessment: Assessment
-
-    @property
-    def anchor(self) -> Anchor:
-        blend, own = self.assessment.blend, self.assessment.own
-        return Anchor(self.trial, blend.value, blend.error, own.value, self.assessment.gain_reach)
-
-
-@dataclass(frozen=True)
-class Evidence:
-    selector: Selector  # which has been told all trials
-    rehearsal: Rehearsal | None  # None where there is to be no verdict
-
-    def recommend(self) -> Recommendation:
-        return self.selector.recommend(self.rehearsal.anchor if self.rehearsal else None)
 
 
 def make_selector(plan: Plan, distances: Distances) -> Selector:
@@ -62,7 +36,8 @@ def make_selector(plan: Plan, distances: Distances) -> Selector:
     question = distances.market, goal, metric.link
     rng = generator(plan.seed, "selector")
     if search.selector.name == "guarded":
-        return GuardedSelector(*question, names, search.trials, rng, plan.agreement.own_rows)
+        paired = plan.agreement.own_rows and not plan.order.sampled
+        return GuardedSelector(*question, names, search.trials, rng, paired)
     from marketplace.selection.paper import PaperSelector  # It loads scikit-learn.
 
     estimator = search.selector.estimator
@@ -78,7 +53,7 @@ def run_wave(
         store.put(key, [[t.mixture.tolist(), t.rows.tolist(), t.strategy] for t in asked])
     for number, (mixture, rows, strategy) in enumerate(store.get(key)):
         trial = Trial(np.array(mixture), np.array(rows), strategy)
-        trials.append(_ready(plan, selector, trial, derive(plan.seed, "trial", wave, number)))
+        trials.append(ready(plan, selector, trial, derive(plan.seed, "trial", wave, number)))
     trials = scored(plan, federation, key, f"Wave {wave}: {len(trials)} trials", trials)
     federation.dispatcher.watch(Event(text="", trials=[_tried(plan, wave, t) for t in trials]))
     return trials
@@ -91,7 +66,9 @@ def scored(
     store, outcomes = federation.store, []
     if not store.has(step := f"{key}/scores"):
         models = regime_of(plan.protection).try_out(plan, federation, key, title, trials)
-        request = Evaluate(agreement=plan.agreement, simulation=models.simulation)
+        # A sample adds too little to the own model for a blend to tell two mixtures apart.
+        alone = plan.order.sampled
+        request = Evaluate(agreement=plan.agreement, alone=alone, simulation=models.simulation)
         batches = in_batches(federation, range(len(trials)), models.bytes_each)
         for done, batch in enumerate(batches):
             federation.progress(f"{title}, scores", done, len(batches))
@@ -108,37 +85,11 @@ def scored(
     return list(map(_finished, trials, store.require(step, list[_Outcome])))
 
 
-def rehearse(
-    plan: Plan, federation: Federation, distances: Distances, selector: Selector
-) -> Rehearsal | None:
-    """Train the favoured purchase once more on the pilots, and have the buyer judge what it adds.
-
-    The even split, which no score chose, is rehearsed too if the trials chose another. As with any
-    trial, the buyer's worker is sent the models, so a seller's pilot is lent before any sale.
-    """
-    if not (plan.agreement.own_rows and isinstance(selector, GuardedSelector)):
-        return None
-    best, market, trials = selector.recommend(), distances.market, []
-    for number, mixture in enumerate([best.purchase.mixture, market.even]):
-        trial = pilot_trial(market, mixture, best.purchase.budget, best.strategy)
-        trials.append(_ready(plan, selector, trial, derive(plan.seed, "rehearsal", number)))
-    if np.abs(trials[0].mixture - trials[1].mixture).sum() < _SAME_MIXTURE:
-        del trials[1]
-    return Rehearsal(trials[0], _assess(plan, federation, trials))
-
-
-@remembered("assessment", exchanges=1)
-def _assess(plan: Plan, federation: Federation, trials: list[Trial]) -> Assessment:
-    models = regime_of(plan.protection).try_out(plan, federation, "rehearsal", "Rehearsal", trials)
-    if models.diverged[0]:
-        raise MarketError("the purchase diverged; try a lower training.lr and another out=")
-    request = Assess(agreement=plan.agreement, helped=len(trials) > 1, simulation=models.simulation)
-    with federation.step("Verdict"):
-        return read_body(plan.buyer, federation.ask_buyer(request, models.all()), Assessment)
-
-
-def _ready(plan: Plan, selector: Selector, trial: Trial, seed: int) -> Trial:
-    samples = plan.samples_per_round(selector.trial_budget(trial))
+def ready(plan: Plan, selector: Selector, trial: Trial, seed: int) -> Trial:
+    budget = selector.trial_budget(trial)
+    if plan.order.sampled:  # A purchase's steps would only learn so few rows by heart.
+        budget = min(budget, plan.order.pilots.sum())
+    samples = plan.samples_per_round(budget)
     return replace(trial, samples_per_round=samples, seed=seed)
 
 

@@ -51,6 +51,16 @@ class Judge:
         settle = self._rows_to_settle(gain, price) if verdict == "unclear" else None
         return Judgement(verdict=verdict, baseline=self.baseline, gain=gain, rows_to_settle=settle)
 
+    def settling(self, goal: Goal, offers: list[Offer]) -> int | None:
+        """The smallest offer that is a clear buy, or whose gain the own rows could then show."""
+        for number, offer in enumerate(offers):
+            assert offer.gain is not None
+            price = price_in_gain(goal, offer)
+            shows = offer.gain.score > max(self.assessment.gain_reach[0], self._bar(price))
+            if shows or self.verdict(offer.gain, price) == "buy":
+                return number
+        return None
+
     @property
     def baseline(self) -> Baseline:
         own = self.assessment.own

@@ -159,6 +159,8 @@ _QUOTE: dict[str, Sentence] = {
     "the budget went to the mixture whose purchased model is best on its own.",
     "diverged": "{count} of {trials} trials diverged. A lower training.lr may help.",
     "paper_selector": "selector=paper gives no interval, and can do worse than an even split.",
+    "starts_from": "This study starts from the models that you bought in study {study}. They are "
+    "part of your own model, so every gain is what new rows add.",
     "few_trials": "With trials={trials} the recommendation rests on little evidence.",
     "unscored": "The buyer's rows have no labels, so no score can be predicted or measured.",
     "lopsided": "Always answering with your most common class is right for {share:.0%} of your "
@@ -172,6 +174,15 @@ _DELIVERY: dict[str, Sentence] = {
     "positive_class": "The {metric} takes '{label}' as the positive class.",
     "unlucky": _BELOW + " That may be the luck of the few rows that judged it.",
     "shortfall": _BELOW + " The sellers' stocks may be worse than the pilots that they lent.",
+    "topped_up": lambda note: (
+        f"The top-up added {note.values['rows']:,} rows"
+        + ("" if note.values["cost"] is None else f" for {money(note.values['cost'])}")
+        + ". The rows and the cost above are the totals."
+    ),
+    "top_up_under_noise": "Under a guarantee rows bear only one training, so the added ones "
+    "trained models of their own. That has more noise than one purchase of them all.",
+    "refitted": "The models were finished again on {rows:,} rows of yours. The achieved score is "
+    "from those, and the quote's figures are as they were.",
     "model_at_buyer": "The finished model stays with the buyer, in its state folder under "
     "studies/{study}. Give that folder to `fedmarket predict`.",
 }

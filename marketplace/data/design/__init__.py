@@ -1,8 +1,10 @@
 """How the buyer's rows hang together, and what that leaves for a model to read.
 
-docs/data.md gives the rules. Only the buyer's file is examined, since only its rows judge.
+docs/data.md gives the rules. A seller's file is examined only for its sample, and when it plays
+the buyer.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -75,6 +77,18 @@ def structure_of(data: Dataset, options: ReadOptions) -> Structure:
     if found.groups is None and options.group is None and data.labels is not None:
         _add_copies(found, data)
     return found
+
+
+def groups_of(data: Dataset, options: ReadOptions) -> np.ndarray | None:
+    """The groups alone, as a seller needs them. Its file may lack a column that the buyer names."""
+    found = Structure()
+    if isinstance(data, TableData):
+        found.left_out += [*data.date_columns, *data.time_columns]
+        with suppress(InputError):
+            _add_ids(found, data, options)
+    if found.groups is None and options.group is None:
+        _add_copies(found, data)
+    return found.groups
 
 
 def _add_dates(found: Structure, data: TableData, options: ReadOptions) -> None:

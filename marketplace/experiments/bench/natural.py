@@ -23,6 +23,7 @@ from marketplace.data.folder import BUYER
 from marketplace.data.reader import read
 from marketplace.errors import RefusedError
 from marketplace.experiments.bench import rivals
+from marketplace.experiments.bench.keeper import kept_score
 from marketplace.experiments.bench.markets import Market, all_markets
 from marketplace.experiments.experiment import Experiment, Findings, Row
 from marketplace.files import file_name, write_model
@@ -43,7 +44,17 @@ BUDGET, EPSILON = 3_000, 8
 _FEWEST_UNSEEN = 200
 _WORTH = 1_000  # rows for 0.01 of the score, so that any real gain would pay for a purchase
 SMALL_QUOTE = 400  # rows, beside which the largest offer lies far beyond the trials
-_KEPT = {"rows", "design", "baseline", "predicted", "gain", "verdict", "achieved", "blend"}
+_KEPT = {
+    "rows",
+    "design",
+    "baseline",
+    "predicted",
+    "gain",
+    "verdict",
+    "achieved",
+    "blend",
+    "declined",
+}
 _Study = TypeVar("_Study")
 
 
@@ -57,6 +68,8 @@ class Case:
     quoted: int | None = None  # the budget of a quote whose largest offer is then bought
     # In `bench private`: exact, or at epsilon 8 with each seller's own noise or with shared noise.
     noise: Literal["none", "own", "shared"] | None = None
+    swapped: bool = False  # whether the sellers' classes are, or their quantities reversed
+    keeps: bool = False  # whether a buyer that keeps five quotes is tried too
 
 
 def cases_of(
@@ -85,6 +98,12 @@ def _study(experiment: Experiment, case: Case) -> Row:
         for name, rows in sellers.items():
             outcome = rows.filter(["label", "event", "exposure"]).iloc[rng.permutation(len(rows))]
             sellers[name] = rows.assign(**outcome.set_axis(rows.index))
+    if case.swapped:
+        values |= {"worth": _WORTH, "prices": dict.fromkeys(sellers, 1)}
+        every = np.unique(pd.concat(sellers.values()).label)
+        others = np.roll(every, 1) if market.metric in ("accuracy", "roc_auc") else every[::-1]
+        turned = dict(zip(every, others, strict=True))
+        sellers = {name: own.assign(label=own.label.map(turned)) for name, own in sellers.items()}
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch:
         folder, out = Path(scratch, "market"), Path(scratch, "out")
         (folder / "sellers").mkdir(parents=True)
@@ -108,9 +127,11 @@ def _study(experiment: Experiment, case: Case) -> Row:
             return {"refused": str(error)}  # A small sample may all but lack a rare class.
         seconds = time.process_time() - began
         truth = true_scores(out, folder / "buyer.parquet", Path(scratch, "unseen.parquet"))
+        if case.keeps:
+            truth["kept"] = kept_score(settings, Path(scratch), Path(scratch, "unseen.parquet"))
     found = result.model_dump(include=_KEPT) | truth | {"seconds": seconds}
     found["accused"] = [note.code for note in result.notes if note.code in CHEATING]
-    if case.shuffled or case.noise or result.rows is None:
+    if case.shuffled or case.swapped or case.noise or result.rows is None:
         return found
     bought = [sellers[name].sample(rows, random_state=0) for name, rows in result.rows.items()]
     own, unseen, pooled = map(market.for_rivals, (own, unseen, pd.concat([own, *bought])))

@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from marketplace.check.strays import tame_targets
 from marketplace.learning.blend.features import Scaling
-from marketplace.learning.blend.model import Blend, Estimates, Member
+from marketplace.learning.blend.model import Blend, Estimates, Member, Values
 from marketplace.learning.blend.smoothers import Rows, Smoothed, smoothers
 from marketplace.learning.examples import Examples
 from marketplace.learning.metrics import Metric
@@ -103,7 +103,12 @@ class Blender:
         """What all members say of other rows x, of which the purchase says `there`."""
         candidates = self._candidates(purchased)
         every = self._joined(candidates, np.ones(len(candidates)), np.zeros(self._task.outputs))
-        return every.members, np.stack(list(every.estimates(x, there, self._task)))
+        return every.members, np.stack(list(every.estimates(self.features(x), there, self._task)))
+
+    def features(self, x: np.ndarray) -> Values:
+        """All that any of its blends reads of other rows x."""
+        z = self._scaling(x)
+        return {name: own.features(z) for name, own in self._smoothers.items()}
 
     def _candidates(self, purchased: Estimates) -> list[_Candidate]:
         candidates = list(self._own)

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
+from scipy.sparse import csr_array
 
 from marketplace.errors import InputError
 from marketplace.formats import upgraded
@@ -21,6 +22,11 @@ from marketplace.tasks import Task
 
 BLEND_FILE = "blend.safetensors"
 Estimates = Mapping[str, np.ndarray]  # (n, outputs), by the name of the purchased model
+Values = Mapping[str, np.ndarray | csr_array]  # (n, features), by the name of the smoother
+
+
+def at(purchase: Estimates, rows: np.ndarray) -> Estimates:
+    return {model: estimates[rows] for model, estimates in purchase.items()}
 
 
 class Member(Frozen):
@@ -70,13 +76,18 @@ class Blend:
 
     def outputs(self, x: np.ndarray, purchased: Estimates, task: Task) -> np.ndarray:
         """The task's outputs (n, outputs), for rows with NaN where missing."""
-        both = zip(self.members, self.estimates(x, purchased, task), strict=True)
+        return self.outputs_from(self.values(x), purchased, task)
+
+    def values(self, x: np.ndarray) -> Values:
+        z = self.scaling(x) if self.scaling else x
+        return {name: features(z) for name, features in self.features.items()}
+
+    def outputs_from(self, values: Values, purchased: Estimates, task: Task) -> np.ndarray:
+        both = zip(self.members, self.estimates(values, purchased, task), strict=True)
         return task.outputs_of(np.asarray(sum(member.weight * own for member, own in both)))
 
-    def estimates(self, x: np.ndarray, purchased: Estimates, task: Task) -> Iterator[np.ndarray]:
+    def estimates(self, values: Values, purchased: Estimates, task: Task) -> Iterator[np.ndarray]:
         """Those of each member (n, outputs)."""
-        z = self.scaling(x) if self.scaling else x
-        values = {name: features(z) for name, features in self.features.items()}
         for member in self.members:
             estimates = purchased[member.purchased] if member.purchased else np.zeros(1)
             if member.smoother:

@@ -4,6 +4,7 @@ The task says what a cell is. Where features are few, the sums of their products
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from marketplace.schema import Schema
 from marketplace.tasks import task_of
 
 _NARROW = 160  # features; the products of more would drown in the noise
+_THINNING = 1.0  # times the error that a sum over rows of length 1 has, were all cells alike
 _VISIBLE = 2.5  # standard deviations of the noise; a smaller cell is taken to be empty
 
 
@@ -56,6 +58,18 @@ class Statistics:
     @classmethod
     def of(cls, arrays: Arrays) -> "Statistics":
         return cls(arrays["totals"], arrays.get("products"), arrays["read"], arrays["sigma"])
+
+    def thinned(self, rows: np.ndarray, seeds: Sequence[int]) -> Arrays:
+        """Statistics that tell no more than samples of so many `rows` (sellers,) would.
+
+        Each seller's seed fixes the noise that is added, so that asking again does not average it.
+        """
+        shape, kept = self.totals.shape[1:], np.minimum(rows / self.read, 1)
+        added = np.sqrt(rows / math.prod(shape)) * _THINNING * (kept < 1)
+        noise = np.stack([np.random.default_rng(seed).standard_normal(shape) for seed in seeds])
+        totals = kept[:, None, None] * self.totals + added[:, None, None] * noise
+        sigma = np.hypot(kept * self.sigma, added)
+        return {"totals": totals, "read": kept * self.read, "sigma": sigma}
 
     def pooled(self, people: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For a purchase of `people` (sellers,): each cell's size, its mean, and that mean's noise.

@@ -36,6 +36,8 @@ def allowed(settings: Settings, buyer: str) -> Settings:
     given += [key for key in settings.typed if key.startswith(("market.", "runtime.message_mb"))]
     if given:
         raise InputError(f"{given[0]} is for the platform's operator to set, and not for a buyer")
+    if settings.free_rows is not None:
+        raise InputError("each seller sets free_rows in its own policy")
     if settings.data.reading() != ReadOptions():
         raise InputError("each party decides how its own file is read, in its policy")
     if fold(settings.buyer or buyer) != fold(buyer):

@@ -1,11 +1,12 @@
 """A study's command at a buyer's machine: it asks, follows the progress, and takes the results."""
 
 import logging
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import cache, partial
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 from marketplace.config.identity import Origin
@@ -16,6 +17,7 @@ from marketplace.party import study_folder
 from marketplace.runtime.kits import Kit
 from marketplace.runtime.queue.client import Client, UnreachableError, new_ticket
 from marketplace.runtime.queue.jobs import View
+from marketplace.runtime.refit import take_models
 from marketplace.sales import record_sales
 from marketplace.study.request import Instruction, StudyRequest
 from marketplace.study.result import CATALOG_FILE
@@ -99,16 +101,13 @@ def _receive(view: View, request: StudyRequest, store: Store, state: Path) -> No
             store.put(ORIGIN, Origin.of(request.command, request.settings))
         store.put(PLACE, request.place)
         store.put(RESULT, result)
-    record_sales(out, view.sales)
+    for _, parts in groupby(view.sales, attrgetter("sale")):
+        record_sales(out, list(parts))
     write_whole(out / "result.json", result.model_dump_json(indent=2) + "\n")
-    if result.status == "bought":
-        models = list(study_folder(state, view.job.id).glob("*.safetensors"))
-        for path in models:
-            shutil.copyfile(path, out / path.name)
-        if not models:
-            logging.getLogger("fedmarket").warning(
-                "The model is not in %s. It is in your worker's state folder, under studies/%s; "
-                "runtime.state= names that folder.",
-                state,
-                view.job.id,
-            )
+    if result.status == "bought" and not take_models(study_folder(state, view.job.id), out):
+        logging.getLogger("fedmarket").warning(
+            "The model is not in %s. It is in your worker's state folder, under studies/%s; "
+            "runtime.state= names that folder.",
+            state,
+            view.job.id,
+        )

@@ -129,7 +129,11 @@ class Queue:
             _update(db, job, **{"cancelling": True} if job.state == "running" else CANCELLED)
 
     def is_sold(self, id: str) -> bool:
-        return bool(read_sales(self.folder(id)))
+        """Whether it has made a sale that its result does not show yet."""
+        folder = self.folder(id)
+        result = load_result(folder) if (folder / "result.json").exists() else None
+        shown = sum((result.rows or {}).values()) if result and result.status == "bought" else 0
+        return sum(sale.rows for sale in read_sales(folder)) > shown
 
     def get(self, id: str, buyer: str | None = None) -> Job:
         with closing(self._connect()) as db:

@@ -5,17 +5,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-
+from marketplace import signatures
 from marketplace.errors import InputError
 from marketplace.records import Member
 from marketplace.runtime.keys import public_pem, read_private_key
 
 HEADER = "fedmarket-signature"
 _SKEW = 300  # seconds by which a call's time may differ from the platform's
-_SCHEME = ec.ECDSA(hashes.SHA384())
 
 
 class StrangerError(InputError):
@@ -24,8 +20,8 @@ class StrangerError(InputError):
 
 def sign(key_file: Path, method: str, path: str, body: bytes) -> str:
     key, moment = read_private_key(key_file), str(int(time.time()))
-    signature = key.sign(_message(method, path, moment, body), _SCHEME)
-    return " ".join([_fingerprint(public_pem(key.public_key())), moment, signature.hex()])
+    signature = signatures.sign(key, _message(method, path, moment, body))
+    return " ".join([_fingerprint(public_pem(key.public_key())), moment, signature])
 
 
 def signer(members: Sequence[Member], header: str, method: str, path: str, body: bytes) -> Member:
@@ -33,12 +29,11 @@ def signer(members: Sequence[Member], header: str, method: str, path: str, body:
     try:
         fingerprint, moment, signature = header.split()
         [member] = [member for member in members if _fingerprint(member.key) == fingerprint]
-        key = serialization.load_pem_public_key(member.key.encode())
-        assert isinstance(key, ec.EllipticCurvePublicKey)
-        key.verify(bytes.fromhex(signature), _message(method, path, moment, body), _SCHEME)
         late = abs(time.time() - int(moment)) > _SKEW
-    except (ValueError, OverflowError, InvalidSignature):
+    except (ValueError, OverflowError):
         raise stranger from None
+    if not signatures.is_signed(member.key, signature, _message(method, path, moment, body)):
+        raise stranger
     if late:
         raise StrangerError(f"this machine's clock is over {_SKEW} s from the platform's; set it")
     return member

@@ -206,6 +206,47 @@ class NoisyProfiles(Profiles):
         return _under_noise([profile.target for profile in profiles], "'label'")
 
 
+def continued(layout: Schema, earlier: Schema) -> Schema | None:
+    """An earlier study's schema if it is for the same task, so that its models read these rows."""
+
+    def task(own: Schema) -> object:
+        columns = [(fold(column.name), column.numeric, column.text) for column in own.columns]
+        same = {"kind", "task", "labels", "dates", "weighted", "head", "encoder", "encoder_digest"}
+        return own.model_dump(include=same), columns or own.shape
+
+    if task(layout) != task(earlier):
+        return None
+    limit = layout.target_limit and max(layout.target_limit, _LIMIT)
+    return earlier.model_copy(update={"limit": layout.limit, "target_limit": limit})
+
+
+def with_limits(layout: Schema) -> Schema:
+    """A model's file lacks the limit beyond which a label is wild."""
+    if layout.discrete or layout.rare_targets or layout.target_limit:
+        return layout
+    return layout.model_copy(update={"target_limit": _LIMIT})
+
+
+def without_figures(seller: Profile, buyer: Profile) -> Profile:
+    """Its names, and only orders of magnitude of what the buyer's own rows do not show."""
+
+    def rough(own: Moments, buyers: Moments) -> Moments:
+        if buyers.variance or not own.variance:
+            return Moments()
+        step = 2.0 ** round(math.log2(own.variance) / 2)
+        return Moments(count=own.count, mean=step * round(own.mean / step), variance=step**2)
+
+    target = seller.target_sketch
+    far = target and Sketch(rows=target.rows, known=target.rows, tame=target.tame)
+    found = {
+        "moments": list(map(rough, seller.moments, buyer.moments)),
+        "sketches": [Sketch()] * len(seller.sketches),
+        "target": rough(seller.target, buyer.target),
+        "target_sketch": far,
+    }
+    return seller.model_copy(update=found)
+
+
 def _rates(profiles: dict[str, Profile]) -> dict[str, object]:
     """The buyer's baseline, since the model is for its rows; without one, the first seller's."""
     for party, own in profiles.items():

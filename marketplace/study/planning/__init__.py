@@ -8,7 +8,9 @@ from marketplace.federation.dispatcher import Dispatcher
 from marketplace.federation.messages import Agreement, Header, ReleaseRequest
 from marketplace.federation.profile import Terms
 from marketplace.learning.metrics import get_metric
+from marketplace.notes import note
 from marketplace.schema import Schema
+from marketplace.study.layout.profiles import continued
 from marketplace.study.plan import Declared, Plan
 from marketplace.study.planning.models import allowed_models, check_early, with_models
 from marketplace.study.planning.notes import data_notes
@@ -69,6 +71,11 @@ def make_plan(
     )
     asked, profiles, findings = regime.describe(settings.data, outline, terms, headers, dispatcher)
     layout = regime.profiles.complete(settings.data, outline, asked, profiles)
+    earlier = buyer.earlier if trains and settings.own_rows and terms.labelled else None
+    if earlier and (kept := continued(layout, earlier.layout)):
+        layout = kept
+    else:
+        earlier = None
     release = ReleaseRequest(terms=terms, layout=layout, described=asked)
     notes += data_notes(settings, regime, headers, findings, release)
 
@@ -77,6 +84,9 @@ def make_plan(
     if trains:  # This may ask the parties whether they load the same frozen weights.
         agreement, found = with_models(agreement, models[1:], settings, buyer, dispatcher)
         agreement, notes = regime.agreed(agreement, order, headers), notes + found
+        if earlier and agreement.own_rows:
+            agreement = agreement.model_copy(update={"earlier": earlier.study})
+            notes.append(note("starts_from", study=earlier.study))
     return Plan(
         command=request.command,
         revision=revision,

@@ -16,7 +16,7 @@ from marketplace.study.regime import Regime
 from marketplace.study.training.averaging import own_strategy
 from marketplace.wording.notes import worded
 
-_FEWEST_OWN_ROWS = 19  # The larger half then has two rows for each fold.
+FEWEST_OWN_ROWS = 19  # The larger half then has two rows for each fold.
 
 
 def allowed_models(
@@ -96,13 +96,13 @@ def _uses_own_rows(settings: Settings, buyer: Header) -> tuple[bool, list[Note]]
         return False, []
     if buyer.labels == "none":
         return False, [note("no_labels")]
-    if 2 * buyer.stock < _FEWEST_OWN_ROWS:  # It offers half of its rows.
+    if 2 * buyer.stock < FEWEST_OWN_ROWS:  # It offers half of its rows.
         if settings.worth is not None:
             raise InputError(
-                f"worth= needs {_FEWEST_OWN_ROWS} labelled rows or more at the buyer; "
+                f"worth= needs {FEWEST_OWN_ROWS} labelled rows or more at the buyer; "
                 "give budget= or spend= instead"
             )
-        return False, [note("too_few_own_rows", rows=_FEWEST_OWN_ROWS)]
+        return False, [note("too_few_own_rows", rows=FEWEST_OWN_ROWS)]
     if settings.model.dense or settings.model.learner != "network":
         return True, []
     return True, [note("plain_baseline", model=settings.model.name)]

@@ -49,10 +49,15 @@ def take_order(
     pilot = settings.pilot or (int(stock[0]) if picks_rows else usual_pilot)
     if not (sized := settings.budget is not None or not goal.exact):
         notes.append(note("no_budget", rows=goal.budget, stock=int(stock.sum())))
+    pilots = np.minimum(pilot, lent)
+    tries = _tries(command, settings, buyer)
+    free = np.array([(tries and seller.free_rows) or pilot for seller in sellers])
     order = Order(
         sellers=names,
         stock=stock,
-        pilots=np.minimum(pilot, lent),
+        owned=np.array([seller.owned for seller in sellers]),
+        pilots=np.minimum(pilots, free),
+        sampled=bool((free < pilots).any()),
         min_rows=min_rows,
         prices=prices,
         goal=goal,
@@ -60,7 +65,7 @@ def take_order(
         mixture=mixture,
         source="best" if picks_rows else "stock",
     )
-    if _tries(command, settings, buyer):
+    if tries:
         _check_trials(settings, order, pilot)
     else:
         _check_without_trials(command, settings, order, buyer, pilot)

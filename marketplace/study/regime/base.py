@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Regime(ABC):
     text_widths = ALL_TEXT_WIDTHS  # the features of all hashed text together
     usual_rounds: int | None = None  # if they do not depend on the model
     picks_rows = True  # whether a lone seller may rank its rows for a buyer without labels
+    plays = True  # whether sellers may play the buyer, for which others train before any sale
     spends = False  # whether the parties pay epsilon, and so need ledgers that outlive the study
     trains_once = False  # whether formal training uses up what another purchase would need
 
@@ -158,6 +160,7 @@ class Regime(ABC):
     def train(
         self, plan: Plan, federation: Federation, key: str, title: str, trials: Sequence[Trial]
     ) -> Models:
+        trials = [with_owned(plan, trial) for trial in trials]
         parts, sums = plan.agreement.parts, sums_for(plan, trials)
         algorithms = {own.model.name: self.algorithm(plan, federation, own, sums) for own in parts}
         return train(federation, algorithms, key, title, trials)
@@ -183,6 +186,17 @@ class Regime(ABC):
     @abstractmethod
     def summary(self, plan: Plan) -> Privacy:
         """For result.json."""
+
+
+def with_owned(plan: Plan, trial: Trial) -> Trial:
+    """A model for the buyer also learns from the rows that it has paid for before."""
+    order = plan.order
+    owned = np.where(trial.rows + order.owned >= order.min_rows, order.owned, 0)
+    if trial.source == "rehearsal" or not owned.any():
+        return trial
+    weights, rows = trial.mixture * trial.size + owned, trial.rows + owned
+    samples = max(trial.samples_per_round, plan.samples_per_round(rows.sum()))
+    return replace(trial, mixture=weights / weights.sum(), rows=rows, samples_per_round=samples)
 
 
 def ask_profiles(dispatcher: Dispatcher, parties: list[str], asked: Describe) -> dict[str, Profile]:

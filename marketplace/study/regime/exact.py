@@ -29,7 +29,7 @@ from marketplace.ot.names import spread
 from marketplace.schema import Schema
 from marketplace.study.distances import Distances
 from marketplace.study.federation import Federation
-from marketplace.study.layout.profiles import check_counts
+from marketplace.study.layout.profiles import check_counts, without_figures
 from marketplace.study.plan import Plan
 from marketplace.study.regime.base import Regime, ask_profiles
 from marketplace.study.regime.cheating import cheating_notes, checks_for
@@ -58,7 +58,14 @@ class Exact(Regime):
         asked = self.profiles.question(data, outline, terms, max(h.stock for h in headers.values()))
         profiles = ask_profiles(dispatcher, list(headers), asked)
         check_counts(outline, asked, profiles)
-        return asked, profiles, list(self._findings(outline, asked, profiles))
+        findings, own = (
+            list(self._findings(outline, asked, profiles)),
+            next(iter(profiles.values())),
+        )
+        for name, header in headers.items():
+            if (header.free_rows or header.stock) < header.stock:  # The buyer gets the schema.
+                profiles[name] = without_figures(profiles[name], own)
+        return asked, profiles, findings
 
     def _findings(
         self, outline: Schema, asked: Describe, profiles: dict[str, Profile]
@@ -113,6 +120,7 @@ class Exact(Regime):
             landscape,
             self.market(plan, searched, order.pilots),
             [*findings, *self._label_notes(plan.release, released)],
+            self._seen(plan),
             demand(sellers[0], buyer) if order.source == "best" else None,
         )
 
@@ -142,6 +150,11 @@ class Exact(Regime):
             histograms="trees" in models,
             **self.release.parameters(),
         )
+
+    def _seen(self, plan: Plan) -> np.ndarray:
+        parties = [plan.parties[name] for name in plan.order.sellers]
+        lent = [plan.search is not None or own.free_rows is None for own in parties]
+        return np.maximum(plan.order.pilots * lent, [own.seen for own in parties])
 
     def _names_classes(self, plan: Plan) -> bool:
         return self.release.names_classes(plan.release.layout, plan.release.terms.labelled)

@@ -64,7 +64,7 @@ class Private(Regime):
 
     usual_pilot = 50_000  # The more people a summary reads, the less each of them pays.
     text_widths = 1_024  # Each feature adds noise.
-    usual_rounds, picks_rows = 100, False
+    usual_rounds, picks_rows, plays = 100, False, False
     spends = trains_once = True
 
     def check(self, settings: Settings) -> None:
@@ -183,7 +183,10 @@ class Private(Regime):
         landscape = Landscape(sellers, buyer, power=settings.power, naming=naming * named)
         market, notes = self._among_few(plan, landscape)
         notes += _label_findings(plan, found, releases["buyer"])
-        return Distances(landscape, market, [*findings, *notes])
+        each = [plan.parties[name].rows_each for name in plan.order.sellers]
+        seen = np.minimum(np.round(found.read * each).astype(np.int64), plan.order.pilots)
+        seen *= plan.search is not None
+        return Distances(landscape, market, [*findings, *notes], seen)
 
     def algorithm(
         self, plan: Plan, federation: Federation, part: Agreement, sums: OpenSum
@@ -204,6 +207,10 @@ class Private(Regime):
         stored = federation.store.arrays(RELEASES)
         arrays = {name: own for name, own in stored.items() if not name.startswith("buyer")}
         people = [plan.people(trial.rows) for trial in trials]
+        if plan.order.sampled:
+            seeds = [plan.parties[name].sample_seed for name in plan.order.sellers]
+            arrays = Statistics.of(stored).thinned(plan.people(plan.order.pilots), seeds)
+            people = [plan.people(plan.order.goal.budget * trial.mixture) for trial in trials]
         precision = self._budget * training_share(plan.agreement.terms)
         sums = sums_for(plan)
         variances = [sums.variance(list(compress(plan.order.sellers, own))) for own in people]
@@ -237,9 +244,10 @@ class Private(Regime):
         return _NOISE_FACTOR * fixed_width(layout) * 4 / self._budget
 
     def _among_few(self, plan: Plan, landscape: Landscape) -> tuple[Market, list[Note]]:
-        """A simulated trial may be of any size, and needs no second seller to hide among."""
+        """A simulated trial needs no second seller to hide among, and may exceed a whole pilot."""
         order = plan.order
-        market = replace(self.market(plan, landscape, order.stock), largest_trial_share=1)
+        pilots = order.pilots if order.sampled else order.stock
+        market = replace(self.market(plan, landscape, pilots), largest_trial_share=1)
         if plan.search is None or sums_for(plan).shares_noise(order.sellers):
             return market, []
         size = typical_size(market, order.goal)

@@ -72,7 +72,8 @@ class Noisy(Algorithm):
     ) -> list[Message]:
         """The nonce names the step, so that asking again is the very same question."""
         judged, requests = self._trial.judged, {}
-        nonce = key_of(self._agreement.terms.study, self._agreement.model.name, judged, number)[:32]
+        step = self._agreement.terms.study, self._agreement.model.name, judged, number
+        nonce = key_of(*step, *filter(None, [self._trial.top_up]))[:32]
         shared = {"shared": self._sums.shares_noise(self._bought)}
         for seller, rows in self._bought.items():
             term = Term(slot=0, partners=[name for name in self._bought if name != seller])
@@ -83,6 +84,7 @@ class Noisy(Algorithm):
                 number=number,
                 share=share * self._share,
                 judged=judged,
+                top_up=self._trial.top_up,
                 masking=masking and masking.model_copy(update=shared),
             )
             requests[seller] = Payload.of(body, **sent[seller])

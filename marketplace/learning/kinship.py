@@ -1,0 +1,28 @@
+"""Whether a party's labels go the way that a purchase's models say, however weak those are."""
+
+import numpy as np
+
+from marketplace.check.strays import tame_targets
+from marketplace.federation.messages import Kinship
+from marketplace.learning.blend.model import Estimates
+from marketplace.learning.examples import Examples
+from marketplace.tasks import task_of
+
+
+def kinship(examples: Examples, purchase: Estimates) -> Kinship:
+    task, y = task_of(examples.layout), tame_targets(examples.y, examples.layout)
+    both, weights = np.stack([task.targets(y), np.mean([*purchase.values()], 0)]), task.precision(y)
+
+    def correlation(rows: np.ndarray) -> float:
+        shares = weights[rows] / weights[rows].sum()
+        own = both[:, rows]
+        true, said = (own - (shares @ own)[:, None]) * np.sqrt(shares)[:, None]
+        return float((true * said).sum() / (np.linalg.norm(true) * np.linalg.norm(said) or 1))
+
+    rows = np.arange(len(y))
+    return Kinship(
+        correlation=np.clip(correlation(rows), -1, 1),
+        error=max(float(examples.split.bootstrap(correlation, rows)), 1 / len(y)),
+        share=float(both[0, :, 1].mean()) if task.discrete and task.outputs == 2 else None,
+        rows=examples.split.group_count or len(y),
+    )

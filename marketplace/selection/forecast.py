@@ -1,0 +1,187 @@
+"""The gain at sizes whose models the buyer may not see. See docs/method.md.
+
+Two accounts of it are mixed. The sellers' holds if the buyer is like one more of them. The buyer's
+own rests on the free samples alone, and holds in any case. The `Kinship` weighs the two.
+
+Gains are in the score's units, and are positive when better.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+from scipy.special import logit, ndtri, softmax
+from scipy.stats import t as student
+
+from marketplace.selection.link import Link
+from marketplace.selection.surrogate import Z_90
+
+_NORMAL = ndtri((np.arange(200) + 0.5) / 200)  # quantiles that stand for a distribution
+_ENDS = 0.05, 0.95
+
+# The constants of both accounts were chosen on the tables of `bench intervals`.
+# The sellers' account: the weights of their gain, and of the buyer's own account, in its centre.
+_OF_SELLERS, _OF_OWN = 0.7, 0.3
+# Gains are skewed, so errors are normal on the scale asinh(gain / knee). The knee is a utility.
+_KNEE = 0.05
+_LEAST_ERROR, _OF_SPREAD = 0.3, 0.7
+# The buyer's own account, for each unit of growth beyond the samples.
+_OF_GAIN, _OF_REACH = 0.2, 0.2
+_UP_BY_REACH, _UP_BY_ERROR = 0.4, 0.2
+_EXPONENT = 0.3  # of the power law by which more rows help
+_BEYOND = 0.2  # the share by which a gain may yet rise, for each unit of log N beyond those tried
+
+# The buyer's labels go with the samples' models as the sellers' do, or not at all, or the other way
+# round, or in any other way. Swapped labels are given a high chance, so that `buy` needs evidence.
+_ALIKE, _UNRELATED, _REVERSED, _OTHER = 0.7, 0.02, 0.25, 0.03
+_CORRELATION_SPREAD, _SHARE_SPREAD = 0.3, 0.5  # between parties: relative, and as a logit
+_TAILS = 5  # degrees of freedom, so that neither kind of evidence alone is ever certain
+
+
+class Kinship(Protocol):
+    """As `messages.Kinship`."""
+
+    @property
+    def correlation(self) -> float: ...
+
+    @property
+    def error(self) -> float: ...
+
+    @property
+    def share(self) -> float | None: ...
+
+    @property
+    def rows(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Testimony:
+    """What one seller found when it played the buyer.
+
+    Attributes:
+        scores: Of shape (draws, 1 + sizes): what the buyer has already, and then each purchase.
+    """
+
+    scores: np.ndarray
+    kinship: Kinship
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """What the buyer found of the free samples, whose effective `size` is given.
+
+    Attributes:
+        own: The score of its own model, which has this standard `error`.
+        gain: What the samples add. Its 90% interval goes down and up by `reach`.
+    """
+
+    size: float
+    own: float
+    error: float
+    gain: float
+    reach: tuple[float, float]
+    kinship: Kinship | None
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """`gains` (3, sizes) has the expected gain and the ends of its 90% interval, at rising sizes.
+
+    `alike` is the chance that the sellers' account holds, and `told` each one's gains (sizes,).
+    """
+
+    sizes: np.ndarray
+    gains: np.ndarray
+    alike: float
+    told: list[np.ndarray]
+
+    def at(self, sizes: np.ndarray) -> np.ndarray:
+        """Return the gains (3, n). They fall to nothing far below the least size."""
+        logs, known = np.log(np.maximum(sizes, 1)), np.log([self.sizes[0] / 10, *self.sizes])
+        ends = [0, min(self.gains[1, 0], 0), 0]
+        found = np.array(
+            [np.interp(logs, known, [a, *b]) for a, b in zip(ends, self.gains, strict=True)]
+        )
+        found[2] += _BEYOND * (logs - known[-1]).clip(0) * abs(found[2])
+        return found
+
+
+def forecast(
+    link: Link, sampled: Sampled, sizes: np.ndarray, testimonies: Sequence[Testimony]
+) -> Forecast:
+    """One seller's word decides nothing, so without two the buyer's own account stands."""
+    told = [_gains(link, sampled.own, own.scores) for own in testimonies]
+    alike = 0.0
+    if len(testimonies) > 1 and sampled.kinship is not None:
+        alike = chance_alike(sampled.kinship, [own.kinship for own in testimonies])
+    columns = [sampled.gain + np.array([0, -sampled.reach[0], sampled.reach[1]])]
+    knee = _KNEE / float(link.slope(np.array(sampled.own)))
+    for number, size in enumerate(sizes):
+        own = _own_account(sampled, size)
+        sellers = own
+        if alike:
+            sellers = _sellers_account([g[:, number] for g in told], np.median(own), knee)
+        columns.append(_mixed(sellers, own, alike))
+    gains = np.column_stack(columns)
+    gains[0] = isotonic_regression(gains[0]).x  # More rows are taken to do no harm.
+    gains[1:] = np.minimum(gains[1], gains[0]), np.maximum(gains[2], gains[0])
+    every = np.append(min(sampled.size, sizes[0] / 2), sizes)
+    return Forecast(every, gains, alike, [own.mean(axis=0) for own in told])
+
+
+def chance_alike(buyer: Kinship, sellers: Sequence[Kinship]) -> float:
+    """Return the chance that the buyer's labels go with the samples as one more seller's would."""
+    found = np.array([own.correlation for own in sellers])
+    usual = max(float(np.median(found)), 0)
+    between = np.hypot(found.std(), _CORRELATION_SPREAD * usual)
+    spreads = np.hypot(buyer.error, [between, 0, between])
+    evidence = student.logpdf(buyer.correlation, _TAILS, [usual, 0, -usual], spreads)
+    shares = [own.share for own in sellers if own.share is not None]
+    if buyer.share is not None and shares:
+        least = 1 / (2 * buyer.rows + 2)
+        own, *others = logit(np.clip([buyer.share, *shares], least, 1 - least))
+        error = np.sqrt((2 + 2 * np.cosh(own)) / buyer.rows + np.var(others) + _SHARE_SPREAD**2)
+        same, swapped = student.logpdf(own, _TAILS, np.median(others) * np.array([1, -1]), error)
+        evidence[2] += swapped - same
+    anything = np.log(1 / 2)  # the density of a correlation of which nothing is known
+    priors = np.log([_ALIKE, _UNRELATED, _REVERSED, _OTHER])
+    return float(softmax(priors + np.append(evidence, anything))[0])
+
+
+def _gains(link: Link, own: float, scores: np.ndarray) -> np.ndarray:
+    """Return a seller's gains (draws, sizes), as they would be at the buyer's level of score."""
+    utilities = link.utility(scores)
+    rises = utilities[:, 1:] - utilities[:, :1]
+    return link.direction * (link.score(link.utility(own) + rises) - link.score(link.utility(own)))
+
+
+def _own_account(sampled: Sampled, size: float) -> np.ndarray:
+    """Return quantiles of the gain. More rows are never counted on to add anything."""
+    growth = max(1 - (size / sampled.size) ** -_EXPONENT, 0) / _EXPONENT
+    below, above = sampled.reach
+    rise = growth * (_OF_GAIN * max(sampled.gain, 0) + _OF_REACH * below)
+    up = np.hypot(above, growth * np.hypot(_UP_BY_REACH * below, _UP_BY_ERROR * sampled.error))
+    return sampled.gain + rise + _NORMAL / Z_90 * np.where(_NORMAL < 0, below + rise, up)
+
+
+def _sellers_account(gains: list[np.ndarray], own: float, knee: float) -> np.ndarray:
+    """Return quantiles of the gain, from each seller's gains (draws,) and the buyer's own guess.
+
+    The greatest figure counts as the next one, so that no seller gains by inflating its own.
+    """
+    means = np.sort([each.mean() for each in gains])
+    means[-1] = means[-2]
+    within = np.sort([each.var() for each in gains])[:-1].mean()
+    centre = _OF_SELLERS * means.mean() + _OF_OWN * own
+    spread = np.sqrt(means.var() + within) / np.hypot(knee, centre)
+    error = np.hypot(_LEAST_ERROR, _OF_SPREAD * spread)
+    return knee * np.sinh(np.arcsinh(centre / knee) + error * _NORMAL)
+
+
+def _mixed(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
+    """Return the median and the ends of a mixture that has this `share` of the first."""
+    weights = np.repeat([share, 1 - share], len(_NORMAL))
+    both = np.append(first, second)
+    return np.quantile(both, [0.5, *_ENDS], weights=weights, method="inverted_cdf")

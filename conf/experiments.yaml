@@ -10,4 +10,5 @@ out: results
 cifar10: null  # a folder with train/CLASS and test/CLASS; torchvision downloads it otherwise
 tables: null   # a folder of tables with the columns source and label
 cases: []      # what to run on: data sets, markets or measurements, by the experiment
+studies: null  # the most of each real table, for each seed
 study: []

@@ -6,7 +6,7 @@ from typing import Annotated
 from marketplace.cli.arguments import leading_word, words
 from marketplace.errors import InputError
 
-_OWN = ("preset", "out", "cifar10", "tables", "cases", "seeds", "mixtures", "scale")
+_OWN = ("preset", "out", "cifar10", "tables", "cases", "studies", "seeds", "mixtures", "scale")
 _EXPERIMENTS = {
     "fig1": "prediction:persistence",
     "fig3": "tracking:combined_against_aggregated",

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from marketplace.config.compose import configure
 from marketplace.errors import InputError
@@ -30,6 +30,7 @@ class Experiment(Frozen):
     cifar10: Path | None
     tables: Path | None = None
     cases: list[str]
+    studies: PositiveInt | None = None
     seeds: list[int] = Field(min_length=1)
     mixtures: int = Field(ge=6)
     scale: PositiveFloat

@@ -12,7 +12,7 @@ from typing import Protocol
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import logit, ndtri, softmax
+from scipy.special import logit, ndtr, ndtri, softmax
 from scipy.stats import t as student
 
 from marketplace.selection.link import Link
@@ -20,17 +20,24 @@ from marketplace.selection.surrogate import Z_90
 
 _NORMAL = ndtri((np.arange(200) + 0.5) / 200)  # quantiles that stand for a distribution
 _ENDS = 0.05, 0.95
+_SURE = 700.0  # a utility whose score is all but perfect
 
-# The constants of both accounts were chosen on the tables of `bench intervals`.
-# The sellers' account: the weights of their gain, and of the buyer's own account, in its centre.
-_OF_SELLERS, _OF_OWN = 0.7, 0.3
-# Gains are skewed, so errors are normal on the scale asinh(gain / knee). The knee is a utility.
-_KNEE = 0.05
-_LEAST_ERROR, _OF_SPREAD = 0.3, 0.7
-# The buyer's own account, for each unit of growth beyond the samples.
-_OF_GAIN, _OF_REACH = 0.2, 0.2
-_UP_BY_REACH, _UP_BY_ERROR = 0.4, 0.2
+# The constants of both accounts were chosen on the tables of `bench intervals`. Gains are skewed,
+# so errors are normal on the scale asinh(gain / knee). The knee and the greatest error that counts
+# are in the score's steps, or in hundredths of an error.
+_KNEE, _GREATEST_ERROR = 2.0, 15.0
+_DOWN, _UP = 1.2, 1.05  # An error counts so many times in each direction.
 _EXPONENT = 0.3  # of the power law by which more rows help
+# The buyer's account. A purchase mends the luck of the own rows, which the own score's error shows.
+# For each unit of growth, the gain rises by these shares of that error, and of as much of the
+# samples' gain as is certain.
+_OF_ERROR, _OF_CERTAIN = 0.11, 0.5
+_OWN_ERROR = 0.62
+# The sellers' account errs by at least this much, over the root of their number less one. Their
+# disagreement and the luck of their own rows add these multiples of themselves.
+_LEAST_ERROR, _OF_BETWEEN, _OF_WITHIN = 0.35, 1.5, 2.0
+_SHORTFALL = 0.1  # Their models lack one seller's rows, and with dates the latest ones.
+_CONFLICT = 0.15  # the share of the gap between the two accounts that is added to the error
 _BEYOND = 0.2  # the share by which a gain may yet rise, for each unit of log N beyond those tried
 
 # The buyer's labels go with the samples' models as the sellers' do, or not at all, or the other way
@@ -75,6 +82,8 @@ class Sampled:
     Attributes:
         own: The score of its own model, which has this standard `error`.
         gain: What the samples add. Its 90% interval goes down and up by `reach`.
+        step: A gain that just matters.
+        kept: The share of an exact purchase's gain that one under noise is expected to keep.
     """
 
     size: float
@@ -83,6 +92,8 @@ class Sampled:
     gain: float
     reach: tuple[float, float]
     kinship: Kinship | None
+    step: float
+    kept: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -117,17 +128,18 @@ def forecast(
     if len(testimonies) > 1 and sampled.kinship is not None:
         alike = chance_alike(sampled.kinship, [own.kinship for own in testimonies])
     columns = [sampled.gain + np.array([0, -sampled.reach[0], sampled.reach[1]])]
-    knee = _KNEE / float(link.slope(np.array(sampled.own)))
     for number, size in enumerate(sizes):
-        own = _own_account(sampled, size)
-        sellers = own
+        guess = _guess(sampled, size)
+        sellers = own = _own_account(sampled, guess)
         if alike:
-            sellers = _sellers_account([g[:, number] for g in told], np.median(own), knee)
+            sellers = _sellers_account(sampled, guess, [each[:, number] for each in told])
         columns.append(_mixed(sellers, own, alike))
     gains = np.column_stack(columns)
     gains[0] = isotonic_regression(gains[0]).x  # More rows are taken to do no harm.
     gains[1:] = np.minimum(gains[1], gains[0]), np.maximum(gains[2], gains[0])
+    best = float(link.score(np.array(_SURE)))
     every = np.append(min(sampled.size, sizes[0] / 2), sizes)
+    gains = np.minimum(gains, max(link.direction * (best - sampled.own), 0))
     return Forecast(every, gains, alike, [own.mean(axis=0) for own in told])
 
 
@@ -151,33 +163,55 @@ def chance_alike(buyer: Kinship, sellers: Sequence[Kinship]) -> float:
 
 
 def _gains(link: Link, own: float, scores: np.ndarray) -> np.ndarray:
-    """Return a seller's gains (draws, sizes), as they would be at the buyer's level of score."""
-    utilities = link.utility(scores)
+    """Return a seller's gains (draws, sizes), as they would be at the buyer's level of score.
+
+    An error falls by the same share. A score gains less if it is nearer to perfect.
+    """
+    utilities, level = link.utility(scores), link.utility(own)
     rises = utilities[:, 1:] - utilities[:, :1]
-    return link.direction * (link.score(link.utility(own) + rises) - link.score(link.utility(own)))
+    scaled = link.direction * (link.score(level + rises) - link.score(level))
+    plain = scores[:, 1:] - scores[:, :1]
+    return np.where((abs(plain) < abs(scaled)) & link.greater_is_better, plain, scaled)
 
 
-def _own_account(sampled: Sampled, size: float) -> np.ndarray:
+def _guess(sampled: Sampled, size: float) -> float:
+    """Return the gain that the buyer's own evidence suggests."""
+    growth, below = max(1 - (size / sampled.size) ** -_EXPONENT, 0) / _EXPONENT, sampled.reach[0]
+    error = min(sampled.error, _GREATEST_ERROR * sampled.step)
+    rise = _OF_ERROR * error + _OF_CERTAIN * max(sampled.gain - below, 0)
+    related = ndtr(own.correlation / own.error) if (own := sampled.kinship) else 0.0
+    return sampled.kept * (sampled.gain + growth * related * rise)
+
+
+def _own_account(sampled: Sampled, guess: float) -> np.ndarray:
     """Return quantiles of the gain. More rows are never counted on to add anything."""
-    growth = max(1 - (size / sampled.size) ** -_EXPONENT, 0) / _EXPONENT
-    below, above = sampled.reach
-    rise = growth * (_OF_GAIN * max(sampled.gain, 0) + _OF_REACH * below)
-    up = np.hypot(above, growth * np.hypot(_UP_BY_REACH * below, _UP_BY_ERROR * sampled.error))
-    return sampled.gain + rise + _NORMAL / Z_90 * np.where(_NORMAL < 0, below + rise, up)
+    knee, below = _KNEE * sampled.step, sampled.reach[0]
+    found = _quantiles(np.arcsinh(guess / knee), _OWN_ERROR, knee)
+    measured = guess + _NORMAL / Z_90 * (guess - sampled.gain + below)
+    return np.where(_NORMAL < 0, np.minimum(found, measured), found)
 
 
-def _sellers_account(gains: list[np.ndarray], own: float, knee: float) -> np.ndarray:
-    """Return quantiles of the gain, from each seller's gains (draws,) and the buyer's own guess.
+def _sellers_account(sampled: Sampled, guess: float, gains: list[np.ndarray]) -> np.ndarray:
+    """Return quantiles of the gain, from each seller's gains (draws,) and the buyer's `guess`.
 
     The greatest figure counts as the next one, so that no seller gains by inflating its own.
     """
-    means = np.sort([each.mean() for each in gains])
-    means[-1] = means[-2]
-    within = np.sort([each.var() for each in gains])[:-1].mean()
-    centre = _OF_SELLERS * means.mean() + _OF_OWN * own
-    spread = np.sqrt(means.var() + within) / np.hypot(knee, centre)
-    error = np.hypot(_LEAST_ERROR, _OF_SPREAD * spread)
-    return knee * np.sinh(np.arcsinh(centre / knee) + error * _NORMAL)
+    knee, gains = _KNEE * sampled.step, sorted(gains, key=np.mean)
+    gains[-1] = gains[-2]
+    means = np.arcsinh([own.mean() / knee for own in gains])
+    within = np.mean([np.arcsinh(own / knee).var() for own in gains])
+    variance = _LEAST_ERROR**2 / (len(gains) - 1) + _OF_WITHIN**2 * within
+    variance += _OF_BETWEEN**2 * means.var()
+    theirs, own = means.mean() + _SHORTFALL, np.arcsinh(guess / knee)
+    trust = _OWN_ERROR**2 / (_OWN_ERROR**2 + variance)
+    error = np.hypot(np.sqrt(trust * variance), _CONFLICT * (theirs - own))
+    found = _quantiles(own + trust * (theirs - own), error, knee)
+    # Where they found no gain, a guess alone must not make one sure.
+    return found if means.mean() > 0 else np.where(_NORMAL < -1, found.clip(None, 0), found)
+
+
+def _quantiles(centre: float, error: float, knee: float) -> np.ndarray:
+    return knee * np.sinh(centre + error * _NORMAL * np.where(_NORMAL < 0, _DOWN, _UP))
 
 
 def _mixed(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:

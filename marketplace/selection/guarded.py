@@ -186,7 +186,7 @@ class GuardedSelector(Selector):
     def _sized(
         self, optimizer: PurchaseOptimizer, foretold: ForetoldProcess, mixture: np.ndarray
     ) -> Purchase:
-        """Return the best size of the rehearsed mixture (sellers,), which the samples have chosen."""
+        """Return the best size of the rehearsed mixture (sellers,), which the samples chose."""
         goal, mixtures = self.goal, mixture[None]
         purchase = optimizer.choose(goal, mixtures)
         if not goal.finds_size and (

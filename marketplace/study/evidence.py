@@ -1,17 +1,19 @@
 """What the trials showed, in the parts of result.json."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.stats import spearmanr
 
 from marketplace.learning.metrics import get_metric
 from marketplace.notes import Note, note
+from marketplace.selection.forecast import Forecast
 from marketplace.selection.purchase import Purchase
 from marketplace.selection.selector import Recommendation, Selector
 from marketplace.selection.surrogate import Z_90, Prediction
 from marketplace.study.distances import Distances
 from marketplace.study.plan import Plan
+from marketplace.study.regime import regime_of
 from marketplace.study.result import (
     AggregatorResult,
     Comparison,
@@ -23,6 +25,7 @@ from marketplace.study.result import (
 
 _FAR = 4  # times the trials' size, beyond which a prediction is flagged
 _FEW_TRIALS = 10
+_ALIKE = 0.8  # the chance below which the buyer is told that it may be unlike the sellers
 _MIN_PAIRS = 4  # The variance of a rank correlation divides by n - 3.
 
 
@@ -71,17 +74,30 @@ def offer_of(plan: Plan, distances: Distances, purchase: Purchase) -> Offer:
     )
 
 
-def trial_notes(
+def forecast_notes(plan: Plan, forecast: Forecast, players: Sequence[str]) -> Iterator[Note]:
+    if len(players) < 2:
+        yield note("unplayed", noisy=not regime_of(plan.protection).plays)
+    else:
+        yield note("foretold" if forecast.alike >= _ALIKE else "unlike_sellers", players)
+
+
+def size_notes(
     plan: Plan, distances: Distances, selector: Selector, purchase: Purchase, offered: int = 0
 ) -> Iterator[Note]:
     """`offered` is the size of the largest offer that is still open."""
-    assert plan.search is not None
-    trials, goal = [trial for wave in selector.waves for trial in wave], selector.goal
+    trials = [trial for wave in selector.waves for trial in wave]
     tried = distances.market.largest_trial_size(purchase.mixture[None], np.array([purchase.budget]))
     if (times := purchase.budget / min(tried[0], max(trial.size for trial in trials))) > _FAR:
-        yield note("extrapolates", times=float(times))
+        yield note("from_samples" if plan.order.sampled else "extrapolates", times=float(times))
     elif offered > (far := int(_FAR * max(trial.size for trial in trials))):
         yield note("offers_extrapolate", rows=far)
+
+
+def trial_notes(
+    plan: Plan, distances: Distances, selector: Selector, purchase: Purchase
+) -> Iterator[Note]:
+    assert plan.search is not None
+    trials, goal = [trial for wave in selector.waves for trial in wave], selector.goal
     if goal.asks_too_much(selector.link):
         ceiling = float(selector.link.ceiling(goal.scored_rows or np.inf))
         yield note("target_too_high", target=goal.target, rows=goal.scored_rows, ceiling=ceiling)

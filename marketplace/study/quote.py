@@ -16,7 +16,14 @@ from marketplace.selection.optimizer import PurchaseOptimizer
 from marketplace.selection.purchase import Purchase, largest_purchase
 from marketplace.selection.shapley import Contributions, contributions
 from marketplace.study.distances import Distances
-from marketplace.study.evidence import comparison, offer_of, selection, trial_notes
+from marketplace.study.evidence import (
+    comparison,
+    forecast_notes,
+    offer_of,
+    selection,
+    size_notes,
+    trial_notes,
+)
 from marketplace.study.plan import Plan
 from marketplace.study.regime import regime_of
 from marketplace.study.rehearsal import Evidence
@@ -44,6 +51,9 @@ def quote_recommendation(plan: Plan, distances: Distances, evidence: Evidence) -
     result = _valuation(plan, distances, notes).with_parts(
         chosen, comparison(plan, distances, best), judgement
     )
+    told = evidence.rehearsal.told(offer.budget) if evidence.rehearsal else {}
+    sellers = {n: s.model_copy(update={"foretold": told.get(n)}) for n, s in result.sellers.items()}
+    result = result.model_copy(update={"sellers": sellers})
     if judge and judgement.declined:
         nothing = Purchase(0 * best.purchase.rows)
         result = _selling(result, plan, distances, nothing, judge.baseline.own)
@@ -186,9 +196,14 @@ def _selling(
 def _notes(
     plan: Plan, distances: Distances, evidence: Evidence, purchase: Purchase, offered: int = 0
 ) -> list[Note]:
-    notes = list(trial_notes(plan, distances, evidence.selector, purchase, offered))
-    if evidence.rehearsal is not None:
-        notes += lopsided_note(plan.agreement.metric, evidence.rehearsal.assessment.constant)
+    rehearsal, selector = evidence.rehearsal, evidence.selector
+    if rehearsal and rehearsal.forecast:
+        notes = list(forecast_notes(plan, rehearsal.forecast, rehearsal.players))
+    else:
+        notes = list(size_notes(plan, distances, selector, purchase, offered))
+    notes += trial_notes(plan, distances, selector, purchase)
+    if rehearsal is not None:
+        notes += lopsided_note(plan.agreement.metric, rehearsal.assessment.constant)
     return notes
 
 

@@ -18,6 +18,7 @@ from marketplace.selection.anchor import Anchor
 from marketplace.selection.forecast import Forecast, Sampled, Testimony, forecast
 from marketplace.selection.guarded import GuardedSelector
 from marketplace.selection.market import Goal, Market
+from marketplace.selection.mixtures import EPSILON
 from marketplace.selection.selector import Recommendation, Selector
 from marketplace.selection.trial import Trial, pilot_trial
 from marketplace.study.distances import Distances
@@ -57,6 +58,13 @@ class Rehearsal:
             self.trial, blend.value, blend.error, own.value, found.gain_reach, self.forecast
         )
 
+    def told(self, size: int) -> dict[str, float]:
+        """The gain that each seller found at about this size."""
+        if (found := self.forecast) is None:
+            return {}
+        gains = (np.interp(np.log(size), np.log(found.sizes[1:]), own) for own in found.told)
+        return dict(zip(self.players, map(float, gains), strict=True))
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -93,13 +101,23 @@ def rehearse(
         for name, own in plays.found.items()
         if own.scores and own.kinship
     }
-    link, own = get_metric(plan.agreement.metric).link, assessment.own
-    gain = link.direction * (assessment.blend.value - own.value)
-    sampled = Sampled(
-        trials[0].size, own.value, own.error, gain, assessment.gain_reach, assessment.kinship
-    )
+    link, sampled = get_metric(plan.agreement.metric).link, _sampled(plan, trials[0], assessment)
     foretold = forecast(link, sampled, np.array(plays.sizes), list(told.values()))
     return Rehearsal(trials[0], assessment, foretold, tuple(told))
+
+
+def _sampled(plan: Plan, trial: Trial, found: Assessment) -> Sampled:
+    metric, own = get_metric(plan.agreement.metric), found.own
+    return Sampled(
+        size=trial.size,
+        own=own.value,
+        error=own.error,
+        gain=metric.link.direction * (found.blend.value - own.value),
+        reach=found.gain_reach,
+        kinship=found.kinship,
+        step=metric.step if metric.link.greater_is_better else max(own.value / 100, EPSILON),
+        kept=regime_of(plan.protection).kept_gain,
+    )
 
 
 @remembered("assessment", exchanges=1)

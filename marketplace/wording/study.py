@@ -150,6 +150,21 @@ _CHEATING: dict[str, Sentence] = {
 _QUOTE: dict[str, Sentence] = {
     "extrapolates": "The prediction extrapolates far: the purchase is {times:.0f} times as large "
     "as the trials. A larger pilot would make it firmer.",
+    "from_samples": "The prediction extrapolates far: the purchase is {times:.0f} times as large "
+    "as the sellers' free samples.",
+    "foretold": "You were sent only models of the sellers' free samples. The gain at full size was "
+    "measured by {parties}, who each played your part with as few rows as you have.",
+    "unlike_sellers": "Your labels do not clearly go with the free samples as those of {parties} "
+    "do. They may be swapped, or your rows may be of another population, so the gain that those "
+    "sellers found counts for little.",
+    "unplayed": lambda note: (
+        "The gain is projected from what the sellers' free samples add to your rows, since "
+        + (
+            "under a guarantee nothing is trained before a sale."
+            if note.values["noisy"]
+            else "fewer than two sellers could play your part with the others' models."
+        )
+    ),
     "offers_extrapolate": "Offers of over {rows:,} rows lie far beyond the trials, so their "
     "intervals are wide. A quote with that budget would be firmer.",
     "target_too_high": "A target of {target:g} cannot be called reachable, since a score on "

@@ -25,6 +25,7 @@ from marketplace.errors import RefusedError
 from marketplace.experiments.bench import rivals
 from marketplace.experiments.bench.keeper import kept_score
 from marketplace.experiments.bench.markets import Market, all_markets
+from marketplace.experiments.bench.verdicts import buys, gain_held, share, true_gain, verdicts
 from marketplace.experiments.experiment import Experiment, Findings, Row
 from marketplace.files import file_name, write_model
 from marketplace.learning.delivered import inputs_for, open_delivered
@@ -44,17 +45,7 @@ BUDGET, EPSILON = 3_000, 8
 _FEWEST_UNSEEN = 200
 _WORTH = 1_000  # rows for 0.01 of the score, so that any real gain would pay for a purchase
 SMALL_QUOTE = 400  # rows, beside which the largest offer lies far beyond the trials
-_KEPT = {
-    "rows",
-    "design",
-    "baseline",
-    "predicted",
-    "gain",
-    "verdict",
-    "achieved",
-    "blend",
-    "declined",
-}
+_KEPT = {"rows", "design", "baseline", "predicted", "gain", "verdict", "achieved", "blend"}
 _Study = TypeVar("_Study")
 
 
@@ -75,7 +66,10 @@ class Case:
 def cases_of(
     experiment: Experiment, markets: Iterable[Market]
 ) -> Iterator[tuple[Market, int, list[Case]]]:
-    """For each seed and each of the markets that is asked for, all its buyers and sizes."""
+    """For each seed and each of the markets that is asked for, all its buyers and sizes.
+
+    With `studies`, so many of those are drawn.
+    """
     known = {market.name: market for market in markets}
     for seed, name in product(experiment.seeds, experiment.only(list(known)) or known):
         market, cases = known[name], []
@@ -83,6 +77,9 @@ def cases_of(
             spare = len(rows) / (2 if market.kind == "dated" else 1) - _FEWEST_UNSEEN
             sizes = [None] if "part" in rows else [own for own in _CLEAR_GAINS if own <= spare]
             cases += [Case(market, buyer, size, seed) for size in sizes]
+        if experiment.studies is not None:
+            drawn = generator(seed, name).permutation(len(cases))[: experiment.studies]
+            cases = [cases[index] for index in drawn]
         yield market, seed, cases
 
 
@@ -174,10 +171,6 @@ def true_scores(out: Path, own: Path, unseen: Path) -> dict[str, float]:
     }
 
 
-def _share(runs: list[Row], holds: Callable[[Row], bool]) -> str:
-    return f"{sum(map(holds, runs))}/{len(runs)}"
-
-
 def _signed(summarise: Callable[[list[float]], float], leads: list[float]) -> str:
     return f"{summarise(leads):+.3f}" if leads else ""
 
@@ -187,32 +180,25 @@ def lead(run: Row, rival: float) -> float:
     return 1 - run["delivered"] / rival if run["kind"] == "counts" else run["delivered"] - rival
 
 
-def _gain(run: Row) -> float:
-    return (run["delivered"] - run["own"]) * (-1 if run["kind"] == "counts" else 1)
-
-
 def held(runs: list[Row]) -> Row:
     """How often the verdicts and the intervals of these studies were right."""
 
     def clear(run: Row) -> bool:
         return lead(run, run["own"]) > _CLEAR_GAINS.get(run["own_rows"], _CLEAR_GAINS[100])
 
-    def buys(run: Row) -> bool:
-        return run["verdict"] == "buy"
-
     return {
-        "buy, no gain": _share([run for run in runs if _gain(run) <= 0], buys),
-        "buy, clear gain": _share(list(filter(clear, runs)), buys),
-        "score held": _share(
+        "buy, no gain": share([run for run in runs if true_gain(run) <= 0], buys),
+        "buy, clear gain": share(list(filter(clear, runs)), buys),
+        "score held": share(
             runs, lambda r: r["predicted"]["low"] <= r["delivered"] <= r["predicted"]["high"]
         ),
-        "gain held": _share(runs, lambda r: r["gain"]["low"] <= _gain(r) <= r["gain"]["high"]),
+        "gain held": share(runs, gain_held),
     }
 
 
 def _summary(name: str, everything: list[Row]) -> Row:
     finished = [run for run in everything if "refused" not in run]
-    runs = [run for run in finished if not run["shuffled"]]
+    runs = [run for run in finished if not (run["shuffled"] or run["swapped"])]
     leads = [min(lead(run, own) for own in run["alone"].values()) for run in runs]
     either = [min(lead(run, run["own"]), lead(run, run["purchased"])) for run in runs]
 
@@ -225,8 +211,8 @@ def _summary(name: str, everything: list[Row]) -> Row:
         "over either": _signed(np.mean, either),
         "over pooled": _signed(np.mean, [lead(run, run["pooled"]) for run in runs]),
         **held(runs),
-        "accused": _share(runs, lambda run: bool(run["accused"])),
-        "shuffled, bought": _share(
+        "accused": share(runs, lambda run: bool(run["accused"])),
+        "shuffled, bought": share(
             [run for run in finished if run["shuffled"]], lambda run: any(run["rows"].values())
         ),
     }
@@ -256,13 +242,23 @@ def summarised(experiment: Experiment, cases: Iterable[Case]) -> Findings:
     groups = by_table_and_kind(usual, lambda run: run)
     groups |= {f"{n} own rows": [r for r in usual if r["own_rows"] == n] for n in _CLEAR_GAINS}
     groups |= {"all": usual, "largest offers": [run for run in runs if run["quoted"]]}
-    return Findings([_summary(name, own) for name, own in groups.items() if own], runs)
+    table, quotes = (
+        [of(n, own) for n, own in groups.items() if own] for of in (_summary, verdicts)
+    )
+    return Findings(table, runs, further={"verdicts": quotes})
 
 
 def natural(experiment: Experiment) -> Findings:
-    """A table's first buyer also meets shuffled labels, and its last also buys a far offer."""
+    """A table's first buyer also meets shuffled labels, and its last also buys a far offer.
+
+    With `free_rows`, the first also keeps five quotes, and the last also meets swapped labels.
+    """
     cases: list[Case] = []
-    for _, _, own in cases_of(experiment, all_markets(experiment)):
-        cases += [*own, *(replace(first, shuffled=True) for first in own[:1])]
+    sampled = any(own.startswith("free_rows=") for own in experiment.extra)
+    for market, _, own in cases_of(experiment, all_markets(experiment)):
+        cases += [replace(case, keeps=sampled and case is own[0]) for case in own]
+        cases += [replace(first, shuffled=True) for first in own[:1]]
         cases += [replace(last, quoted=SMALL_QUOTE) for last in own[-1:]]
+        if sampled and market.kind != "survival":  # A censored time has no reverse.
+            cases += [replace(last, swapped=True) for last in own[-1:]]
     return summarised(experiment, cases)

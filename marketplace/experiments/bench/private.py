@@ -18,17 +18,10 @@ from marketplace.experiments.bench.natural import (
     lead,
     measured,
 )
+from marketplace.experiments.bench.verdicts import ratio
 from marketplace.experiments.experiment import Experiment, Findings, Row
-from marketplace.seeds import generator
 
-_STUDIES = 6  # of each table and seed, so that one with many sources does not outweigh the rest
 _Noises = dict[str, Row]  # one study under each kind of noise
-
-
-def _share(private: np.ndarray, exact: np.ndarray) -> str:
-    """The ratio of the mean gains, with its standard error by the delta method."""
-    share = private.sum() / exact.sum()
-    return f"{share:.0%} ± {np.linalg.norm(private - share * exact) / abs(exact.sum()):.0%}"
 
 
 def _kept(name: str, studies: list[_Noises]) -> Row:
@@ -41,20 +34,20 @@ def _kept(name: str, studies: list[_Noises]) -> Row:
         "exact gain": f"{gains['none'].mean():+.3f}",
         "own noise": f"{gains['own'].mean():+.3f}",
         "shared noise": f"{gains['shared'].mean():+.3f}",
-        "kept, own": _share(gains["own"], gains["none"]),
-        "kept, shared": _share(gains["shared"], gains["none"]),
+        "kept, own": ratio(gains["own"], gains["none"]),
+        "kept, shared": ratio(gains["shared"], gains["none"]),
         "time, own": f"{seconds['own'] / seconds['none']:.2f}",
         "time, shared": f"{seconds['shared'] / seconds['none']:.2f}",
     }
 
 
 def _studies(experiment: Experiment) -> Iterator[_Noises]:
-    for market, seed, cases in cases_of(experiment, all_markets(experiment)):
-        for index in generator(seed, market.name).permutation(len(cases))[:_STUDIES]:
-            own = measured(experiment, replace(cases[index], noise="own"))
+    for _, _, cases in cases_of(experiment, all_markets(experiment)):
+        for case in cases:
+            own = measured(experiment, replace(case, noise="own"))
             if sum((own.get("rows") or {}).values()) == BUDGET:
-                exact = measured(experiment, replace(cases[index], noise="none"))
-                shared = measured(experiment, replace(cases[index], noise="shared"))
+                exact = measured(experiment, replace(case, noise="none"))
+                shared = measured(experiment, replace(case, noise="shared"))
                 yield {"none": exact, "own": own, "shared": shared}
             elif "refused" not in own:
                 yield {"own": own}

@@ -25,6 +25,11 @@ def market(experiment: Experiment, case: str, seed: int, *more: str) -> list[str
     return experiment.overrides(*own, "model.hidden=32", f"seed={seed}", *more)
 
 
+def _yardstick(experiment: Experiment, case: str, seed: int) -> list[str]:
+    """Trainings at the full budget are the same whatever the sellers lend."""
+    return [own for own in market(experiment, case, seed) if not own.startswith("free_rows=")]
+
+
 def budget_of(case: str) -> int:
     return 3000 if case == "cifar10" else 5000
 
@@ -46,7 +51,7 @@ def search_mixtures(offers: Market, score: Callable[..., np.ndarray], budget: in
 
 def best_mixture(experiment: Experiment, case: str) -> np.ndarray:
     """The search has a deal of the market to itself, so its luck does not carry into the scores."""
-    overrides = market(experiment, case, -1)
+    overrides = _yardstick(experiment, case, -1)
 
     def search() -> np.ndarray:
         with harness(overrides) as bench:
@@ -57,7 +62,7 @@ def best_mixture(experiment: Experiment, case: str) -> np.ndarray:
 
 def rescored(experiment: Experiment, case: str, seed: int, mixture: Sequence[float]) -> float:
     """The mean of fresh trainings at the full budget, on the buyer's held-out rows."""
-    overrides = market(experiment, case, seed)
+    overrides = _yardstick(experiment, case, seed)
 
     def measure() -> float:
         with harness(overrides) as bench:

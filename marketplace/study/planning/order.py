@@ -152,7 +152,10 @@ def _goal(
     exact = settings.target is None and settings.spend is None and settings.worth is None
     budget = settings.budget or (max(total // 2, int(min_rows.max())) if exact else total)
     if budget > total:
-        raise InputError(f"budget={budget} is above the sellers' stock of {total} rows")
+        raise InputError(
+            f"budget={budget} is above the sellers' stock of {total} rows, which does not count "
+            "any that you already own"
+        )
     if mixture is not None and exact:
         most = (stock + 1e-6) / np.maximum(mixture, 1e-12)
         if settings.budget is not None and budget > most.min():

@@ -84,6 +84,7 @@ class Sampled:
         gain: What the samples add. Its 90% interval goes down and up by `reach`.
         step: A gain that just matters.
         kept: The share of an exact purchase's gain that one under noise is expected to keep.
+        steepest: The utility that each unit of log N may yet add, where no seller says otherwise.
     """
 
     size: float
@@ -94,6 +95,7 @@ class Sampled:
     kinship: Kinship | None
     step: float
     kept: float = 1.0
+    steepest: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ def forecast(
     columns = [sampled.gain + np.array([0, -sampled.reach[0], sampled.reach[1]])]
     for number, size in enumerate(sizes):
         guess = _guess(sampled, size)
-        sellers = own = _own_account(sampled, guess)
+        sellers = own = _own_account(link, sampled, guess, size)
         if alike:
             sellers = _sellers_account(sampled, guess, [each[:, number] for each in told])
         columns.append(_mixed(sellers, own, alike))
@@ -183,12 +185,15 @@ def _guess(sampled: Sampled, size: float) -> float:
     return sampled.kept * (sampled.gain + growth * related * rise)
 
 
-def _own_account(sampled: Sampled, guess: float) -> np.ndarray:
+def _own_account(link: Link, sampled: Sampled, guess: float, size: float) -> np.ndarray:
     """Return quantiles of the gain. More rows are never counted on to add anything."""
     knee, below = _KNEE * sampled.step, sampled.reach[0]
     found = _quantiles(np.arcsinh(guess / knee), _OWN_ERROR, knee)
     measured = guess + _NORMAL / Z_90 * (guess - sampled.gain + below)
-    return np.where(_NORMAL < 0, np.minimum(found, measured), found)
+    rise = sampled.steepest * max(np.log(size / sampled.size), 0) * _NORMAL / Z_90
+    level = link.utility(sampled.own + link.direction * guess)
+    unseen = guess + link.direction * (link.score(level + rise) - link.score(level))
+    return np.where(_NORMAL < 0, np.minimum(found, measured), np.maximum(found, unseen))
 
 
 def _sellers_account(sampled: Sampled, guess: float, gains: list[np.ndarray]) -> np.ndarray:

@@ -12,13 +12,14 @@ from marketplace.selection.surrogate import Z_90, Points, Prediction, Surrogate,
 # The share of a gain's error that the score has too, beside that of the buyer's own sample. The
 # rest is the luck of the own model, which the purchase evens out.
 _OF_GAIN = 0.6
+_PASSED_ON = 0.5  # of a purchased model's loss. The buyer's own rows make up for the rest.
 _TOLERATED = 0.3  # of a gain's error, as the loss that a much cheaper purchase may have
 
 
 class ForetoldProcess(Surrogate):
     """The forecast is for the rehearsed mixture, and another is never expected to do better.
 
-    It loses what its purchased model alone lost in the trials, down to no gain at all.
+    It loses a share of what its purchased model lost in the trials, down to no gain at all.
     """
 
     def __init__(self, market: Market, process: GaussianProcess, anchor: Anchor) -> None:
@@ -70,7 +71,7 @@ class ForetoldProcess(Surrogate):
         """Return the utilities of these gains, after the `changes` in utility that are losses."""
         level = self.link.utility(self._score(gains))
         floor = np.minimum(level, self.link.utility(self._anchor.own))
-        return np.maximum(level + np.minimum(changes, 0), floor)
+        return np.maximum(level + _PASSED_ON * np.minimum(changes, 0), floor)
 
     def _as_trials(self, points: Points) -> Points:
         return replace(points, sizes=np.full(len(points.sizes), self._point.sizes[0]))

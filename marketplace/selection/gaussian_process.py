@@ -76,7 +76,7 @@ _EXTRAPOLATION_SHARE = 0.5
 # Trials of one size cannot rule out that many more rows would help, since a network or a tree may
 # only then begin to learn. So an interval reaches at least this much utility further for each unit
 # of log N beyond them. It was chosen on the tables of `bench intervals`.
-_STEEPEST_SLOPE = 0.2
+STEEPEST_SLOPE = 0.2
 # The standard deviations subtracted for the lower bound. More would hold the optimiser to tried
 # mixtures, and less would let it chase the fit's noise.
 _LOWER_BOUND_STDS = 0.5
@@ -287,7 +287,7 @@ class GaussianProcess(Surrogate):
 
 def unseen_reach(known: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Return how far (2, n) a utility may fall and rise from the `known` sizes to `sizes` (n,)."""
-    return (np.array([[-1], [1]]) * _STEEPEST_SLOPE * np.log(np.maximum(sizes, 1) / known)).clip(0)
+    return (np.array([[-1], [1]]) * STEEPEST_SLOPE * np.log(np.maximum(sizes, 1) / known)).clip(0)
 
 
 def _observations(trials: Sequence[Trial], link: Link) -> tuple[np.ndarray, float, float]:

@@ -22,7 +22,6 @@ import numpy as np
 from marketplace.selection import design
 from marketplace.selection.acquisition import batch_ucb, first_dissimilar, space_filling
 from marketplace.selection.anchor import Anchor, AnchoredProcess
-from marketplace.selection.foretold import ForetoldProcess
 from marketplace.selection.gaussian_process import GaussianProcess, cross_validated
 from marketplace.selection.link import Link
 from marketplace.selection.market import Goal, Market
@@ -76,7 +75,8 @@ _MAX_TRIAL_BUDGET, _MAX_TARGET_BUDGET = 4, 2
 class GuardedSelector(Selector):
     """Chooses a purchase and one of `strategies`, with `trials` trials in all.
 
-    With `paired`, a trial's error is that of its difference from the buyer's own model.
+    With `lucky`, a share of a trial's error favours some mixtures however often it is repeated. So
+    it is where that error is of a difference from the own model, or the trials are on samples.
     `trials` must be at least the number of strategies. In every method, `pool`, `mixtures` and
     `finalists` have shape (n, sellers), and their first row is the even split.
     """
@@ -89,10 +89,10 @@ class GuardedSelector(Selector):
         strategies: Sequence[str],
         trials: int,
         rng: np.random.Generator,
-        paired: bool = False,
+        lucky: bool = False,
     ) -> None:
         super().__init__()
-        self._luck = _LUCK_SHARE if paired else 0.0
+        self._luck = _LUCK_SHARE if lucky else 0.0
         self.market, self.goal, self.link = market, goal, link
         self.strategies, self.rng = strategies, rng
         steps = (self._explore, self._refine, self._confirm)
@@ -125,19 +125,12 @@ class GuardedSelector(Selector):
 
         def surrogate(name: str) -> Surrogate:
             fit = process.for_strategy(name)
-            if anchor is None:
-                return fit
-            return (ForetoldProcess if anchor.forecast else AnchoredProcess)(
-                self.market, fit, anchor
-            )
+            return fit if anchor is None else AnchoredProcess(self.market, fit, anchor)
 
         optimizer, even = PurchaseOptimizer(self.market, surrogate(strategy)), finalists[0]
         # Only a target or a worth depends on the level of the score, which the anchor corrects.
         chooser = optimizer if self.goal.finds_size else PurchaseOptimizer(self.market, process)
-        if anchor and isinstance(foretold := optimizer.surrogate, ForetoldProcess):
-            purchase = self._sized(optimizer, foretold, anchor.trial.mixture)
-        else:
-            purchase = self._choose(chooser, process, finalists)
+        purchase = self._choose(chooser, process, finalists)
         even_split, beats = self._against_even(chooser, process, purchase)
         if purchase.dearer:
             purchase = replace(purchase, dearer=optimizer.with_prediction(purchase.dearer))
@@ -180,18 +173,6 @@ class GuardedSelector(Selector):
             if fallback.reaches == purchase.reaches and not (purchase.reaches and even_cost > cost):
                 purchase = self._sounder(process, tried, fallback)
         if goal.target is None and (found := bargain(self.market, process, goal, tried, purchase)):
-            return replace(found, dearer=purchase)
-        return purchase
-
-    def _sized(
-        self, optimizer: PurchaseOptimizer, foretold: ForetoldProcess, mixture: np.ndarray
-    ) -> Purchase:
-        """Return the best size of the rehearsed mixture (sellers,), which the samples chose."""
-        goal, mixtures = self.goal, mixture[None]
-        purchase = optimizer.choose(goal, mixtures)
-        if not goal.finds_size and (
-            found := bargain(self.market, foretold, goal, mixtures, purchase)
-        ):
             return replace(found, dearer=purchase)
         return purchase
 

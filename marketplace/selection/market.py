@@ -95,6 +95,7 @@ class Goal:
         worth: The money that one `step` of the score is worth. With it, the greatest net gain is
             sought, which is the score's worth less the cost.
         step: The change in the score on which `worth` puts a price.
+        thrift: The share of the trials' noise that a cheaper purchase may lose.
         scored_rows: The number of the buyer's rows on which a target is judged, once known.
     """
 
@@ -105,6 +106,7 @@ class Goal:
     exact: bool = True
     worth: float | None = None
     step: float = 1.0
+    thrift: float = 1.0
     scored_rows: int | None = None
 
     @property

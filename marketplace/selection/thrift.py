@@ -37,7 +37,7 @@ def bargain(
     saving = 1 - points.sizes * (points.mixtures @ market.prices) / cost
     loss = process.mean(rival) - process.mean(points)
     loss -= hope * process.difference_std(points, rival, process.strategy)
-    good = loss <= saving * max(process.noise_std, process.sampling_std)
+    good = loss <= goal.thrift * saving * max(process.noise_std, process.sampling_std)
     good &= (saving >= _MIN_SAVING) & (points.sizes >= min(process.smallest_size, dearer.budget))
     order = np.lexsort((loss, -saving))
     found = optimizer.first_purchase(goal, points[order[good[order]]])

@@ -16,9 +16,11 @@ from marketplace.records import Frozen
 from marketplace.seeds import derive
 from marketplace.selection.anchor import Anchor
 from marketplace.selection.forecast import Forecast, Sampled, Testimony, forecast
+from marketplace.selection.gaussian_process import STEEPEST_SLOPE
 from marketplace.selection.guarded import GuardedSelector
 from marketplace.selection.market import Goal, Market
 from marketplace.selection.mixtures import EPSILON
+from marketplace.selection.sampled import SampledSelector
 from marketplace.selection.selector import Recommendation, Selector
 from marketplace.selection.trial import Trial, pilot_trial
 from marketplace.study.distances import Distances
@@ -79,12 +81,10 @@ def rehearse(
     plan: Plan, federation: Federation, distances: Distances, selector: Selector
 ) -> Rehearsal | None:
     """The even split, which no score chose, is rehearsed too if the trials chose another."""
-    if not (plan.agreement.own_rows and isinstance(selector, GuardedSelector)):
+    if not (plan.agreement.own_rows and isinstance(selector, GuardedSelector | SampledSelector)):
         return None
     best, market, trials = selector.recommend(), distances.market, []
     size = best.purchase.budget
-    if plan.order.sampled:  # The samples cannot tell how much to buy.
-        size = max(size, selector.goal.max_sizes(market, best.purchase.mixture[None])[0])
     for number, mixture in enumerate([best.purchase.mixture, market.even]):
         trial = pilot_trial(market, mixture, size, best.strategy)
         trials.append(ready(plan, selector, trial, derive(plan.seed, "rehearsal", number)))
@@ -107,7 +107,7 @@ def rehearse(
 
 
 def _sampled(plan: Plan, trial: Trial, found: Assessment) -> Sampled:
-    metric, own = get_metric(plan.agreement.metric), found.own
+    metric, own, regime = get_metric(plan.agreement.metric), found.own, regime_of(plan.protection)
     return Sampled(
         size=trial.size,
         own=own.value,
@@ -116,7 +116,8 @@ def _sampled(plan: Plan, trial: Trial, found: Assessment) -> Sampled:
         reach=found.gain_reach,
         kinship=found.kinship,
         step=metric.step if metric.link.greater_is_better else max(own.value / 100, EPSILON),
-        kept=regime_of(plan.protection).kept_gain,
+        kept=regime.kept_gain,
+        steepest=STEEPEST_SLOPE * regime.plays,
     )
 
 

@@ -11,6 +11,7 @@ from marketplace.learning.metrics import get_metric
 from marketplace.records import Frozen
 from marketplace.seeds import derive, generator
 from marketplace.selection.guarded import GuardedSelector
+from marketplace.selection.sampled import SampledSelector
 from marketplace.selection.selector import Selector
 from marketplace.selection.trial import Trial
 from marketplace.study.distances import Distances
@@ -36,8 +37,10 @@ def make_selector(plan: Plan, distances: Distances) -> Selector:
     question = distances.market, goal, metric.link
     rng = generator(plan.seed, "selector")
     if search.selector.name == "guarded":
-        paired = plan.agreement.own_rows and not plan.order.sampled
-        return GuardedSelector(*question, names, search.trials, rng, paired)
+        own_rows, sampled = plan.agreement.own_rows, plan.order.sampled
+        if own_rows and sampled:
+            return SampledSelector(*question, names, search.trials, rng)
+        return GuardedSelector(*question, names, search.trials, rng, own_rows or sampled)
     from marketplace.selection.paper import PaperSelector  # It loads scikit-learn.
 
     estimator = search.selector.estimator

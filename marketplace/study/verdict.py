@@ -17,6 +17,7 @@ _NO_GAIN = Interval(score=0, low=0, high=0)
 _NEGLIGIBLE_SHARE = 0.02
 _POWER = 0.8  # the chance with which the rows that are asked for settle an unclear verdict
 _MOST_ROWS = 100  # times the buyer's; with so many more, the question would be another one
+_SURE_ERRORS = 2.0  # by which a measured gain stands out, with the folds' correction
 _LOPSIDED = 0.9  # the accuracy of a constant answer from which accuracy misleads
 
 
@@ -56,10 +57,21 @@ class Judge:
         for number, offer in enumerate(offers):
             assert offer.gain is not None
             price = price_in_gain(goal, offer)
-            shows = offer.gain.score > max(self.assessment.gain_reach[0], self._bar(price))
+            shows = offer.gain.score > max(self._measurable, self._bar(price))
             if shows or self.verdict(offer.gain, price) == "buy":
                 return number
         return None
+
+    @property
+    def _measurable(self) -> float:
+        """The least gain that the own rows can tell from none, once the model is in hand.
+
+        In utility, a gain g has the error sqrt(2 g) times the score's, as it has for squared error.
+        """
+        own, link = self.assessment.own, self.metric.link
+        least = 2 * (_SURE_ERRORS * link.spread(own.value, own.error)) ** 2
+        gain = link.direction * (float(link.score(link.utility(own.value) + least)) - own.value)
+        return max(gain, self.assessment.gain_reach[0])
 
     @property
     def baseline(self) -> Baseline:

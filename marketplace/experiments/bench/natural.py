@@ -46,6 +46,7 @@ _FEWEST_UNSEEN = 200
 _WORTH = 1_000  # rows for 0.01 of the score, so that any real gain would pay for a purchase
 SMALL_QUOTE = 400  # rows, beside which the largest offer lies far beyond the trials
 _KEPT = {"rows", "design", "baseline", "predicted", "gain", "verdict", "achieved", "blend"}
+_KEPT |= {"measured_gain"}
 _Study = TypeVar("_Study")
 
 

@@ -57,7 +57,7 @@ def gap_to_nearest_scored_trial(purchase, waves):
 @pytest.mark.parametrize(("lead", "stays"), [(0.03, True), (0.2, False)])
 def test_a_lead_within_the_luck_of_the_buyers_rows_does_not_move_the_purchase(lead, stays):
     selector = GuardedSelector(
-        toy_market(), Goal(900), Logit(), ["fedavg"], 20, np.random.default_rng(0), paired=True
+        toy_market(), Goal(900), Logit(), ["fedavg"], 20, np.random.default_rng(0), lucky=True
     )
     found = run(selector, lambda trial: 0.7 + lead * trial.mixture[0], error=0.025)
     assert (found.purchase.rows.tolist() == [300] * 3) == stays

@@ -421,6 +421,9 @@ class Kinship(Frozen):
     correlation: float = Field(ge=-1, le=1)  # of the labels and the models' estimates
     error: PositiveFloat
     share: float | None = Field(None, ge=0, le=1)  # of the second class, if there are two
+    # Unless the labels are classes: how far they lie above the estimates on average, in their own
+    # deviations, or for a rate as a logarithm.
+    bias: float | None = None
     rows: PositiveInt  # or groups
 
 

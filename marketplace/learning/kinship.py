@@ -7,6 +7,7 @@ from marketplace.federation.messages import Kinship
 from marketplace.learning.blend.model import Estimates
 from marketplace.learning.examples import Examples
 from marketplace.tasks import task_of
+from marketplace.tasks._rates import Rates
 
 
 def kinship(examples: Examples, purchase: Estimates) -> Kinship:
@@ -19,10 +20,14 @@ def kinship(examples: Examples, purchase: Estimates) -> Kinship:
         true, said = (own - (shares @ own)[:, None]) * np.sqrt(shares)[:, None]
         return float((true * said).sum() / (np.linalg.norm(true) * np.linalg.norm(said) or 1))
 
-    rows = np.arange(len(y))
+    rows, bias = np.arange(len(y)), None
+    if not task.discrete:
+        true, said = task.outputs_of(np.average(both, axis=1, weights=weights))[:, 0]
+        bias = float(true - said) / (1 if isinstance(task, Rates) else float(both[0].std()) or 1)
     return Kinship(
         correlation=np.clip(correlation(rows), -1, 1),
         error=max(float(examples.split.bootstrap(correlation, rows)), 1 / len(y)),
         share=float(both[0, :, 1].mean()) if task.discrete and task.outputs == 2 else None,
+        bias=bias,
         rows=examples.split.group_count or len(y),
     )

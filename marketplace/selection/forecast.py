@@ -41,10 +41,12 @@ _CONFLICT = 0.15  # the share of the gap between the two accounts that is added 
 _BEYOND = 0.2  # the share by which a gain may yet rise, for each unit of log N beyond those tried
 
 # The buyer's labels go with the samples' models as the sellers' do, or not at all, or the other way
-# round, or in any other way. Swapped labels are given a high chance, so that `buy` needs evidence.
-_ALIKE, _UNRELATED, _REVERSED, _OTHER = 0.7, 0.02, 0.25, 0.03
+# round, or at another level, or in any other way. Swapped labels are given a high chance, so that
+# `buy` needs evidence.
+_ALIKE, _UNRELATED, _REVERSED, _SHIFTED, _OTHER = 0.65, 0.02, 0.25, 0.05, 0.03
 _CORRELATION_SPREAD, _SHARE_SPREAD = 0.3, 0.5  # between parties: relative, and as a logit
-_TAILS = 5  # degrees of freedom, so that neither kind of evidence alone is ever certain
+_BIAS_SPREAD, _ANY_BIAS = 0.25, 1.5  # between parties that are alike, and between any
+_TAILS = 5  # degrees of freedom, so that no kind of evidence alone is ever certain
 
 
 class Kinship(Protocol):
@@ -58,6 +60,9 @@ class Kinship(Protocol):
 
     @property
     def share(self) -> float | None: ...
+
+    @property
+    def bias(self) -> float | None: ...
 
     @property
     def rows(self) -> int: ...
@@ -159,9 +164,15 @@ def chance_alike(buyer: Kinship, sellers: Sequence[Kinship]) -> float:
         error = np.sqrt((2 + 2 * np.cosh(own)) / buyer.rows + np.var(others) + _SHARE_SPREAD**2)
         same, swapped = student.logpdf(own, _TAILS, np.median(others) * np.array([1, -1]), error)
         evidence[2] += swapped - same
+    biases, shifted = [own.bias for own in sellers if own.bias is not None], -np.inf
+    if buyer.bias is not None and biases:
+        error = np.sqrt(np.var(biases) + _BIAS_SPREAD**2 + 1 / buyer.rows)
+        errors = [error, np.hypot(error, _ANY_BIAS)]
+        same, other = student.logpdf(buyer.bias, _TAILS, np.median(biases), errors)
+        shifted, evidence[0] = evidence[0], evidence[0] + same - other
     anything = np.log(1 / 2)  # the density of a correlation of which nothing is known
-    priors = np.log([_ALIKE, _UNRELATED, _REVERSED, _OTHER])
-    return float(softmax(priors + np.append(evidence, anything))[0])
+    priors = np.log([_ALIKE, _UNRELATED, _REVERSED, _SHIFTED, _OTHER])
+    return float(softmax(priors + np.append(evidence, [shifted, anything]))[0])
 
 
 def _gains(link: Link, own: float, scores: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import uvicorn
+from flwr.proto.node_pb2 import NodeInfo
 
 from marketplace.runtime.embedded import EmbeddedGrid
 from marketplace.runtime.gateway import gateway
@@ -74,8 +75,11 @@ class Site(ExitStack):
             with ExitStack() as stack:
                 here = [m.name for m in request.members if m.name not in self.offline]
                 grid = EmbeddedGrid([stack.enter_context(closing(self._open(n))) for n in here])
-                members = tuple(m.model_copy(update={"key": m.name}) for m in request.members)
-                request = request.model_copy(update={"members": members})
+                keys = {member.name: member.key.encode() for member in request.members}
+                nodes = [
+                    NodeInfo(node_id=n, public_key=keys[w.name]) for n, w in grid.workers.items()
+                ]
+                grid.get_nodes = lambda: nodes
                 conduct(request, grid, lambda event: (during(event), watch(event)))
 
         return work(self.platform, drive)
@@ -97,4 +101,5 @@ class Site(ExitStack):
             self.kit(name),
             {"name": name, "role": self.roles[name], "data": self.files[name]},
         )
-        return WorkerSpec(**own, policy=kit.policy(), state=kit.state).open()
+        key = kit.config / "node.key"
+        return WorkerSpec(**own, policy=kit.policy(), state=kit.state, key=key).open()

@@ -48,6 +48,8 @@ def each_seller(
 
 
 def seller_of(path: Path, policy: Policy, state: Path) -> Worker:
+    """The attacker pays, so neither a price nor the size of a free sample stands in its way."""
+    policy = policy.model_copy(update={"unpriced": "free", "free_rows": "all"})
     return WorkerSpec(name="own", role="seller", data=path, policy=policy, state=state).open()
 
 

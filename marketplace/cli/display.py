@@ -84,12 +84,12 @@ def show_result(result: Result, out: Path) -> None:
     lines += [f"{name} took no part: {reason}" for name, reason in words.excluded().items()]
     lines += [f"Note: {warning}" for warning in result.warnings]
     say(*filter(None, lines))
-    if offers := words.offers():
+    if (offers := words.offers()) and (result.status == "quoted" or result.offer is not None):
         show_table(offers, ["rows"])
     if result.status == "quoted" and (offers or result.rows is not None):
         print(_how_to_accept(words, out, bool(offers)))
     elif offers:
-        print(f"To top up to one of those: `fedmarket accept {_typed(out)} offer=K`.")
+        print(f"To top up to an offer in the report: `fedmarket accept {_typed(out)} offer=K`.")
     elsewhere = any(note.code == "model_at_buyer" for note in result.notes)
     if result.status == "bought" and not elsewhere and any(out.glob("*.safetensors")):
         print(f"To use the model: `fedmarket predict {_typed(out)} FILE`.")

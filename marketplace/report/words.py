@@ -163,6 +163,18 @@ class Words(Facts):
             )
         return filled_columns(rows)
 
+    def lent(self) -> str | None:
+        """What the buyer has had unpaid, and what the sellers found in its place."""
+        if not (most := max((self.result.seen or {}).values(), default=0)):
+            return None
+        sellers = self.result.sellers.items()
+        found = [
+            f"{self.signed_gain(s.foretold)} at {n}" for n, s in sellers if s.foretold is not None
+        ]
+        worth = "was worth" if self.result.privacy.covers else "rests on"
+        said = f"What reached you unpaid {worth} at most {counted(most, 'row')} of any seller."
+        return said + (f" Playing your part, sellers gained {listed(found)}." if found else "")
+
     def excluded(self) -> dict[str, str]:
         """Why each of these sellers took no part, with a full stop."""
         return {name: why.removesuffix(".") + "." for name, why in self.result.excluded.items()}

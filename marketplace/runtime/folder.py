@@ -108,7 +108,7 @@ def effective_settings(
 
 def quoted_place(out: Path) -> Values:
     """The settings that say where the quote in `out` was made."""
-    if (out / STORE_FILE).exists():
+    if (began := _origin(out)) and began.command == "run":
         with closing(Store(out / STORE_FILE)) as store:
             if place := store.get(PLACE):
                 return place

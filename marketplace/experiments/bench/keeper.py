@@ -1,7 +1,7 @@
 """A buyer that pays nothing: it keeps what five quotes send it, and blends that with its rows."""
 
 from collections import defaultdict
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import model_inputs
 from marketplace.data.folder import sole_data
 from marketplace.data.reader import read
-from marketplace.events import Watcher, ignore
+from marketplace.events import Event, Watcher
 from marketplace.experiments.bench import rivals
 from marketplace.federation.messages import Agreement, Arrays, Assess, Evaluate, Payload
 from marketplace.federation.requests import Request
@@ -56,6 +56,16 @@ class _Keeper(Buyer):
         return rivals.score_of(agreement.metric, y, layout.target_scale, outputs)
 
 
+class _EnoughError(Exception):
+    pass
+
+
+def _until_sent(event: Event) -> None:
+    """The rehearsal is the last thing that a quote sends the buyer."""
+    if event.text == "Verdict" and event.done:
+        raise _EnoughError
+
+
 def _without_noise(request: Evaluate | Assess) -> Evaluate | Assess:
     """A buyer that holds statistics need not add the noise that a purchase would have."""
     if (asked := request.simulation) is None:
@@ -78,7 +88,8 @@ def kept_score(settings: Settings, scratch: Path, unseen: Path) -> float:
             keeper.kept = kept
             workers = [keeper, *(spec.open() for spec in specs if spec != own)]
             grid = EmbeddedGrid([stack.enter_context(closing(worker)) for worker in workers])
-            conduct(request.among(grid.members), grid, watch)
+            with suppress(_EnoughError):
+                conduct(request.among(grid.members), grid, watch)
             if request.settings.seed == _QUOTES - 1:
                 scores.append(keeper.score(kept[-1][0].agreement, read(unseen, keeper.reading)))
 
@@ -87,5 +98,7 @@ def kept_score(settings: Settings, scratch: Path, unseen: Path) -> float:
         asked = {"seed": seed, "fresh_pilot": True, "runtime": runtime}
         asked |= {"pilot": 50_000 + seed} if settings.privacy.epsilon else {}
         task = Instruction(command="run", step="quote")
-        launch_in(scratch / str(seed), task, settings.model_copy(update=asked), ignore, embedded)
+        launch_in(
+            scratch / str(seed), task, settings.model_copy(update=asked), _until_sent, embedded
+        )
     return scores[0]

@@ -157,11 +157,18 @@ class Words(Facts):
                     "offer": f"{number}" + " (recommended)" * (offer.rows == result.rows),
                     "rows": ", ".join(parts) + ", and others" * (len(own) > _NAMED),
                     "cost": money(offer.cost),
+                    "to add": self._added(number) if result.status == "bought" else "",
                     f"expected {self.metric.title}": self.score(offer.predicted.score),
                     "gain": self.gain_interval(offer.gain) if offer.gain else "",
                 }
             )
         return filled_columns(rows)
+
+    def _added(self, offer: int) -> str:
+        rows, sellers = self.result.to_pay(offer), self.result.sellers
+        cost = sum(count * (sellers[name].price or 0) for name, count in rows.items())
+        priced = f" for {money(cost)}" * (self.result.cost is not None)
+        return counted(sum(rows.values()), "row") + priced
 
     def lent(self) -> str | None:
         """What the buyer has had unpaid, and what the sellers found in its place."""

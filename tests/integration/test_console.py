@@ -98,6 +98,9 @@ def test_a_buyer_a_seller_and_the_operator_make_a_sale(visit, monkeypatch):
         with monkeypatch.context() as patch:  # The model appears without a reload by hand.
             patch.setattr(server, "_REFRESH", 1)
             buyer.locator("#offers tr").last.get_by_role("button", name="Accept").click()
+            expect(buyer.locator("#confirm h1")).to_contain_text("rows for")
+            assert not site.turn()  # Nothing is asked of the platform yet.
+            buyer.get_by_role("button", name="Buy").click()
             site.turn()
             expect(buyer.locator("#model")).to_contain_text("fedmarket predict")
         buyer.get_by_role("link", name="The whole report").click()
@@ -131,12 +134,13 @@ def test_a_folders_console_needs_its_secret_and_its_own_origin(market):
             assert client.get(f"/?{secret}", headers={"host": "other.test"}).status_code == 400
             assert client.get(f"/study?{secret}&id=..").status_code == 400
 
-            def accept(query, **headers):
-                form = {"id": "<i>one", "revision": "1"}
+            def accept(query, confirmed="300", **headers):
+                form = {"id": "<i>one", "revision": "1", "confirmed": confirmed}
                 return client.post(f"/accept?{query}", data=form, headers=headers).status_code
 
             strangers = [accept(secret), accept(secret, origin="http://other.test")]
             assert [*strangers, accept("", origin=origin)] == [403] * 3
+            assert accept(secret, "", origin=origin) == accept(secret, "299", origin=origin) == 200
             assert not read_sales(Path("studies/<i>one")) and accept(secret, origin=origin) == 303
             wait_for(
                 lambda: "Your model" in client.get(f"/study?{secret}&id=<i>one").text, "it", 120, 2

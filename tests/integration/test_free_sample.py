@@ -152,7 +152,10 @@ def test_under_a_guarantee_the_buyer_gets_statistics_that_are_worth_a_sample(mon
     truth = WEIGHTS[np.argsort([f"x{n}" for n in range(len(WEIGHTS))])]
     averaged = thin[0][1] + thin[1][1]
     assert np.corrcoef(averaged, truth)[0, 1] < np.corrcoef(whole, truth)[0, 1] - 0.05
-    assert np.corrcoef(thin[0][1], thin[1][1])[0, 1] > 0.85  # The added noise is the same.
+    errors = [own - whole * 50 / 700 for _, own in thin]
+    assert (
+        np.corrcoef(errors)[0, 1] > 0.4
+    )  # The added noise is the same, and no average removes it.
     assert thin[0][0].seen == dict.fromkeys("abc", 50)
 
 

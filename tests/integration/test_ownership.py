@@ -58,9 +58,8 @@ def test_a_top_up_keeps_the_rows_and_charges_only_the_added_ones(asked, trained,
     offers = api.quote(*asked, budget=200, out="out").offers()
     first, before = api.accept("out"), auc("out")
     whole = api.accept("out", offer=len(offers) - 1)
-    assert (
-        (whole.rows, whole.cost) == (offers[-1].rows, offers[-1].cost) != (first.rows, first.cost)
-    )
+    assert whole.rows == {n: max(rows, offers[-1].rows[n]) for n, rows in first.rows.items()}
+    assert whole.cost == sum(whole.rows.values()) > first.cost
     assert trained[0] < trained[-1] and auc("out") > before
     sales = read_sales(Path("out"))
     assert len({sale.sale for sale in sales}) == 2
@@ -75,7 +74,7 @@ def test_a_private_top_up_buys_other_people_and_keeps_both_models(asked):
     offers = api.quote(*asked, *PRIVATE, budget=300, out="out").offers()
     api.accept("out")
     whole = api.accept("out", offer=len(offers) - 1)
-    assert whole.rows == offers[-1].rows and "top_up_under_noise" in codes(whole)
+    assert sum(whole.rows.values()) >= offers[-1].budget and "top_up_under_noise" in codes(whole)
     assert Path("out/linear-1.safetensors").exists() and auc("out") > 0.75
     spent = spending_of_people(Ledger(Path("state/a")))
     assert np.isclose(spent, spent.max()).sum() == whole.rows["a"]

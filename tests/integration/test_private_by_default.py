@@ -45,6 +45,7 @@ def kits(rules=None, **frames):
     market = tables("m", **{"buyer": patients(9, 120)} | frames)
     for name in {"buyer", *frames}:
         own = (rules or {}).get(name, (rules or {}).get("*", {}) if name != "buyer" else {})
+        own = {"unpriced": "free"} | own
         write_model(Path("m/policies", f"{name}.yaml"), kit_policy().model_copy(update=own))
     return market
 

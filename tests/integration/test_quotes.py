@@ -97,12 +97,11 @@ def test_another_offer_is_bought_as_quoted_even_if_accept_is_killed(asked, cli, 
         if step == "formal/mlp/0":  # A quote buys nothing, not even what was accepted.
             status, _, errors = cli("quote", *asked, "out=out")
             assert status == 2 and "already accepted" in errors and not read_sales(Path("out"))
+            assert "before you top it up" in cli("accept", "out", "offer=5")[2]
     result = api.accept("out")
     assert (result.offer, result.rows, result.cost) == (0, offer.rows, offer.cost)
     assert result.predicted == offer.predicted and offer.budget != 300
     assert_statements_agree(result)
-    with pytest.raises(api.InputError, match="already accepted, with offer=0"):
-        api.accept("out", offer=1)
 
     assert cli("studies", ".", "--csv", "sales.csv")[0] == 0
     with open("sales.csv", encoding="utf-8-sig") as file:

@@ -29,13 +29,14 @@ def site(monkeypatch):
         monkeypatch.setattr(module, name, 0.1)
     with Site(ROLES) as site:
         add_rules("kits/north", "price: 0.5")
-        add_rules("kits/south", "price: 0")
+        add_rules("kits/south", "price: 0.5")
         yield site
 
 
 def test_anyone_with_the_roster_can_verify_a_sale_and_its_top_up(site, cli):
     site.run_queue()
-    offers = api.run(*STUDY, out="out").offers()
+    offers = api.quote(*STUDY, out="out").offers()
+    api.accept("out", offer=0)
     whole = api.accept("out", offer=len(offers) - 1)
     assert sum(own.payment for own in read_sales(Path("out"))) == whole.cost
     for place in "out", "kits/north", "kits/lab", "kits/platform":
@@ -73,7 +74,7 @@ def test_a_seller_signs_no_other_price_than_its_own(site, monkeypatch):
 def test_a_new_kit_without_a_price_quotes_but_gives_nothing_away_unasked(site, rules):
     add_rules("kits/south", f"price: null\n{rules}")
     exact = f"privacy.exact={'lab' in rules}"
-    add_rules("kits/north", rules)
+    add_rules("kits/north", f"price: 0\n{rules}")
     site.run_queue()
     quoted = api.quote("runtime.kit=kits/lab", *QUICK, exact, "budget=500", out="out")
     state = site.kit("south").state

@@ -30,7 +30,7 @@ from marketplace.federation.requests import Request
 from marketplace.files import write_whole
 from marketplace.learning.learners import Learner
 from marketplace.learning.summing import SummingLearner
-from marketplace.party.consent import ask_consent, check_consent, check_gift
+from marketplace.party.consent import ask_consent, check_consent, check_gift, requests
 from marketplace.party.masks import Masks
 from marketplace.party.officer import privacy_page
 from marketplace.party.policy import Policy
@@ -148,8 +148,9 @@ class Seller(Worker):
         super().check_sale(sale)
         if fold(sale.buyer) != self.holdings.buyer(sale.study):
             raise RefusalError("the sale names another buyer than the study did")
-        if self.policy.price not in (None, sale.price):
-            raise RefusalError("the sale names another price than its policy does")
+        agreed = {own.purpose.price or 0 for own in requests(self.state, sale.study)}
+        if self.policy.price not in (None, sale.price) or (sale.price or 0) not in agreed:
+            raise RefusalError("the sale names another price than the study did")
 
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         match request:

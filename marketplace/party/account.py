@@ -193,7 +193,8 @@ class Account:
         return make(self.register.lot(people, np.ones(len(people))), Noise(cost, failure))
 
     def _used_up(self) -> Exception:
-        if len(self.holdings.taken(self.study)) > self.holdings.size - self.policy.min_rows:
+        holdings = self.holdings
+        if holdings.paid(holdings.buyer(self.study)) > holdings.size - self.policy.min_rows:
             return sold_out()
         return broken(
             "max_epsilon",

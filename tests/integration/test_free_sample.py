@@ -165,3 +165,20 @@ def test_a_whole_pilot_needs_no_forecast_and_a_sample_must_allow_a_trial():
     assert result.seen == {"a": 200, "b": 200} and result.sellers["a"].foretold is None
     set_policy(Path("m"), "a", "free_rows: 5")
     assert "free_rows" in api.quote(*asked, *STUDY, out="few").excluded["a"]
+
+
+def test_sellers_with_the_same_rows_do_not_judge_each_other():
+    same = wide(0, 700, sign=0)
+    asked = tables("m", buyer=wide(9, 100, sign=0), a=same, b=same, c=wide(1, 700, sign=0))
+    result = api.quote(*asked, *STUDY[:3], "model=mlp", "metric=roc_auc", "budget=2100", out="out")
+    assert "twins" in codes(result) and result.verdict != "buy"
+    assert all(abs(seller.foretold or 0) < 0.04 for seller in result.sellers.values())
+
+
+@pytest.mark.parametrize(("sellers", "code"), [("ab", "unplayed"), ("abc", "foretold")])
+def test_under_a_secure_sum_no_seller_trains_alone_for_a_play(monkeypatch, sellers, code):
+    sent = set()
+    tamper(monkeypatch, lambda _, kind, r: sent.update((kind, *p.arrays) for p in r.payloads) or r)
+    result = api.quote(*market(sellers), *STUDY, "privacy.secure_sum=true", out="out")
+    assert code in codes(result)
+    assert {own for own in sent if own[0] == "train"} == {("train", "masked")}

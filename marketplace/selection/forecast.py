@@ -26,13 +26,15 @@ _SURE = 700.0  # a utility whose score is all but perfect
 # so errors are normal on the scale asinh(gain / knee). The knee and the greatest error that counts
 # are in the score's steps, or in hundredths of an error.
 _KNEE, _GREATEST_ERROR = 2.0, 15.0
-_DOWN, _UP = 1.2, 1.05  # An error counts so many times in each direction.
+_DOWN, _UP = 1.15, 1.1  # An error counts so many times in each direction.
 _EXPONENT = 0.3  # of the power law by which more rows help
-# The buyer's account. A purchase mends the luck of the own rows, which the own score's error shows.
-# For each unit of growth, the gain rises by these shares of that error, and of as much of the
-# samples' gain as is certain.
-_OF_ERROR, _OF_CERTAIN = 0.11, 0.5
-_OWN_ERROR = 0.62
+# The buyer's account. The samples' gain is certain as far as it exceeds so many reaches of its
+# interval. The rest is mostly luck, and only a share of it is kept.
+_CERTAIN_BEYOND, _OF_DOUBTFUL = 1.5, 0.25
+# A purchase mends the luck of the own rows, which the own score's error shows. For each unit of
+# growth, the gain rises by these shares of that error, of the reach, and of the certain gain.
+_OF_ERROR, _OF_REACH, _OF_CERTAIN = 0.11, 0.09, 0.3
+_OWN_ERROR = 0.58
 # The sellers' account errs by at least this much, over the root of their number less one. Their
 # disagreement and the luck of their own rows add these multiples of themselves.
 _LEAST_ERROR, _OF_BETWEEN, _OF_WITHIN = 0.35, 1.5, 2.0
@@ -86,7 +88,7 @@ class Sampled:
 
     Attributes:
         own: The score of its own model, which has this standard `error`.
-        gain: What the samples add. Its 90% interval goes down and up by `reach`.
+        gain: What the samples add. Its 90% interval goes down by `reach`.
         step: A gain that just matters.
         kept: The share of an exact purchase's gain that one under noise is expected to keep.
         steepest: The utility that each unit of log N may yet add, where no seller says otherwise.
@@ -96,7 +98,7 @@ class Sampled:
     own: float
     error: float
     gain: float
-    reach: tuple[float, float]
+    reach: float
     kinship: Kinship | None
     step: float
     kept: float = 1.0
@@ -134,7 +136,8 @@ def forecast(
     alike = 0.0
     if len(testimonies) > 1 and sampled.kinship is not None:
         alike = chance_alike(sampled.kinship, [own.kinship for own in testimonies])
-    columns = [sampled.gain + np.array([0, -sampled.reach[0], sampled.reach[1]])]
+    least = _own_account(link, sampled, _guess(sampled, sampled.size), sampled.size)
+    columns = [_mixed(least, least, 0)]
     for number, size in enumerate(sizes):
         guess = _guess(sampled, size)
         sellers = own = _own_account(link, sampled, guess, size)
@@ -189,18 +192,20 @@ def _gains(link: Link, own: float, scores: np.ndarray) -> np.ndarray:
 
 def _guess(sampled: Sampled, size: float) -> float:
     """Return the gain that the buyer's own evidence suggests."""
-    growth, below = max(1 - (size / sampled.size) ** -_EXPONENT, 0) / _EXPONENT, sampled.reach[0]
+    growth, below = max(1 - (size / sampled.size) ** -_EXPONENT, 0) / _EXPONENT, sampled.reach
     error = min(sampled.error, _GREATEST_ERROR * sampled.step)
-    rise = _OF_ERROR * error + _OF_CERTAIN * max(sampled.gain - below, 0)
+    certain = max(sampled.gain - _CERTAIN_BEYOND * below, 0)
+    start = certain + _OF_DOUBTFUL * (max(sampled.gain, 0) - certain)
+    rise = _OF_ERROR * error + _OF_REACH * below + _OF_CERTAIN * certain
     related = ndtr(own.correlation / own.error) if (own := sampled.kinship) else 0.0
-    return sampled.kept * (sampled.gain + growth * related * rise)
+    return sampled.kept * (start + growth * related * rise)
 
 
 def _own_account(link: Link, sampled: Sampled, guess: float, size: float) -> np.ndarray:
     """Return quantiles of the gain. More rows are never counted on to add anything."""
-    knee, below = _KNEE * sampled.step, sampled.reach[0]
+    knee, below = _KNEE * sampled.step, sampled.reach
     found = _quantiles(np.arcsinh(guess / knee), _OWN_ERROR, knee)
-    measured = guess + _NORMAL / Z_90 * (guess - sampled.gain + below)
+    measured = guess + _NORMAL / Z_90 * (guess - max(sampled.gain, 0) + below)
     rise = sampled.steepest * max(np.log(size / sampled.size), 0) * _NORMAL / Z_90
     level = link.utility(sampled.own + link.direction * guess)
     unseen = guess + link.direction * (link.score(level + rise) - link.score(level))

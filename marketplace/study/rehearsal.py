@@ -99,7 +99,7 @@ def _sampled(plan: Plan, trial: Trial, found: Assessment) -> Sampled:
         own=own.value,
         error=own.error,
         gain=metric.link.direction * (found.blend.value - own.value),
-        reach=found.gain_reach,
+        reach=found.gain_reach[0],
         kinship=found.kinship,
         step=metric.step if metric.link.greater_is_better else max(own.value / 100, EPSILON),
         kept=regime.kept_gain,

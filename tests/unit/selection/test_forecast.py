@@ -12,9 +12,7 @@ from marketplace.selection.link import Logit, NegativeLog
 
 SIZES = np.array([750.0, 3000.0])
 LIKE = Kinship(correlation=0.5, error=0.03, rows=1000)
-BUYER = Sampled(
-    150, 0.7, 0.05, 0.01, (0.03, 0.04), Kinship(correlation=0.5, error=0.08, rows=100), 0.01
-)
+BUYER = Sampled(150, 0.7, 0.05, 0.01, 0.03, Kinship(correlation=0.5, error=0.08, rows=100), 0.01)
 
 
 def told(gain, seed=0, own=0.7, kinship=LIKE, noise=0.004):
@@ -76,7 +74,7 @@ def test_a_rare_class_shows_a_swap_that_weak_models_cannot():
 def test_an_error_falls_by_the_same_share_in_any_unit():
     def found(unit):
         own = 50 * unit
-        buyer = Sampled(150, own, own / 10, 0, (own / 30, own / 30), BUYER.kinship, own / 100)
+        buyer = Sampled(150, own, own / 10, 0, own / 30, BUYER.kinship, own / 100)
         sellers = [told(-2, seed, own=10, noise=0.1) for seed in range(3)]
         return gain_of(*sellers, buyer=buyer, link=NegativeLog()) / unit
 
@@ -84,7 +82,7 @@ def test_an_error_falls_by_the_same_share_in_any_unit():
 
 
 def test_no_gain_passes_a_perfect_score():
-    nearly = replace(BUYER, own=0.99, error=0.01, gain=0, reach=(0.01, 0.01))
+    nearly = replace(BUYER, own=0.99, error=0.01, gain=0, reach=0.01)
     assert gain_of(*(told(0.2, seed) for seed in range(3)), buyer=nearly)[2] <= 0.01 + 1e-9
 
 

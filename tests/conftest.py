@@ -108,6 +108,12 @@ def virtual_time(monkeypatch):
 
 
 @pytest.fixture
+def forgetful(monkeypatch):
+    """Sellers sell their rows again, as they would to another buyer."""
+    monkeypatch.setattr("marketplace.party.holdings.Holdings.record", lambda *_: None)
+
+
+@pytest.fixture
 def ending():
     """Of the market's files. A module that wants tables has a fixture of this name."""
     return "npz"

@@ -56,6 +56,8 @@ class Site(ExitStack):
         [port], self.roles, self.offline = free_ports(1), roles, set()
         provision(Path("kits"), f"127.0.0.1:{port}", {n: (r, None) for n, r in roles.items()})
         self.platform, self.files = self.kit("platform"), write_rows(".", roles)
+        for name in roles:
+            add_rules(self.kit(name).folder, "unpriced: free")
         queue = QueueRoutes(
             self.platform, lambda ms: {m.name: m.name not in self.offline for m in ms}
         )

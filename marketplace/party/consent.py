@@ -160,7 +160,8 @@ def ask_consent(
     if found is None or (found.answer == "approved" and not _stands(found, policy, columns)):
         _keep(state, found := asked)
     if found.answer == "waiting":
-        raise PendingError(f"its owner has yet to approve request {found.id}")
+        why = ", for rows without a price" * (purpose.buying > 0 and policy.is_gift(purpose.price))
+        raise PendingError(f"its owner has yet to approve request {found.id}{why}")
     if found.answer == "declined":
         raise broken("approval", "its owner declined the request")
     return found

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from marketplace.party.holdings import Holdings
 from marketplace.runtime.queue import asking
 from tests.formats.samples import SECOND, THIRD, assert_holds, assert_predicts, succeed
 from tests.helpers import result_in, wait_for
@@ -44,9 +43,7 @@ def test_the_kits_list_their_members_jobs_and_sales(cli):
     succeed(cli, "privacy", "kits/a")
 
 
-def test_a_buyers_folders_find_their_jobs_and_the_open_ones_finish(site, cli, monkeypatch):
-    # Its three purchases are of the same 120 rows, so the sellers must forget each of them.
-    monkeypatch.setattr(Holdings, "record", lambda *_: None)
+def test_a_buyers_folders_find_their_jobs_and_the_open_ones_finish(site, cli, forgetful):
     assert_predicts(cli, "bought", FILES["buyer"], "predictions.csv")
     ids = {study["id"] for study in listed(cli, "buyer")["studies"]}
     for seller in "ab":  # The upgrade step, since those studies are exact.

@@ -52,8 +52,9 @@ def address_of(site, name):
 
 @pytest.mark.charts
 def test_a_buyer_a_seller_and_the_operator_make_a_sale(visit, monkeypatch):
-    for module, name in ((dispatcher, "_RETRY"), (runner, "_TURN"), (runner, "_PAUSE")):
+    for module, name in ((dispatcher, "_RETRY"), (runner, "_TURN")):
         monkeypatch.setattr(module, name, 0.05)
+    monkeypatch.setattr(runner, "_PAUSE", 0)
     monkeypatch.setattr(Control, "online", lambda _, ms: {m.name: m.name != "west" for m in ms})
     with Site(ROLES) as site:
         add_rules(site.kit(ODD).folder, "approval: manual\nprice: 0.5")

@@ -67,7 +67,10 @@ def test_a_study_avoids_wrong_labels_and_nears_a_pooled_model_without_noise(tmp_
     assert result_in("out")["privacy"].items() >= {
         "release": "dp", "epsilon": 4, "delta": 1e-6, "covers": "everything", "secure_sum": True
     }.items()  # fmt: skip
-    assert ledger("a") == (pytest.approx(4), [*QUOTED, *["gradient"] * 40, "settle"])
+    assert ledger("a") == (
+        pytest.approx(4),
+        [*QUOTED, "hello", *["gradient"] * 40, "sign", "settle"],
+    )
 
 
 def test_a_quote_spends_its_share_and_neither_a_crash_nor_a_retry_spends_more(market, monkeypatch):
@@ -97,7 +100,7 @@ def test_a_quote_spends_its_share_and_neither_a_crash_nor_a_retry_spends_more(ma
     assert (len(gradients), len(set(gradients))) == (7, 6)
 
 
-def test_studies_add_up_and_one_goes_on_without_the_seller_at_its_limit(market, cli):
+def test_studies_add_up_and_one_goes_on_without_the_seller_at_its_limit(market, cli, forgetful):
     set_policy(market, "a", "max_epsilon: 2.9\nrequire_epsilon: true\nreleases: [dp]")
     asked, sent = (*on(market), *SHORT, "privacy.epsilon=2"), []
     for out in ("one", "two"):

@@ -105,7 +105,7 @@ def test_a_worker_gives_no_exact_answer_without_a_request_or_once_trust_has_ende
     with harness([*kits({"*": {"trusted": ["buyer"]}}), *STATE, EXACT, "model=linear"]) as bench:
         worker, agreed = next(w for w in bench.workers if w.name == "a"), bench.agreement
 
-        def train(rows=100, agreement=agreed, masking=None):
+        def train(rows=50, agreement=agreed, masking=None):
             job = Job(rows=rows, steps=2, sample_seed=0, order_seed=0)
             request = Train(agreement=agreement, jobs=[job], masking=masking)
             asked = Payload.of(request, weights=bench.averaging.start[None])

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from marketplace import api
 from marketplace.federation import dispatcher
 from marketplace.party.consent import answer_request, requests
+from marketplace.party.policy import kit_policy
 from marketplace.runtime.queue import asking, runner
 from marketplace.sales import read_sales
 from marketplace.study import sale
@@ -72,9 +73,10 @@ def test_a_seller_signs_no_other_price_than_its_own(site, monkeypatch):
 
 @pytest.mark.parametrize("rules", ["trusted: []", "trusted: [lab]"])
 def test_a_new_kit_without_a_price_quotes_but_gives_nothing_away_unasked(site, rules):
-    add_rules("kits/south", f"price: null\n{rules}")
+    add_rules("kits/south", f"price: null\nunpriced: approval\n{rules}")
     exact = f"privacy.exact={'lab' in rules}"
-    add_rules("kits/north", f"price: 0\n{rules}")
+    add_rules("kits/north", f"price: 0\nunpriced: approval\n{rules}")
+    assert kit_policy().unpriced == "approval"
     site.run_queue()
     quoted = api.quote("runtime.kit=kits/lab", *QUICK, exact, "budget=500", out="out")
     state = site.kit("south").state

@@ -157,9 +157,10 @@ def test_a_study_survives_every_fault(stack):
     assert "killed" in shell("docker", "exec", runner, "python", "-c", KILL).stdout
     finished(stack, runner)
 
-    assert answer(result_in(out)) == answer(api.run(*study, out="embedded").model_dump())
+    api.run(*STUDY, "runtime.state=state")  # The stack's buyer owns what its first study bought.
+    assert answer(result_in(out)) == answer(api.run(*study, "runtime.state=state").model_dump())
     printed = shell("docker", "logs", runner).stderr
     assert printed.count("resuming from the store") == 2 and "slower messages" not in printed
     assert sent("buyer", "evaluate") == 1  # no trial was scored twice
-    needed = replies(shell(*FEDMARKET, "log", "embedded/parties/a", "--json").stdout, "train")
+    needed = replies(shell(*FEDMARKET, "log", "state/a", "--json").stdout, "train")
     assert needed <= sent("a", "train") <= needed + 3  # Three of the faults can repeat one round.

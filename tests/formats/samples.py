@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 SAMPLES = Path(__file__).parent / "1"
-SECOND, THIRD, FOURTH, FIFTH = (SAMPLES.with_name(number) for number in "2345")
+SECOND, THIRD, FOURTH, FIFTH, SIXTH = (SAMPLES.with_name(number) for number in "23456")
 
 
 def take(name, to=None):

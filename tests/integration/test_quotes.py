@@ -163,7 +163,7 @@ def test_no_share_of_the_buyers_own_mixture_is_dropped_and_no_last_seller(asked,
     set_policy(market, "a", "buyers: [another]")
     with pytest.raises(api.InputError, match=r"'a' refused: .* does not sell to 'buyer'"):
         api.train(*asked, mixture={"a": 1, "b": 1})
-    with pytest.raises(api.InputError, match=r"stock of 600 rows. The study is without 'a'"):
+    with pytest.raises(api.InputError, match=r"stock of 600 rows.* The study is without 'a'"):
         api.run(*asked, budget=800)
     for name in "bc":
         set_policy(market, name, "releases: [dp]")

@@ -63,7 +63,7 @@ def test_trials_of_trees_avoid_the_seller_with_wrong_labels(market, cli):
     assert result.achieved.score > 0.75
     assert result.predicted.score == pytest.approx(result.achieved.score, abs=0.1)
     waves = max(trial.wave for trial in result.history)
-    assert result.exchanges == 6 + waves * (3 + 60 + 1) + (3 + 60)
+    assert result.exchanges == 7 + waves * (3 + 60 + 1) + (3 + 60)
     kinds = [
         entry["kind"] for entry in json.loads(cli("log", "out/parties/a", "--json")[1])["sent"]
     ]
@@ -216,7 +216,7 @@ def test_a_new_kit_allows_trees_and_its_min_bin_holds(clinics, cli, monkeypatch)
     cli("provision", "--address", "127.0.0.1:9092", "--seller", "a", "--buyer", "buyer")
     Path("clinics/policies").mkdir()
     Path("clinics/policies/a.yaml").symlink_to(Kit(Path("kits/a")).config.resolve() / "policy.yaml")
-    add_rules("kits/a", "trusted: [buyer]")
+    add_rules("kits/a", "trusted: [buyer]\nprice: 0")
     counts, exact = {"a": [], "b": []}, ("privacy.exact=true", "privacy.secure_sum=false")
 
     def watching(party, kind, reply):

@@ -226,7 +226,7 @@ def test_a_constant_target_gains_nothing_from_rounding():
     assert api.train(*where, *SMALL, "mixture={x:1}").verdict != "buy"
 
 
-def test_no_finished_model_is_lost_or_mixed_with_another_studys():
+def test_no_finished_model_is_lost_or_mixed_with_another_studys(forgetful):
     words = ("market.path=m", *SMALL, "mixture={x:1}", "runtime.state=state")
     market(buyer=BUYER[:40])
     api.train(*words, out="first")

@@ -29,7 +29,7 @@ def own_rows(x, y, metric, groups=None):
     )
     split = Split(len(y), groups)
     halves = split.halves(np.arange(len(y)))
-    return OwnRows(read(Path("buyer.npz"), ReadOptions()), split, halves, agreement)
+    return OwnRows(read(Path("buyer.npz"), ReadOptions()), split, halves, agreement, {})
 
 
 def assess(rows, own, chosen, neutral=None):

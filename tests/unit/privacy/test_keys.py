@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from marketplace.federation.messages import Hello, Masking
+from marketplace.federation.messages import Hello, Masking, Purpose
 from marketplace.federation.profile import Describe
 from marketplace.privacy import keys
 from marketplace.records import Frozen
@@ -17,6 +17,7 @@ DATA, ARRAY = "fingerprint", np.arange(6, dtype="<f4").reshape(2, 3)
 # Fields that are in no key on purpose. A `kind` is a constant, which its key spells out, and
 # `only_sums` lets less leave than an owner has approved.
 LEFT_OUT = {(Describe, "kind"), (Describe, "terms"), (Hello, "kind"), (Hello, "only_sums")}
+LEFT_OUT |= {(Purpose, "buying")}  # The request for a free sale has that as its budget.
 
 
 def records(case):

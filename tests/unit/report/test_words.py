@@ -21,7 +21,7 @@ def said(capsys):
 
 
 def test_a_result_without_a_baseline_keeps_its_words(said):
-    assert said(STORED).splitlines()[-6:-2] == [
+    assert said(STORED).splitlines()[-7:-3] == [
         "Buy 60 rows: 30 from a and 30 from b, at a cost of 90.00.",
         "Expected accuracy: 90.0% (90% interval 64.3% to 97.8%).",
         "No mixture beat an even split by more than noise, so this is that split.",

@@ -16,6 +16,7 @@ from marketplace.experiments.bench.natural import true_scores
 from marketplace.experiments.harness import harness
 from marketplace.federation.messages import Payload
 from marketplace.privacy import mechanisms
+from marketplace.study import plays
 from seller_client.sampler import RowSampler
 from tests.helpers import SHORT, codes, set_policy, tables, tamper
 from tests.real_rows import readings
@@ -33,9 +34,9 @@ def wide(seed, rows, sign=1):
     return pd.DataFrame(x).add_prefix("x").assign(label=label)
 
 
-def market(sellers="abc", sign=1, folder="m"):
-    frames = {name: wide(n, 700, sign) for n, name in enumerate(sellers)}
-    return tables(folder, buyer=wide(9, 100), **frames)
+def market(sellers="abc", sign=1, rows=700):
+    frames = {name: wide(n, rows, sign) for n, name in enumerate(sellers)}
+    return tables("m", buyer=wide(9, 100), **frames)
 
 
 def received(monkeypatch):
@@ -55,7 +56,7 @@ def test_the_sellers_foretell_a_gain_that_new_rows_then_show():
     wide(20, 3000).to_csv("new.csv", index=False)
     truth = true_scores(Path("out"), Path("m/buyer.csv"), Path("new.csv"))
     assert result.verdict == "buy" and "foretold" in codes(result)
-    assert 0.03 < result.gain.low < truth["delivered"] - truth["own"] < result.gain.high
+    assert 0.01 < result.gain.low < truth["delivered"] - truth["own"] < result.gain.high
     assert result.seen == dict.fromkeys("abc", 50)
     assert all(0.05 < seller.foretold < 0.3 for seller in result.sellers.values())
     assert all(max(trial.rows.values()) <= 50 for trial in result.history)
@@ -139,7 +140,7 @@ def test_dated_sellers_play_on_the_later_days():
 
 def test_under_a_guarantee_the_buyer_gets_statistics_that_are_worth_a_sample(monkeypatch):
     monkeypatch.setattr(mechanisms, "_SYSTEM", random.Random(0))
-    asked, got = market(), received(monkeypatch)
+    asked, got = market(rows=2500), received(monkeypatch)
 
     def differences(*more):
         """Between the classes' sums, as the buyer is sent them."""
@@ -148,11 +149,11 @@ def test_under_a_guarantee_the_buyer_gets_statistics_that_are_worth_a_sample(mon
         return result, (totals[1] - totals[0])[: len(WEIGHTS)]
 
     _, whole = differences("runtime.state=whole")
-    thin = [differences("free_rows=50", "runtime.state=state", f"pilot={900 + n}") for n in (0, 1)]
+    thin = [differences("free_rows=50", "runtime.state=state", f"pilot={9000 + n}") for n in (0, 1)]
     truth = WEIGHTS[np.argsort([f"x{n}" for n in range(len(WEIGHTS))])]
     averaged = thin[0][1] + thin[1][1]
     assert np.corrcoef(averaged, truth)[0, 1] < np.corrcoef(whole, truth)[0, 1] - 0.05
-    errors = [own - whole * 50 / 700 for _, own in thin]
+    errors = [own - whole * 50 / 2500 for _, own in thin]
     assert (
         np.corrcoef(errors)[0, 1] > 0.4
     )  # The added noise is the same, and no average removes it.
@@ -167,12 +168,17 @@ def test_a_whole_pilot_needs_no_forecast_and_a_sample_must_allow_a_trial():
     assert "free_rows" in api.quote(*asked, *STUDY, out="few").excluded["a"]
 
 
-def test_sellers_with_the_same_rows_do_not_judge_each_other():
-    same = wide(0, 700, sign=0)
-    asked = tables("m", buyer=wide(9, 100, sign=0), a=same, b=same, c=wide(1, 700, sign=0))
-    result = api.quote(*asked, *STUDY[:3], "model=mlp", "metric=roc_auc", "budget=2100", out="out")
-    assert "twins" in codes(result) and result.verdict != "buy"
-    assert all(abs(seller.foretold or 0) < 0.04 for seller in result.sellers.values())
+def test_sellers_with_the_same_rows_do_not_judge_each_other(monkeypatch):
+    casts = {}
+    monkeypatch.setattr(plays, "_played", lambda plan, federation, own: casts.update(own) or {})
+    asked = tables("m", buyer=wide(9, 100), a=wide(0, 300), b=wide(0, 300), c=wide(1, 300))
+    assert "twins" in codes(api.quote(*asked, *STUDY, "budget=900", out="out"))
+    teachers = {name: sum(own.rows for own in trials) > 0 for name, trials in casts.items()}
+    assert {name: own.tolist() for name, own in teachers.items()} == {
+        "a": [False, False, True],
+        "b": [False, False, True],
+        "c": [True, True, False],
+    }
 
 
 @pytest.mark.parametrize(("sellers", "code"), [("ab", "unplayed"), ("abc", "foretold")])

@@ -7,6 +7,7 @@ trains a model itself, so nothing here imports Flower or torch.
 Terms:
     stock: The rows that a seller offers.
     pilot: The part of its stock that a seller lends for trials.
+    sample: A pilot that a seller keeps so small that the buyer gains little by its models.
     smallest order: The fewest rows on which a seller agrees to train (`Market.min_rows`).
     mixture: The paper's p. It has one share for each seller, and the shares sum to 1.
     even split: The mixture that gives every seller the same share.
@@ -30,6 +31,7 @@ Modules, in an order for reading:
     guarded, paper: The default selector, and the paper's Algorithms 1 and 2.
     surrogate, gaussian_process, estimators: The surrogates' interface, and each selector's model.
     anchor: Sets a surrogate's level by one honest score, and predicts the gain over the own model.
+    sampled, forecast, foretold: The selector, the gain and the surrogate where pilots are samples.
     design, acquisition: The candidate mixtures, and the choice of those that get a trial.
     optimizer, ascent, mixtures: The way from a surrogate to a mixture, and on to whole rows.
     thrift: The cheaper purchase that is as good, up to noise.

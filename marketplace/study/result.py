@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
+from marketplace.config.limits import MOST_EXTRA_ROWS
 from marketplace.config.settings import Command
 from marketplace.design import Design
 from marketplace.errors import InputError, explain
@@ -199,12 +200,17 @@ class Result(Selection, Comparison, Delivery, Judgement, Basket, Valuation):
         return self.frontier or self.curve or []
 
     def topped_up(self, offered: dict[str, int]) -> dict[str, int]:
-        """Its rows, raised to an offer's. Under a guarantee, what is added is an order itself."""
+        """Its rows, raised to an offer's.
+
+        Under a guarantee, what is added is an order itself. A seller that guards its exact updates
+        refuses two that differ by only a few rows.
+        """
         totals = {}
         for name, has in (self.rows or {}).items():
             seller, more = self.sellers[name], max(offered[name] - has, 0)
-            if self.privacy.covers and 0 < more < seller.min_rows:
-                more = seller.min_rows * (has + seller.min_rows <= seller.stock)
+            gap = MOST_EXTRA_ROWS * (seller.min_rows > MOST_EXTRA_ROWS)
+            if 0 < more < (least := seller.min_rows if self.privacy.covers else gap):
+                more = least * (has + least <= seller.stock)
             totals[name] = has + more
         return totals
 

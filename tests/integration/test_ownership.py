@@ -153,3 +153,11 @@ def test_a_refit_on_a_wrong_file_names_the_cause_and_keeps_the_model(asked, cli,
     change(wide(9, 60)).to_csv("wrong.csv", index=False)
     status, _, errors = cli("refit", "out", "wrong.csv")
     assert status == 2 and says in errors and Path("out/blend.safetensors").read_bytes() == blend
+
+
+def test_a_top_up_by_a_few_rows_is_raised_to_what_a_guarded_seller_allows():
+    words = tables("m", buyer=wide(9, 60), a=wide(0, 90))
+    set_policy(Path("m"), "a", "min_update: 50")
+    offers = api.quote(*words, *STUDY, budget=50, out="out").offers()
+    api.accept("out")
+    assert 50 < offers[1].budget < 70 and api.accept("out", offer=1).rows == {"a": 70}

@@ -143,7 +143,8 @@ def _make_peers(sellers: list[str], market: Path, state: Path) -> None:
     keys = {name: sum_key(state / name) for name in sellers}
     for name in sellers if len(sellers) > 1 else ():
         peers = {other: key for other, key in keys.items() if other != name}
-        policy = kit_policy().model_copy(update={"peers": peers, "share_noise": True})
+        rules = {"peers": peers, "share_noise": True, "unpriced": "free", "free_rows": "all"}
+        policy = kit_policy().model_copy(update=rules)
         write_model(market / "policies" / f"{name}.yaml", policy)
 
 

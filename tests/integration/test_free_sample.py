@@ -15,6 +15,7 @@ from marketplace.errors import MarketError
 from marketplace.experiments.bench.natural import true_scores
 from marketplace.experiments.harness import harness
 from marketplace.federation.messages import Payload
+from marketplace.learning.modelfile import read_card
 from marketplace.privacy import mechanisms
 from marketplace.study import plays
 from seller_client.sampler import RowSampler
@@ -188,3 +189,12 @@ def test_under_a_secure_sum_no_seller_trains_alone_for_a_play(monkeypatch, selle
     result = api.quote(*market(sellers), *STUDY, "privacy.secure_sum=true", out="out")
     assert code in codes(result)
     assert {own for own in sent if own[0] == "train"} == {("train", "masked")}
+
+
+def test_a_column_that_hardly_varies_at_the_buyer_takes_the_sellers_magnitude():
+    frames = {name: wide(n, 300) for n, name in enumerate("ab")}
+    narrow = wide(9, 60).assign(x0=lambda rows: rows.x0 / 200)
+    api.train(*tables("m", buyer=narrow, **frames), *STUDY, "mixture={a:1,b:1}", out="out")
+    layout = read_card(Path("out/model.safetensors")).layout
+    scales = dict(zip((own.name for own in layout.columns), layout.scale, strict=True))
+    assert scales["x0"] == pytest.approx(1, rel=0.1)

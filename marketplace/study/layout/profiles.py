@@ -227,26 +227,6 @@ def with_limits(layout: Schema) -> Schema:
     return layout.model_copy(update={"target_limit": _LIMIT})
 
 
-def without_figures(seller: Profile, buyer: Profile) -> Profile:
-    """Its names, and only orders of magnitude of what the buyer's own rows do not show."""
-
-    def rough(own: Moments, buyers: Moments) -> Moments:
-        if buyers.variance or not own.variance:
-            return Moments()
-        step = 2.0 ** round(math.log2(own.variance) / 2)
-        return Moments(count=own.count, mean=step * round(own.mean / step), variance=step**2)
-
-    target = seller.target_sketch
-    far = target and Sketch(rows=target.rows, known=target.rows, tame=target.tame)
-    found = {
-        "moments": list(map(rough, seller.moments, buyer.moments)),
-        "sketches": [Sketch()] * len(seller.sketches),
-        "target": rough(seller.target, buyer.target),
-        "target_sketch": far,
-    }
-    return seller.model_copy(update=found)
-
-
 def _rates(profiles: dict[str, Profile]) -> dict[str, object]:
     """The buyer's baseline, since the model is for its rows; without one, the first seller's."""
     for party, own in profiles.items():

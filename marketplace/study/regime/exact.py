@@ -29,7 +29,8 @@ from marketplace.ot.names import spread
 from marketplace.schema import Schema
 from marketplace.study.distances import Distances
 from marketplace.study.federation import Federation
-from marketplace.study.layout.profiles import check_counts, without_figures
+from marketplace.study.layout.discreet import without_figures
+from marketplace.study.layout.profiles import check_counts
 from marketplace.study.plan import Plan
 from marketplace.study.regime.base import Regime, ask_profiles
 from marketplace.study.regime.cheating import cheating_notes, checks_for
@@ -58,14 +59,9 @@ class Exact(Regime):
         asked = self.profiles.question(data, outline, terms, max(h.stock for h in headers.values()))
         profiles = ask_profiles(dispatcher, list(headers), asked)
         check_counts(outline, asked, profiles)
-        findings, own = (
-            list(self._findings(outline, asked, profiles)),
-            next(iter(profiles.values())),
-        )
-        for name, header in headers.items():
-            if (header.free_rows or header.stock) < header.stock:  # The buyer gets the schema.
-                profiles[name] = without_figures(profiles[name], own)
-        return asked, profiles, findings
+        sampled = [n for n, own in headers.items() if (own.free_rows or own.stock) < own.stock]
+        findings = list(self._findings(outline, asked, profiles))
+        return asked, without_figures(profiles, sampled), findings
 
     def _findings(
         self, outline: Schema, asked: Describe, profiles: dict[str, Profile]

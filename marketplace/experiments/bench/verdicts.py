@@ -40,13 +40,14 @@ def verdicts(name: str, everything: list[Row]) -> Row:
     finished = [run for run in everything if "refused" not in run]
     runs = [run for run in finished if not (run["shuffled"] or run["swapped"])]
     errors = [(run["gain"]["score"] - true_gain(run)) / _unit(run) for run in runs]
-    kept = [
-        [true_gain(r, of) / _unit(r) for of in ("kept", "delivered")] for r in runs if r["keeps"]
-    ]
+    # With hindsight, a buyer uses what it has kept only where that helps.
+    keepers = [run for run in runs if run["keeps"]]
+    kept = np.array([max(true_gain(run, "kept"), 0) / _unit(run) for run in keepers])
+    paid = np.array([true_gain(run) / _unit(run) for run in keepers])
     return {
         "buyers": name,
         "studies": len(runs),
-        "kept": f"{ratio(*np.transpose(kept))} of {len(kept)}" if kept else "",
+        "kept": f"{ratio(kept, paid)} of {len(kept)}" if len(kept) > 1 and paid.sum() > 0 else "",
         "gain's error": f"{np.sqrt(np.mean(np.square(errors))):.3f}" if errors else "",
         "unclear": share(runs, lambda run: run["verdict"] == "unclear"),
         f"buy, over {_LARGE}": share([r for r in runs if true_gain(r) / _unit(r) > _LARGE], buys),

@@ -261,6 +261,7 @@ def natural(experiment: Experiment) -> Findings:
         cases += [replace(case, keeps=sampled and case is own[0]) for case in own]
         cases += [replace(first, shuffled=True) for first in own[:1]]
         cases += [replace(last, quoted=SMALL_QUOTE) for last in own[-1:]]
-        if sampled and market.kind != "survival":  # A censored time has no reverse.
+        # A time that is censored, or a count with its exposure, has no reverse.
+        if sampled and not {"event", "exposure"} & set(next(iter(market.sources.values()))):
             cases += [replace(last, swapped=True) for last in own[-1:]]
     return summarised(experiment, cases)

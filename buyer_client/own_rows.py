@@ -78,8 +78,6 @@ class OwnRows:
 
         The held-out rows have no part in them.
         """
-        if not self.agreement.own_rows:
-            return self.unblended(purchase)
         return self._ranked({**at(self._owned_judged, self.ranking), **purchase})
 
     def unblended(self, purchase: Estimates) -> np.ndarray:

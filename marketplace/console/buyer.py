@@ -104,7 +104,8 @@ class BuyerSite(Site):
             return Redirect("/study", {"id": form.text("id")})
         if question := confirmation(form, view.result):
             return question
-        offer, revision = form.number("offer"), form.number("revision") or 1
+        assert view.result is not None
+        offer, revision = form.number("offer"), view.result.revision
         task = Instruction(command="run", step="accept", offer=offer, revision=revision)
         self._client.ask(form.text("id"), task, None)
         return Redirect("/study", {"id": form.text("id")})

@@ -10,7 +10,7 @@ from starlette.responses import HTMLResponse, Response
 
 from marketplace.errors import InputError
 from marketplace.runtime import overview
-from marketplace.sales import payment_for, sales_csv
+from marketplace.sales import sales_csv
 from marketplace.study.result import Result
 from marketplace.wording import counted, money
 
@@ -75,22 +75,21 @@ def confirmation(form: Form, result: Result | None) -> Page | None:
     """The page that asks before rows are bought, unless the form has answered it for these rows."""
     if result is None:
         raise InputError("this study has no quote yet")
-    if result.revision != (form.number("revision") or 1):
+    if result.revision != form.number("revision"):
         raise InputError("a new quote has taken the place of this one; look at it first")
     if (offer := form.number("offer")) is not None and offer >= len(result.offers()):
         raise InputError(f"offer={offer} is not in the quote")
     rows = {name: count for name, count in result.to_pay(offer).items() if count}
     if not rows or form.number("confirmed") == sum(rows.values()):
         return None
-    prices = {name: result.sellers[name].price for name in rows}
-    payments = {name: payment_for(rows[name], price) for name, price in prices.items()}
-    cost = (
-        "" if None in payments.values() else f" for {money(sum(filter(None, payments.values())))}"
-    )
-    more = "more " * (result.status == "bought")
+    cost, more = result.cost_of(rows), "more " * (result.status == "bought")
+    priced = f" for {money(cost)}" * (cost is not None)
     values = {
-        "question": f"Buy {counted(sum(rows.values()), f'{more}row')}{cost}?",
-        "lines": [[n, f"{rows[n]:,}", money(prices[n]), money(payments[n])] for n in rows],
+        "question": f"Buy {counted(sum(rows.values()), f'{more}row')}{priced}?",
+        "lines": [
+            [n, f"{own:,}", money(result.sellers[n].price), money(result.cost_of({n: own}))]
+            for n, own in rows.items()
+        ],
         "owed": sum(rows.values()),
     }
     asked = {"id": form.text("id"), "revision": result.revision, "offer": offer}

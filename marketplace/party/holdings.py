@@ -20,7 +20,6 @@ from marketplace.party.ledger import Ledger
 from marketplace.party.policy import Policy
 from marketplace.schema import fold
 from marketplace.seeds import key_of
-from marketplace.split import numbered
 
 _FEWEST_GROUPS = 5  # in a sample, if the stock has as many
 _NONE = np.empty(0, np.int64)
@@ -115,7 +114,7 @@ class Holdings:
             unfit |= np.bincount(labels.codes)[labels.codes[rows]] < self._policy.fewest_alike
         if self.groups is None:
             return rows[np.argsort(unfit, kind="stable")]
-        people = pd.factorize(numbered(self.groups[rows]))[0]
+        people = pd.factorize(self.groups[rows])[0]
         most = (self._policy.sample_rows or len(rows)) / _FEWEST_GROUPS
         turns = pd.Series(people).groupby(people).cumcount().to_numpy() // max(most, 1)
         return rows[np.lexsort((people, turns, unfit))]

@@ -165,10 +165,8 @@ class Words(Facts):
         return filled_columns(rows)
 
     def _added(self, offer: int) -> str:
-        rows, sellers = self.result.to_pay(offer), self.result.sellers
-        cost = sum(count * (sellers[name].price or 0) for name, count in rows.items())
-        priced = f" for {money(cost)}" * (self.result.cost is not None)
-        return counted(sum(rows.values()), "row") + priced
+        cost = self.result.cost_of(rows := self.result.to_pay(offer))
+        return counted(sum(rows.values()), "row") + f" for {money(cost)}" * (cost is not None)
 
     def lent(self) -> str | None:
         """What the buyer has had unpaid, and what the sellers found in its place."""

@@ -37,13 +37,13 @@ def attended(study: Study, request: StudyRequest, grid: Grid, watch: Watcher) ->
     with closing(Store(request.out / STORE_FILE)) as store:
         request = _as_begun(request, store)
         while True:
-            buying, idle = _under_way(request, store), _idle(request, store)
+            idle = _idle(buying := _under_way(request, store), store)
             try:
                 with connect(request, grid, watch, optional=idle, away=away & idle) as federation:
                     return study(request.model_copy(update={"buying": buying}), federation)
             except LostError as error:
                 losses.append(error)
-                idle = _idle(request, store)
+                idle = _idle(_under_way(request, store), store)
                 away |= error.reasons.keys() & idle
                 if not (lost := {n: why for n, why in error.reasons.items() if n not in idle}):
                     continue
@@ -80,9 +80,9 @@ def _under_way(request: StudyRequest, store: Store) -> dict[str, int]:
     return (wanted_rows(store, request) if wanted else None) or {}
 
 
-def _idle(request: StudyRequest, store: Store) -> set[str]:
+def _idle(buying: dict[str, int], store: Store) -> set[str]:
     """The sellers from which that purchase trains no rows, neither new nor owned ones."""
-    if not (buying := _under_way(request, store)):
+    if not buying:
         return set()
     order = store.require(PLAN, Plan).order
     owned = order.by_name(order.owned * any(buying.values()))

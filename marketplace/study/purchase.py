@@ -123,8 +123,8 @@ def deliver(
     if agreement.blended and request.buyer_elsewhere:
         notes.append(note("model_at_buyer", study=agreement.terms.study))
     if accepted.top_ups and any(accepted.earlier[-1].values()):
-        paid = None if result.cost is None else sum(sale.payment or 0 for sale in sales)
-        notes.append(note("topped_up", rows=sum(sale.rows for sale in sales), cost=paid))
+        added = accepted.added(accepted.top_ups)
+        notes.append(note("topped_up", rows=sum(added.values()), cost=result.cost_of(added)))
         notes += [note("top_up_under_noise")] * regime_of(plan.protection).trains_once
     if found.assessment is not None:
         judge = Judge(metric, found.assessment)
@@ -153,8 +153,8 @@ def _hand_over(
             requests[name] = Payload.of(
                 Settle(terms=terms, sample=sample, statement=statement, sales=its)
             )
-    chosen = plan.order.mixture is None and quoted.beats_even_split is not False
-    assess = Assess(agreement=agreement, helped=chosen)
+    even = quoted.even_split is not None and quoted.even_split.rows == quoted.rows
+    assess = Assess(agreement=agreement, helped=plan.order.mixture is None and not even)
     open_question = quoted.baseline is None or (quoted.verdict == "unclear" and bool(models))
     wanted = agreement.own_rows and open_question
     finish = Finish(agreement=agreement, assess=assess if wanted else None, sales=sales)

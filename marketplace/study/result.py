@@ -17,6 +17,7 @@ from marketplace.formats.records import CATALOG
 from marketplace.formats.result import upgrade_result
 from marketplace.notes import Note
 from marketplace.records import Frozen
+from marketplace.sales import payment_for
 from marketplace.wording.notes import worded
 
 P = TypeVar("P", bound=Frozen)
@@ -220,6 +221,11 @@ class Result(Selection, Comparison, Delivery, Judgement, Basket, Valuation):
         if self.status != "bought":
             return rows
         return {name: own - (self.rows or {})[name] for name, own in self.topped_up(rows).items()}
+
+    def cost_of(self, rows: dict[str, int]) -> float | None:
+        """None if some of them have no price."""
+        payments = [payment_for(own, self.sellers[name].price) for name, own in rows.items()]
+        return None if None in payments else sum(filter(None, payments))
 
 
 class Catalog(Frozen):

@@ -16,7 +16,6 @@ from marketplace.schema import Schema
 from marketplace.tasks import task_of
 
 _NARROW = 160  # features; the products of more would drown in the noise
-_THINNING = 1.0  # times the error that a sum over rows of length 1 has, were all cells alike
 _VISIBLE = 2.5  # standard deviations of the noise; a smaller cell is taken to be empty
 
 
@@ -65,7 +64,8 @@ class Statistics:
         Each seller's seed fixes the noise that is added, so that asking again does not average it.
         """
         shape, kept = self.totals.shape[1:], np.minimum(rows / self.read, 1)
-        added = np.sqrt(rows / math.prod(shape)) * _THINNING * (kept < 1)
+        # This is the error of a sum over rows of length 1, were all cells alike.
+        added = np.sqrt(rows / math.prod(shape)) * (kept < 1)
         noise = np.stack([np.random.default_rng(seed).standard_normal(shape) for seed in seeds])
         totals = kept[:, None, None] * self.totals + added[:, None, None] * noise
         sigma = np.hypot(kept * self.sigma, added)

@@ -1,8 +1,8 @@
 """The blends of a buyer whose rows are dated, and which only its later rows may judge.
 
 On the earlier days a purchased model has seen the same weather, and looks better than it is. So a
-blend's weights do not come from the rows that its members learn from. They come from *forecasts*:
-what each member says of the later rows, step by step, from all that came before.
+blend's weights come mainly from *forecasts*: what each member says of the later rows, step by step,
+from all that came before.
 """
 
 from collections.abc import Sequence
@@ -12,15 +12,21 @@ import numpy as np
 
 from buyer_client.own_rows import Answers, OwnRows
 from marketplace.check.strays import tame_targets
-from marketplace.learning.blend.blender import Forecasts, Weigher, Weighing
-from marketplace.learning.blend.model import Blend, Estimates, at
+from marketplace.learning.blend.blender import Weigher, Weighing
+from marketplace.learning.blend.model import Blend, Estimates, Member, at
 from marketplace.selection.surrogate import Z_90
+
+# The later rows are of one season, in which a model that is wrong for the rest of the year may be
+# right. So an earlier row counts too, by this much.
+_EARLIER = 0.25
+# With their estimates (members, n, outputs) for all rows, or NaN for a row that was not used.
+Forecasts = tuple[list[Member], np.ndarray]
 
 
 class LaterRows(OwnRows):
     def _ranked(self, purchase: Estimates) -> np.ndarray:
         [forecasts] = self._forecasts([purchase], self.ranking, "rank")
-        found = self._weigh(forecasts, self.selecting)
+        found = self._weigh(forecasts, self.ranking)
         return found.outputs + found.offsets
 
     def _judged(self, purchases: Sequence[Estimates], whole: bool) -> list[Answers]:
@@ -30,9 +36,10 @@ class LaterRows(OwnRows):
     def _answers(self, forecasts: Forecasts) -> Answers:
         """A fold's weights come from the others' forecasts, or are equal if there are none."""
         split, estimates = self.examples.split, forecasts[1]
-        blended, offsets = estimates.mean(axis=0), np.zeros(estimates.shape[1:])
+        blended = estimates[:, self.judges].mean(axis=0)
+        offsets = np.zeros(blended.shape)
         for _, fold in split.forward_folds():
-            if len(others := np.flatnonzero(split.apart_from(fold) & split.later)):
+            if split.later[others := np.flatnonzero(split.apart_from(fold))].any():
                 weighing = self._weigh(forecasts, others)
                 blended[fold] = np.tensordot(weighing.weights, estimates[:, fold], 1)
                 offsets[fold] = weighing.offsets
@@ -41,7 +48,7 @@ class LaterRows(OwnRows):
     def _finished(self, purchase: Estimates, judged: Estimates) -> tuple[Blend, np.ndarray]:
         every = np.arange(self.examples.split.rows)
         [forecasts] = self._forecasts([judged], every, "judge")
-        weighing = self._weigh(forecasts, self.judges)
+        weighing = self._weigh(forecasts, every)
         if not (self.task.discrete or self.metric.by_rank):
             weighing = replace(weighing, offsets=weighing.offsets + self._lag(weighing.outputs))
         return self._blender(every).blend(purchase, weighing)
@@ -67,19 +74,34 @@ class LaterRows(OwnRows):
     def _forecasts(
         self, purchases: Sequence[Estimates], rows: np.ndarray, purpose: str
     ) -> list[Forecasts]:
-        """Each purchase's, for the later rows. Its estimates are for these `rows`."""
-        steps, folds = [], []
-        for place, (rest, fold) in enumerate(self.examples.split[rows].forward_folds()):
+        """Each purchase's, whose estimates are for these `rows`.
+
+        A row keeps its first estimate, which for an earlier one is held out among the earlier ones.
+        """
+        split, steps, places = self.examples.split[rows], [], []
+        for place, (rest, fold) in enumerate(split.forward_folds()):
             blender, x = self._blender(rows[rest], (purpose, place)), self.examples.x[rows[fold]]
             steps.append([blender.forecasts(at(own, rest), x, at(own, fold)) for own in purchases])
-            folds.append(fold)
-        order = np.argsort(np.concatenate(folds))
-        return [
-            (own[0][0], np.hstack([estimates for _, estimates in own])[:, order])
-            for own in zip(*steps, strict=True)
-        ]
+            places += [np.where(split.later[rest], -1, rows[rest]), rows[fold]]
+        known, first = np.unique(np.concatenate(places), return_index=True)
+        found = []
+        for own in zip(*steps, strict=True):
+            members = own[0][0]
+            estimates = np.full((len(members), self.examples.split.rows, self.task.outputs), np.nan)
+            estimates[:, known[known >= 0]] = np.hstack([e for _, e in own])[:, first[known >= 0]]
+            found.append((members, estimates))
+        return found
 
     def _weigh(self, forecasts: Forecasts, rows: np.ndarray) -> Weighing:
+        """Its outputs are for the later ones of these rows."""
         members, estimates = forecasts
-        weigher = Weigher(self.examples[rows], self.metric, self.agreement.noise_ratio)
-        return weigher.weigh(members, estimates[:, rows])
+        rows = rows[~np.isnan(estimates[0, rows, 0])]
+        later, earlier = (rows[self.examples.split.later[rows] == own] for own in (True, False))
+
+        def weigher(part: np.ndarray) -> Weigher:
+            return Weigher(self.examples[part], self.metric, self.agreement.noise_ratio)
+
+        before = [weigher(earlier).errors(estimates[:, earlier])] if len(earlier) else []
+        return weigher(later).weigh(
+            members, estimates[:, later], *(_EARLIER**0.5 * own for own in before)
+        )

@@ -4,10 +4,8 @@ import math
 
 import numpy as np
 
-from marketplace.config.settings import FIXED_FEATURES, ModelSettings
 from marketplace.federation.messages import Agreement, Arrays, Assessment, Score, Simulation
 from marketplace.learning.delivered import Model
-from marketplace.learning.learners.fixed_features import FixedLearner
 from marketplace.learning.metrics import get_metric
 from marketplace.learning.private.statistics import Statistics
 from marketplace.privacy.mechanisms import cell_totals
@@ -41,12 +39,11 @@ def stand_ins(
     asked: Simulation, statistics: Arrays, agreement: Agreement, features: np.ndarray
 ) -> Model:
     """A linear model for each purchase, from the sellers' statistics and the own `features`."""
-    from marketplace.learning.private.stand_in import StandIn  # It loads scikit-learn.
+    from marketplace.learning.private.stand_in import StandIn, linear_learner  # It is slow.
 
     stand_in = StandIn(Statistics.of(statistics), features, agreement.layout)
     weights = list(map(stand_in.train, np.array(asked.people), asked.noises, asked.seeds))
-    linear = ModelSettings(name="linear", args=FIXED_FEATURES)
-    return FixedLearner(linear, agreement.layout), np.array(weights)
+    return linear_learner(agreement.layout), np.array(weights)
 
 
 def doubted_scores(scores: list[Score | None], agreement: Agreement) -> list[Score | None]:

@@ -123,8 +123,7 @@ class Schema(Frozen):
     weighted: bool = False
     # By the name that their calendar columns carry: the columns of the buyer's file that hold them.
     dates: dict[str, list[str]] = Field(default_factory=dict)
-    # Training and the distance hold scaled features and targets within these. Of the models, only
-    # the one on fixed features does.
+    # Training, the distance and the purchased models hold scaled values within these.
     limit: PositiveFloat | None = None
     target_limit: PositiveFloat | None = None
     encoder: str | None = None  # for the distance
@@ -140,10 +139,6 @@ class Schema(Frozen):
         scaling = {"centre": self.centre + [0.0] * more, "scale": self.scale + [1.0] * more}
         wider = {"columns": self.columns + columns, "shape": (self.shape[0] + more,)}
         return self.model_copy(update=scaling | wider)
-
-    def without_limits(self) -> "Schema":
-        """All that a trained network or tree needs."""
-        return self.model_copy(update={"limit": None, "target_limit": None})
 
     @property
     def file_columns(self) -> list[Column]:

@@ -15,7 +15,7 @@ from marketplace.config.settings import ReadOptions
 from marketplace.learning.blend.model import BLEND_FILE, Blend, Estimates
 from marketplace.learning.learners import Learner
 from marketplace.learning.modelfile import MODEL_FILE, Card, load_model, save_model
-from marketplace.schema import Schema
+from marketplace.schema import Schema, held
 from marketplace.tasks import Task, task_of
 
 Model = tuple[Learner, np.ndarray]  # with its weights
@@ -60,7 +60,11 @@ class Delivered:
 
 
 def inputs_for(learner: Learner, x: np.ndarray) -> np.ndarray:
-    """The rows that a blend reads, as one of its purchased models reads them."""
+    """The rows that a blend reads, as one of its purchased models reads them.
+
+    It saw nothing beyond the schema's limit, where a network's straight line would run wild.
+    """
+    x = held(x, learner.layout.limit)
     if learner.layout.kind != "table":
         return x
     x = np.ascontiguousarray(x[:, : learner.layout.shape[0]])

@@ -30,9 +30,7 @@ class Card(Frozen):
 def save_model(
     path: Path, learner: Learner, weights: np.ndarray, reading: ReadOptions, blended: bool = False
 ) -> None:
-    fixed = learner.spec.on_fixed_features  # Those are held within the limit, in use too.
-    layout = learner.layout if fixed else learner.layout.without_limits()
-    card = Card(model=learner.spec, layout=layout, reading=reading, blended=blended)
+    card = Card(model=learner.spec, layout=learner.layout, reading=reading, blended=blended)
     write_whole(path, learner.save(weights, {"fedmarket": card.model_dump_json()}))
 
 

@@ -178,7 +178,8 @@ class Words(Facts):
         ]
         worth = "was worth" if self.result.privacy.covers else "rests on"
         said = f"What reached you unpaid {worth} at most {counted(most, 'row')} of any seller."
-        return said + (f" Playing your part, sellers gained {listed(found)}." if found else "")
+        who = "simulated sellers" if self.result.privacy.covers else "sellers"
+        return said + f" Playing your part, {who} gained {listed(found)}." if found else said
 
     def excluded(self) -> dict[str, str]:
         """Why each of these sellers took no part, with a full stop."""

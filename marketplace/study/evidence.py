@@ -75,10 +75,13 @@ def offer_of(plan: Plan, distances: Distances, purchase: Purchase) -> Offer:
 
 
 def forecast_notes(plan: Plan, forecast: Forecast, players: Sequence[str]) -> Iterator[Note]:
+    real = regime_of(plan.protection).real_plays
     if len(players) < 2:
-        yield note("unplayed", noisy=not regime_of(plan.protection).plays)
+        yield note("unplayed", noisy=not real)
+    elif forecast.alike < _ALIKE:
+        yield note("unlike_sellers", players)
     else:
-        yield note("foretold" if forecast.alike >= _ALIKE else "unlike_sellers", players)
+        yield note("foretold" if real else "simulated_plays", players)
 
 
 def size_notes(

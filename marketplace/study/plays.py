@@ -1,6 +1,6 @@
 """Sellers play the buyer, each with models that the others have trained at full size.
 
-Those models go to the sellers alone, and are not kept.
+Those models never reach the buyer, and are not kept.
 """
 
 from dataclasses import replace
@@ -8,9 +8,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from marketplace.federation.messages import Payload, Play, Played
-from marketplace.federation.replies import read_body, refuse
-from marketplace.learning.metrics import get_metric
+from marketplace.federation.messages import Play, Played
 from marketplace.records import Frozen
 from marketplace.seeds import derive
 from marketplace.selection.market import Goal, Market
@@ -43,10 +41,13 @@ def plays(
         nearest = np.argsort(distances.landscape.singles).tolist()
         every = ((plan.order.sellers[n], _cast(plan, distances, n, sample, sizes)) for n in nearest)
         casts = dict(islice((own for own in every if own[1]), _PLAYERS))
-        heard = regime_of(plan.protection).plays and len(casts) > 1  # One word decides nothing.
-        found = _played(plan, federation, casts) if heard else {}
+        buyer, regime, found = plan.parties[plan.buyer], regime_of(plan.protection), {}
+        if len(casts) > 1:  # One word decides nothing.
+            request = Play(agreement=plan.agreement, rows=2 * buyer.stock, groups=buyer.groups)
+            found = regime.play(plan, federation, _PLAYS, request, casts)
         with store.transaction():
-            store.put(_PLAYS, Plays(sizes=sizes, found=found), exchanges=int(heard))
+            asked = bool(found) and regime.real_plays
+            store.put(_PLAYS, Plays(sizes=sizes, found=found), exchanges=int(asked))
             store.drop_arrays(_PLAYS)
     return store.require(_PLAYS, Plays)
 
@@ -57,29 +58,6 @@ def _sizes(market: Market, sample: Trial, size: float) -> list[float]:
     top = min(_STEP * size, everything.max_sizes(market, sample.mixture[None])[0])
     below = [size / _STEP**n for n in (3, 2, 1) if size / _STEP**n > 2 * sample.size]
     return [*below, size, *[top] * int(top > 1.5 * size)]
-
-
-def _played(plan: Plan, federation: Federation, casts: dict[str, list[Trial]]) -> dict[str, Played]:
-    trials, buyer = list(chain(*casts.values())), plan.parties[plan.buyer]
-    models = regime_of(plan.protection).train(plan, federation, _PLAYS, "Full size", trials)
-    request = Play(agreement=plan.agreement, rows=2 * buyer.stock, groups=buyer.groups)
-    numbers = np.arange(len(trials)).reshape(len(casts), -1).tolist()
-    requests = {
-        name: Payload.of(request, **models.arrays(own))
-        for name, own in zip(casts, numbers, strict=True)
-        if not any(models.diverged[n] for n in own)
-    }
-    with federation.step("Sellers play the buyer"):
-        replies = federation.dispatcher.ask(requests)
-    found = {name: read_body(name, reply, Played) for name, reply in replies.items()}
-    low, high = get_metric(plan.agreement.metric).bounds
-    for name, own in found.items():
-        for scores in own.scores:
-            if len(scores) != 1 + len(casts[name]):
-                raise refuse(name, "it scores other models than it was sent")
-            if not low - 1e-9 <= min(scores) <= max(scores) <= high + 1e-9:
-                raise refuse(name, f"it reports a score outside {low:g} to {high:g}")
-    return found
 
 
 def _cast(

@@ -103,7 +103,7 @@ def _sampled(plan: Plan, trial: Trial, found: Assessment) -> Sampled:
         kinship=found.kinship,
         step=metric.step if metric.link.greater_is_better else max(own.value / 100, EPSILON),
         kept=regime.kept_gain,
-        steepest=STEEPEST_SLOPE * regime.plays,
+        steepest=STEEPEST_SLOPE * regime.real_plays,
     )
 
 

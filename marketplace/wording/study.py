@@ -154,13 +154,16 @@ _QUOTE: dict[str, Sentence] = {
     "as the sellers' free samples.",
     "foretold": "You were sent only models of the sellers' free samples. The gain at full size was "
     "measured by {parties}, who each played your part with as few rows as you have.",
+    "simulated_plays": "You were sent only statistics that are worth the sellers' free samples. "
+    "The platform played your part on rows that it made up from the noisy statistics of {parties}.",
     "unlike_sellers": "Your labels do not clearly go with the free samples as those of {parties} "
     "do. They may be swapped, or your rows may be of another population, so the gain that those "
     "sellers found counts for little.",
     "unplayed": lambda note: (
         "The gain is projected from what the sellers' free samples add to your rows, since "
         + (
-            "under a guarantee nothing is trained before a sale."
+            "under a guarantee nothing is trained before a sale, and fewer than two sellers' "
+            "statistics could stand in for that."
             if note.values["noisy"]
             else "fewer than two sellers could play your part with the others' models."
         )

@@ -17,7 +17,7 @@ from marketplace.experiments.harness import harness
 from marketplace.federation.messages import Payload
 from marketplace.learning.modelfile import read_card
 from marketplace.privacy import mechanisms
-from marketplace.study import plays
+from marketplace.study.regime.base import Regime
 from seller_client.sampler import RowSampler
 from tests.helpers import SHORT, codes, set_policy, tables, tamper
 from tests.real_rows import readings
@@ -161,6 +161,24 @@ def test_under_a_guarantee_the_buyer_gets_statistics_that_are_worth_a_sample(mon
     assert thin[0][0].seen == dict.fromkeys("abc", 50)
 
 
+@pytest.mark.parametrize("sign", [1, 0, -1])
+def test_under_a_guarantee_the_platform_plays_from_the_statistics_alone(monkeypatch, sign):
+    monkeypatch.setattr(mechanisms, "_SYSTEM", random.Random(0))
+    asked, answered = market(sign=sign, rows=2500), set()
+    tamper(monkeypatch, lambda party, kind, reply: answered.add((party, kind)) or reply)
+    words = *STUDY[:2], "metric=roc_auc", "privacy.epsilon=8", "runtime.state=state"
+    result = api.quote(*asked, *words, "budget=4500", out="out")
+    kinds = {kind for party, kind in answered if party == "a"}
+    assert kinds == {"browse", "hello", "names", "statistics"}
+    assert (result.verdict == "buy") == (sign == 1)
+    if sign == 1:
+        assert "simulated_plays" in codes(result)
+        api.accept("out")
+        wide(20, 3000).to_csv("new.csv", index=False)
+        truth = true_scores(Path("out"), Path("m/buyer.csv"), Path("new.csv"))
+        assert 0 < result.gain.low < truth["delivered"] - truth["own"] < result.gain.high
+
+
 def test_a_whole_pilot_needs_no_forecast_and_a_sample_must_allow_a_trial():
     asked = market("ab")
     result = api.quote(*asked, *SHORT, "model=linear", "pilot=200", out="whole")
@@ -171,7 +189,7 @@ def test_a_whole_pilot_needs_no_forecast_and_a_sample_must_allow_a_trial():
 
 def test_sellers_with_the_same_rows_do_not_judge_each_other(monkeypatch):
     casts = {}
-    monkeypatch.setattr(plays, "_played", lambda plan, federation, own: casts.update(own) or {})
+    monkeypatch.setattr(Regime, "play", lambda *arguments: casts.update(arguments[-1]) or {})
     asked = tables("m", buyer=wide(9, 100), a=wide(0, 300), b=wide(0, 300), c=wide(1, 300))
     assert "twins" in codes(api.quote(*asked, *STUDY, "budget=900", out="out"))
     teachers = {name: sum(own.rows for own in trials) > 0 for name, trials in casts.items()}

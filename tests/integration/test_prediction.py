@@ -211,3 +211,13 @@ def test_mistakes_lose_nothing(cli, arguments, says):
 def test_importing_the_api_loads_no_large_library():
     code = "import sys, marketplace.api; print({'torch', 'sklearn', 'pandas'} & set(sys.modules))"
     assert shell(sys.executable, "-c", code, cwd=ROOT).stdout.strip() == "set()"
+
+
+def test_a_cell_beyond_all_that_the_network_has_seen_moves_it_no_further():
+    def rows(seed):
+        x = np.random.default_rng(seed).normal(size=(200, 2))
+        return pd.DataFrame({"dose": x[:, 0], "age": x[:, 1], "label": x.sum(axis=1)})
+
+    model = train(rows, "model=mlp", "own_rows=false")
+    near, edge, far, wild = model.predict(pd.DataFrame({"dose": [1, 5, 15, 1e6], "age": 0.0}))
+    assert near < edge < far == wild

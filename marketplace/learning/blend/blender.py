@@ -26,8 +26,6 @@ _EVENING = 2.0  # Above 1, a row on which a member is far off counts for less th
 _LEAST_WEIGHT = 0.005  # A member with less is dropped, which keeps the file small.
 _RIDGE = 1e-9  # lets the factorisation succeed when a member has no error
 
-Forecasts = tuple[list[Member], np.ndarray]  # with their estimates (members, n, outputs)
-
 
 @dataclass(frozen=True)
 class _Candidate:
@@ -55,16 +53,23 @@ class Weigher:
         counted = task.precision(y) * (1 if examples.weights is None else examples.weights)
         self.targets, self.counted = task.targets(y), counted / counted.mean()
 
-    def weigh(self, members: Sequence[Member], held_out: np.ndarray) -> Weighing:
+    def errors(self, held_out: np.ndarray) -> np.ndarray:
         """`held_out` (members, n, outputs) are estimates for rows that the members did not see."""
         rows = evened(held_out.var(axis=0).sum(axis=1)) ** _EVENING * self.counted
-        errors = (held_out - self.targets) * np.sqrt(rows / rows.mean())[:, None]
+        return (held_out - self.targets) * np.sqrt(rows / rows.mean())[:, None]
+
+    def weigh(
+        self, members: Sequence[Member], held_out: np.ndarray, *elsewhere: np.ndarray
+    ) -> Weighing:
+        """`elsewhere` are the members' `errors` on other rows, which only bear on the weights."""
+        errors, split = self.errors(held_out), self._examples.split
         # Rows of one group err together, so they are worth fewer independent ones.
-        size = len(rows) / (self._examples.split.group_count or len(rows))
+        size = split.rows / (split.group_count or split.rows)
         unseen = _FURTHER_ROWS * size * (errors**2).sum(axis=2).mean(axis=1)
         if self.task.discrete:
             unseen += _GUESSED_ROWS * size * self.targets.var(axis=0).sum()
-        weights = convex_weights(errors, unseen * [self._shares[own.kind] for own in members])
+        unseen *= [self._shares[own.kind] for own in members]
+        weights = convex_weights(np.hstack([errors, *elsewhere]), unseen)
         weights[weights < _LEAST_WEIGHT] = 0
         weights /= weights.sum()
         outputs = self.task.outputs_of(np.tensordot(weights, held_out, 1))
@@ -99,11 +104,17 @@ class Blender:
         )
         return self._joined(candidates, weighing.weights, weighing.offsets), weighing.outputs
 
-    def forecasts(self, purchased: Estimates, x: np.ndarray, there: Estimates) -> Forecasts:
-        """What all members say of other rows x, of which the purchase says `there`."""
+    def forecasts(
+        self, purchased: Estimates, x: np.ndarray, there: Estimates
+    ) -> tuple[list[Member], np.ndarray]:
+        """All members, and their estimates (members, n + m, outputs).
+
+        Those of its own n rows are held out. Of m other rows x, the purchase says `there`.
+        """
         candidates = self._candidates(purchased)
         every = self._joined(candidates, np.ones(len(candidates)), np.zeros(self._task.outputs))
-        return every.members, np.stack(list(every.estimates(self.features(x), there, self._task)))
+        others = list(every.estimates(self.features(x), there, self._task))
+        return every.members, np.hstack([[own.held_out for own in candidates], others])
 
     def features(self, x: np.ndarray) -> Values:
         """All that any of its blends reads of other rows x."""

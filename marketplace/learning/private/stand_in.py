@@ -8,6 +8,8 @@ are any, or else as the buyer's rows that most resemble the cell.
 import numpy as np
 from sklearn.covariance import oas
 
+from marketplace.config.settings import FIXED_FEATURES, ModelSettings
+from marketplace.learning.learners.fixed_features import FixedLearner
 from marketplace.learning.private.descent import Descent
 from marketplace.learning.private.network import Network, design
 from marketplace.learning.private.statistics import Statistics
@@ -20,6 +22,11 @@ _LEAST_SPREAD = 0.15  # the share of the variance, in any direction, that stays 
 _CONTRAST = 20  # An axis with 1 / (this * cells) of the variance may owe all of it to the cells.
 _TINY = 1e-9
 _FEWEST_ALIKE = 40  # of the buyer's rows, from which a class's spread is taken
+
+
+def linear_learner(layout: Schema) -> FixedLearner:
+    """It reads a stand-in's weights."""
+    return FixedLearner(ModelSettings(name="linear", args=FIXED_FEATURES), layout)
 
 
 class StandIn:
@@ -53,6 +60,23 @@ class StandIn:
             gradient = useful / len(cells) * network.clipped_sum(state[0], rows, y)
             state = descent.step(state, gradient + rng.normal(0, fresh, gradient.shape), done)
         return network.uncentred(state[2], centre)
+
+    def rows_along(
+        self, weights: np.ndarray, people: np.ndarray, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """About `count` rows and their cells, which differ only where a model of others looks.
+
+        In any other direction, the noise of one seller's means would pass for something to learn.
+        """
+        counts, means, _ = self._statistics.pooled(people)
+        shares, means = counts / counts.sum(), means * self._stretch
+        (spread, axes), slopes = self._principal, weights.reshape(-1, self._task.outputs)[:-1]
+        slopes = np.diff(slopes) if self._task.discrete else slopes
+        looks = np.linalg.qr(spread[:, None] ** 0.5 * axes.T @ slopes)[0]
+        offsets = (means - shares @ means) @ axes / spread**0.5 @ looks @ looks.T
+        cells = np.repeat(np.arange(len(counts)), np.ceil(shares * count).astype(int))
+        white = offsets[cells] + _gaussian(shares, offsets, len(cells), rng)
+        return shares @ means + white * spread**0.5 @ axes.T, cells
 
     def _draw(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Rows (n, width) and their cells (n,). The work is done along the principal axes."""

@@ -82,6 +82,15 @@ class Statistics:
         sums, some = np.einsum("sc,scw->cw", weights, self.totals[..., :-1]), counts.clip(1e-9)
         return counts, sums / some[:, None], ((weights * sigma) ** 2).sum(axis=0) / some**2
 
+    def made_up_features(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Normal rows (count, width) with the mean and the covariance of all sellers' together."""
+        assert self.products is not None
+        counts, means, _ = self.pooled(self.read)
+        mean, moments = counts @ means / counts.sum(), self.products.sum(axis=0) / counts.sum()
+        spread, axes = np.linalg.eigh((moments + moments.T) / 2 - np.outer(mean, mean))
+        spread = spread.clip(np.linalg.norm(self.sigma) / counts.sum())  # Less could not show.
+        return mean + rng.standard_normal((count, len(mean))) * spread**0.5 @ axes.T
+
     def centre(self, people: np.ndarray) -> np.ndarray:
         """The purchase's mean row, shrunk towards zero as far as noise explains its length."""
         counts, means, variances = self.pooled(people)

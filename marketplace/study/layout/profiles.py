@@ -221,7 +221,7 @@ def continued(layout: Schema, earlier: Schema) -> Schema | None:
 
 
 def with_limits(layout: Schema) -> Schema:
-    """A model's file lacks the limit beyond which a label is wild."""
+    """A model's file may lack the limit beyond which a label is wild."""
     if layout.discrete or layout.rare_targets or layout.target_limit:
         return layout
     return layout.model_copy(update={"target_limit": _LIMIT})

@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from marketplace.config.settings import Command, DataSettings, ModelSettings, Protection, Settings
 from marketplace.errors import InputError
 from marketplace.federation.dispatcher import Dispatcher
-from marketplace.federation.messages import Agreement, Arrays, Header, Payload
+from marketplace.federation.messages import Agreement, Arrays, Header, Payload, Play, Played
 from marketplace.federation.profile import Describe, Profile, Terms
 from marketplace.federation.replies import read_body, refuse
+from marketplace.learning.metrics import get_metric
 from marketplace.notes import Note, note
 from marketplace.ot.distance import Landscape
 from marketplace.privacy.releases import get_release
@@ -30,6 +32,7 @@ from marketplace.tasks import task_of
 from marketplace.tasks._rates import Rates
 
 LARGEST_SHARE = 0.8  # of one seller in a secure sum, which would otherwise hide next to nothing
+Casts = dict[str, list[Trial]]  # for each seller that plays the buyer, the others' trainings
 
 
 class Regime(ABC):
@@ -37,7 +40,7 @@ class Regime(ABC):
     text_widths = ALL_TEXT_WIDTHS  # the features of all hashed text together
     usual_rounds: int | None = None  # if they do not depend on the model
     picks_rows = True  # whether a lone seller may rank its rows for a buyer without labels
-    plays = True  # whether sellers may play the buyer, for which others train before any sale
+    real_plays = True  # whether sellers play the buyer on their rows, or the platform for them
     kept_gain = 1.0  # the share of an exact purchase's gain that a forecast counts on
     spends = False  # whether the parties pay epsilon, and so need ledgers that outlive the study
     trains_once = False  # whether formal training uses up what another purchase would need
@@ -171,6 +174,29 @@ class Regime(ABC):
     ) -> Models:
         """The models by which the buyer judges purchases that it has not made."""
         return self.train(plan, federation, key, title, trials)
+
+    def play(
+        self, plan: Plan, federation: Federation, key: str, request: Play, casts: Casts
+    ) -> dict[str, Played]:
+        """What each seller finds of the models of its cast."""
+        models = self.train(plan, federation, key, "Full size", list(chain(*casts.values())))
+        numbers = np.arange(len(models.diverged)).reshape(len(casts), -1).tolist()
+        requests = {
+            name: Payload.of(request, **models.arrays(own))
+            for name, own in zip(casts, numbers, strict=True)
+            if not any(models.diverged[n] for n in own)
+        }
+        with federation.step("Sellers play the buyer"):
+            replies = federation.dispatcher.ask(requests)
+        found = {name: read_body(name, reply, Played) for name, reply in replies.items()}
+        low, high = get_metric(plan.agreement.metric).bounds
+        for name, own in found.items():
+            for scores in own.scores:
+                if len(scores) != 1 + len(casts[name]):
+                    raise refuse(name, "it scores other models than it was sent")
+                if not low - 1e-9 <= min(scores) <= max(scores) <= high + 1e-9:
+                    raise refuse(name, f"it reports a score outside {low:g} to {high:g}")
+        return found
 
     def market(self, plan: Plan, landscape: Landscape, pilots: np.ndarray) -> Market:
         order, protection = plan.order, self.protection

@@ -18,7 +18,15 @@ from marketplace.config.settings import (
 )
 from marketplace.errors import InputError
 from marketplace.federation.dispatcher import Dispatcher
-from marketplace.federation.messages import Agreement, Arrays, Header, Payload, Simulation
+from marketplace.federation.messages import (
+    Agreement,
+    Arrays,
+    Header,
+    Payload,
+    Play,
+    Played,
+    Simulation,
+)
 from marketplace.federation.private import Summarise
 from marketplace.federation.profile import Describe, Profile, Terms
 from marketplace.federation.replies import read_array, refuse
@@ -39,7 +47,7 @@ from marketplace.study.distances import Distances
 from marketplace.study.federation import Federation
 from marketplace.study.layout.profiles import check_counts
 from marketplace.study.plan import Order, Plan
-from marketplace.study.regime.base import Regime, ask_profiles
+from marketplace.study.regime.base import Casts, Regime, ask_profiles
 from marketplace.study.regime.inquiry import inquire
 from marketplace.study.result import Privacy
 from marketplace.study.store import RELEASES
@@ -64,7 +72,7 @@ class Private(Regime):
 
     usual_pilot = 50_000  # The more people a summary reads, the less each of them pays.
     text_widths = 1_024  # Each feature adds noise.
-    usual_rounds, picks_rows, plays = 100, False, False
+    usual_rounds, picks_rows, real_plays = 100, False, False
     kept_gain = 0.67  # as on the tables of `bench intervals`
     spends = trains_once = True
 
@@ -207,20 +215,41 @@ class Private(Regime):
         """The buyer makes stand-ins from the statistics, each with its purchase's noise."""
         stored = federation.store.arrays(RELEASES)
         arrays = {name: own for name, own in stored.items() if not name.startswith("buyer")}
-        people = [plan.people(trial.rows) for trial in trials]
+        rows = [trial.rows for trial in trials]
         if plan.order.sampled:
-            seeds = [plan.parties[name].sample_seed for name in plan.order.sellers]
-            arrays = Statistics.of(stored).thinned(plan.people(plan.order.pilots), seeds)
-            people = [plan.people(plan.order.goal.budget * trial.mixture) for trial in trials]
+            arrays = _thinned(plan, Statistics.of(stored))
+            rows = [plan.order.goal.budget * trial.mixture for trial in trials]
+        simulation = self._simulation(plan, trials, rows)
+        return Models(lambda _: arrays, 0, [None] * len(trials), [False] * len(trials), simulation)
+
+    def play(
+        self, plan: Plan, federation: Federation, key: str, request: Play, casts: Casts
+    ) -> dict[str, Played]:
+        """A real training would use up the people whom it reads. Wide rows have no products."""
+        from marketplace.learning.private.play import Understudy  # It loads scikit-learn.
+
+        if (whole := Statistics.of(federation.store.arrays(RELEASES))).products is None:
+            return {}
+        understudy, found = Understudy(request, whole, Statistics.of(_thinned(plan, whole))), {}
+        with federation.step("Sellers play the buyer"):
+            for name, (sample, *larger) in casts.items():
+                rows = [plan.order.goal.budget * sample.mixture, *(own.rows for own in larger)]
+                asked = self._simulation(plan, [sample, *larger], rows)
+                found[name] = understudy.play(plan.order.sellers.index(name), asked)
+        return found
+
+    def _simulation(
+        self, plan: Plan, trials: Sequence[Trial], rows: list[np.ndarray]
+    ) -> Simulation:
+        """Each trial stands for a purchase of its `rows` (sellers,)."""
+        people, sums = list(map(plan.people, rows)), sums_for(plan)
         precision = self._budget * training_share(plan.agreement.terms)
-        sums = sums_for(plan)
         variances = [sums.variance(list(compress(plan.order.sellers, own))) for own in people]
-        simulation = Simulation(
+        return Simulation(
             people=[own.tolist() for own in people],
             noises=(2 * np.sqrt(np.array(variances) / precision) / np.sum(people, axis=1)).tolist(),
             seeds=[trial.seed for trial in trials],
         )
-        return Models(lambda _: arrays, 0, [None] * len(trials), [False] * len(trials), simulation)
 
     def summary(self, plan: Plan) -> Privacy:
         guarantee = self.protection.guarantee
@@ -259,6 +288,11 @@ class Private(Regime):
         if usual.all():
             return market, []
         return replace(market, usual=usual), [note("few_sellers", compress(order.sellers, usual))]
+
+
+def _thinned(plan: Plan, whole: Statistics) -> Arrays:
+    seeds = [plan.parties[name].sample_seed for name in plan.order.sellers]
+    return whole.thinned(plan.people(plan.order.pilots), seeds)
 
 
 def _label_findings(plan: Plan, found: Statistics, buyer: np.ndarray) -> Iterator[Note]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from buyer_client import scoring
+from buyer_client.later_rows import LaterRows
 from buyer_client.own_rows import Answers, OwnRows
 from marketplace.config.compose import configure
 from marketplace.config.settings import ReadOptions
@@ -15,7 +16,8 @@ from marketplace.schema import Schema
 from marketplace.split import Split
 
 
-def own_rows(x, y, metric, groups=None):
+def own_rows(x, y, metric, groups=None, dated=False):
+    """If `dated`, the rows are in the order of time, and the last quarter judges."""
     np.savez("buyer.npz", x=x, y=y)
     settings, classes = configure(["model=mlp"]), y.dtype.kind == "i"
     task, labels = ("classification", ["0", "1"]) if classes else ("regression", [])
@@ -27,9 +29,10 @@ def own_rows(x, y, metric, groups=None):
         metric=metric,
         own_rows=True,
     )
-    split = Split(len(y), groups)
+    split = Split(len(y), groups, *[np.arange(1.0 * len(y)), 0.75 * len(y)] * dated)
     halves = split.halves(np.arange(len(y)))
-    return OwnRows(read(Path("buyer.npz"), ReadOptions()), split, halves, agreement, {})
+    kind = LaterRows if dated else OwnRows
+    return kind(read(Path("buyer.npz"), ReadOptions()), split, halves, agreement, {})
 
 
 def assess(rows, own, chosen, neutral=None):

@@ -94,7 +94,9 @@ def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> As
     plain = sign * (value - alone.value)
     gain, below, above = estimate_gain(promised_gain(rows, own, chosen), plain, gain_error, least)
     # The best constant for new groups or later dates is not known beforehand, so it is no floor.
-    floor = constant if rows.examples.split.independent else metric.bounds[sign < 0]
+    # To a ranking, though, all constants are the same.
+    known = rows.examples.split.independent or metric.by_rank
+    floor = constant if known else metric.bounds[sign < 0]
     own_value, value = _within_bounds(metric, floor, value - sign * gain, value)
     own_error, error = _WIDENING * alone.error, _WIDENING * max(error, blend.error)
     headroom = abs(metric.bounds[sign > 0] - value) + Z_90 * own_error

@@ -24,9 +24,12 @@ def kinship(examples: Examples, purchase: Estimates) -> Kinship:
     if not task.discrete:
         true, said = task.outputs_of(np.average(both, axis=1, weights=weights))[:, 0]
         bias = float(true - said) / (1 if isinstance(task, Rates) else float(both[0].std()) or 1)
+    found = float(np.clip(correlation(rows), -1, 1))
+    # Resampling a handful of rows of a rare class understates the error that any rows would leave.
+    least = max((1 - found**2) / len(y) ** 0.5, 1 / len(y))
     return Kinship(
-        correlation=np.clip(correlation(rows), -1, 1),
-        error=max(float(examples.split.bootstrap(correlation, rows)), 1 / len(y)),
+        correlation=found,
+        error=max(float(examples.split.bootstrap(correlation, rows)), least),
         share=float(both[0, :, 1].mean()) if task.discrete and task.outputs == 2 else None,
         bias=bias,
         rows=examples.split.group_count or len(y),

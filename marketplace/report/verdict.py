@@ -45,7 +45,10 @@ def _evidence(facts: Facts) -> str | None:
             return None  # The headline gives the reason.
         if net and net.high is not None and net.high < 0 < (gain.high or 0):
             return f"Even at best, the gain from {title} is worth less than it costs."
-        return f"Even at best, {title} adds next to nothing to the model that your own rows give."
+        return (
+            f"{title.capitalize()} adds next to nothing to the model that your own rows give, "
+            "and little even at best."
+        )
     doubt, open_gain = "improves on your own model", "gain"
     if net and (gain.low or 0) > 0:
         doubt, open_gain = "is worth its cost", "net gain"

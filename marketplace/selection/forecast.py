@@ -15,31 +15,28 @@ from scipy.optimize import isotonic_regression
 from scipy.special import logit, ndtr, ndtri, softmax
 from scipy.stats import t as student
 
+from marketplace.selection.gaussian_process import EXPONENT, STEEPEST_SLOPE
 from marketplace.selection.link import Link
 from marketplace.selection.surrogate import Z_90
 
 _NORMAL = ndtri((np.arange(200) + 0.5) / 200)  # quantiles that stand for a distribution
-_ENDS = 0.05, 0.95
+_MARKS = 0.5, 0.05, 0.95  # the quantiles that give a gain and its interval
 _SURE = 700.0  # a utility whose score is all but perfect
 
 # The constants of both accounts were chosen on the tables of `bench intervals`. Gains are skewed,
-# so errors are normal on the scale asinh(gain / knee). The knee and the greatest error that counts
-# are in the score's steps, or in hundredths of an error.
-_KNEE, _GREATEST_ERROR = 2.0, 15.0
-_DOWN, _UP = 1.15, 1.1  # An error counts so many times in each direction.
-_EXPONENT = 0.3  # of the power law by which more rows help
+# so errors are normal on the scale asinh(gain / knee). The knee lies at so many of the score's
+# steps, or hundredths of an error, plus a share of the own score's error, up to the greatest.
+_KNEE, _KNEE_OF_ERROR, _GREATEST_ERROR = 2.0, 0.12, 15.0
+_DOWN, _UP = 0.95, 1.1  # An error counts so many times in each direction.
 # The buyer's account. The samples' gain is certain as far as it exceeds so many reaches of its
 # interval. The rest is mostly luck, and only a share of it is kept.
 _CERTAIN_BEYOND, _OF_DOUBTFUL = 1.5, 0.25
 # A purchase mends the luck of the own rows, which the own score's error shows. For each unit of
 # growth, the gain rises by these shares of that error, of the reach, and of the certain gain.
-_OF_ERROR, _OF_REACH, _OF_CERTAIN = 0.11, 0.09, 0.3
-_OWN_ERROR = 0.58
-# The sellers' account errs by at least this much, over the root of their number less one. Their
-# disagreement and the luck of their own rows add these multiples of themselves.
-_LEAST_ERROR, _OF_BETWEEN, _OF_WITHIN = 0.35, 1.5, 2.0
-_SHORTFALL = 0.1  # Their models lack one seller's rows, and with dates the latest ones.
-_CONFLICT = 0.15  # the share of the gap between the two accounts that is added to the error
+_OF_ERROR, _OF_REACH, _OF_CERTAIN = 0.12, 0.08, 0.3
+_OWN_ERROR = 0.6
+_OF_BETWEEN = 1.5  # The sellers' disagreement adds so many times itself to their account's error.
+_CONFLICT = 0.2  # the share of the gap between the two accounts that is added to the error
 _BEYOND = 0.2  # the share by which a gain may yet rise, for each unit of log N beyond those tried
 
 # The buyer's labels go with the samples' models as the sellers' do, or not at all, or the other way
@@ -71,6 +68,25 @@ class Kinship(Protocol):
 
 
 @dataclass(frozen=True)
+class Credit:
+    """How far the gains of a kind of play hold for the buyer.
+
+    Attributes:
+        share: Of a play's gain, as what the purchase is expected to add.
+        shortfall: What it adds beyond that, on the scale of the errors.
+        error: The least that the sellers' account has, times the root of their number less one.
+    """
+
+    share: float
+    shortfall: float
+    error: float
+
+
+REAL = Credit(1.0, 0.2, 0.55)  # The models lack one seller's rows, and with dates the latest ones.
+SIMULATED = Credit(0.6, 0.0, 1.1)  # Made-up rows are linear, and hold nothing that a seller lacks.
+
+
+@dataclass(frozen=True)
 class Testimony:
     """What one seller found when it played the buyer.
 
@@ -90,8 +106,7 @@ class Sampled:
         own: The score of its own model, which has this standard `error`.
         gain: What the samples add. Its 90% interval goes down by `reach`.
         step: A gain that just matters.
-        kept: The share of an exact purchase's gain that one under noise is expected to keep.
-        steepest: The utility that each unit of log N may yet add, where no seller says otherwise.
+        unknowns: The weights of a linear model, for each of the buyer's rows or groups.
     """
 
     size: float
@@ -101,8 +116,15 @@ class Sampled:
     reach: float
     kinship: Kinship | None
     step: float
-    kept: float = 1.0
-    steepest: float = 0.0
+    unknowns: float
+
+    @property
+    def counted_error(self) -> float:
+        return min(self.error, _GREATEST_ERROR * self.step)
+
+    @property
+    def knee(self) -> float:
+        return _KNEE * self.step + _KNEE_OF_ERROR * self.counted_error
 
 
 @dataclass(frozen=True)
@@ -110,12 +132,14 @@ class Forecast:
     """`gains` (3, sizes) has the expected gain and the ends of its 90% interval, at rising sizes.
 
     `alike` is the chance that the sellers' account holds, and `told` each one's gains (sizes,).
+    `level` is the score that they reached at the greatest size, if it bears on the buyer's.
     """
 
     sizes: np.ndarray
     gains: np.ndarray
     alike: float
     told: list[np.ndarray]
+    level: float | None
 
     def at(self, sizes: np.ndarray) -> np.ndarray:
         """Return the gains (3, n). They fall to nothing far below the least size."""
@@ -129,20 +153,24 @@ class Forecast:
 
 
 def forecast(
-    link: Link, sampled: Sampled, sizes: np.ndarray, testimonies: Sequence[Testimony]
+    link: Link,
+    sampled: Sampled,
+    sizes: np.ndarray,
+    testimonies: Sequence[Testimony],
+    credit: Credit = REAL,
 ) -> Forecast:
     """One seller's word decides nothing, so without two the buyer's own account stands."""
-    told = [_gains(link, sampled.own, own.scores) for own in testimonies]
-    alike = 0.0
+    told = [credit.share * _gains(link, sampled.own, own.scores) for own in testimonies]
+    alike, level = 0.0, None
     if len(testimonies) > 1 and sampled.kinship is not None:
         alike = chance_alike(sampled.kinship, [own.kinship for own in testimonies])
-    least = _own_account(link, sampled, _guess(sampled, sampled.size), sampled.size)
-    columns = [_mixed(least, least, 0)]
+        if link.greater_is_better:  # An error's size is particular to a party's labels.
+            level = float(np.median([own.scores[:, -1].mean() for own in testimonies]))
+    columns = [np.quantile(_own_account(link, sampled, sampled.size), _MARKS)]
     for number, size in enumerate(sizes):
-        guess = _guess(sampled, size)
-        sellers = own = _own_account(link, sampled, guess, size)
+        sellers = own = _own_account(link, sampled, size)
         if alike:
-            sellers = _sellers_account(sampled, guess, [each[:, number] for each in told])
+            sellers = _sellers_account(sampled, size, [each[:, number] for each in told], credit)
         columns.append(_mixed(sellers, own, alike))
     gains = np.column_stack(columns)
     gains[0] = isotonic_regression(gains[0]).x  # More rows are taken to do no harm.
@@ -150,7 +178,7 @@ def forecast(
     best = float(link.score(np.array(_SURE)))
     every = np.append(min(sampled.size, sizes[0] / 2), sizes)
     gains = np.minimum(gains, max(link.direction * (best - sampled.own), 0))
-    return Forecast(every, gains, alike, [own.mean(axis=0) for own in told])
+    return Forecast(every, gains, alike, [own.mean(axis=0) for own in told], level)
 
 
 def chance_alike(buyer: Kinship, sellers: Sequence[Kinship]) -> float:
@@ -190,40 +218,44 @@ def _gains(link: Link, own: float, scores: np.ndarray) -> np.ndarray:
     return np.where((abs(plain) < abs(scaled)) & link.greater_is_better, plain, scaled)
 
 
-def _guess(sampled: Sampled, size: float) -> float:
-    """Return the gain that the buyer's own evidence suggests."""
-    growth, below = max(1 - (size / sampled.size) ** -_EXPONENT, 0) / _EXPONENT, sampled.reach
-    error = min(sampled.error, _GREATEST_ERROR * sampled.step)
+def _guess(sampled: Sampled, size: float, related: float = 1.0) -> float:
+    """Return the gain that the buyer's evidence suggests, if more rows help with this chance."""
+    growth, below = max(1 - (size / sampled.size) ** -EXPONENT, 0) / EXPONENT, sampled.reach
     certain = max(sampled.gain - _CERTAIN_BEYOND * below, 0)
     start = certain + _OF_DOUBTFUL * (max(sampled.gain, 0) - certain)
-    rise = _OF_ERROR * error + _OF_REACH * below + _OF_CERTAIN * certain
+    rise = _OF_ERROR * sampled.counted_error + _OF_REACH * below + _OF_CERTAIN * certain
+    return start + growth * related * rise
+
+
+def _own_account(link: Link, sampled: Sampled, size: float) -> np.ndarray:
+    """Return quantiles of the gain. More rows are never counted on to add anything.
+
+    They may add much, though, where the buyer's rows are few for all that there is to learn.
+    """
     related = ndtr(own.correlation / own.error) if (own := sampled.kinship) else 0.0
-    return sampled.kept * (start + growth * related * rise)
-
-
-def _own_account(link: Link, sampled: Sampled, guess: float, size: float) -> np.ndarray:
-    """Return quantiles of the gain. More rows are never counted on to add anything."""
-    knee, below = _KNEE * sampled.step, sampled.reach
-    found = _quantiles(np.arcsinh(guess / knee), _OWN_ERROR, knee)
-    measured = guess + _NORMAL / Z_90 * (guess - max(sampled.gain, 0) + below)
-    rise = sampled.steepest * max(np.log(size / sampled.size), 0) * _NORMAL / Z_90
+    guess = _guess(sampled, size, related)
+    found = _quantiles(np.arcsinh(guess / sampled.knee), _OWN_ERROR, sampled.knee)
+    measured = guess + _NORMAL / Z_90 * (guess - max(sampled.gain, 0) + sampled.reach)
+    slope = STEEPEST_SLOPE * min(sampled.unknowns, 1) ** 0.5
+    rise = slope * max(np.log(size / sampled.size), 0) * _NORMAL / Z_90
     level = link.utility(sampled.own + link.direction * guess)
     unseen = guess + link.direction * (link.score(level + rise) - link.score(level))
     return np.where(_NORMAL < 0, np.minimum(found, measured), np.maximum(found, unseen))
 
 
-def _sellers_account(sampled: Sampled, guess: float, gains: list[np.ndarray]) -> np.ndarray:
-    """Return quantiles of the gain, from each seller's gains (draws,) and the buyer's `guess`.
+def _sellers_account(
+    sampled: Sampled, size: float, gains: list[np.ndarray], credit: Credit
+) -> np.ndarray:
+    """Return quantiles of the gain, from each seller's gains (draws,) and the buyer's guess.
 
     The greatest figure counts as the next one, so that no seller gains by inflating its own.
     """
-    knee, gains = _KNEE * sampled.step, sorted(gains, key=np.mean)
+    knee, gains = sampled.knee, sorted(gains, key=np.mean)
     gains[-1] = gains[-2]
     means = np.arcsinh([own.mean() / knee for own in gains])
     within = np.mean([np.arcsinh(own / knee).var() for own in gains])
-    variance = _LEAST_ERROR**2 / (len(gains) - 1) + _OF_WITHIN**2 * within
-    variance += _OF_BETWEEN**2 * means.var()
-    theirs, own = means.mean() + _SHORTFALL, np.arcsinh(guess / knee)
+    variance = credit.error**2 / (len(gains) - 1) + within + _OF_BETWEEN**2 * means.var()
+    theirs, own = means.mean() + credit.shortfall, np.arcsinh(_guess(sampled, size) / knee)
     trust = _OWN_ERROR**2 / (_OWN_ERROR**2 + variance)
     error = np.hypot(np.sqrt(trust * variance), _CONFLICT * (theirs - own))
     found = _quantiles(own + trust * (theirs - own), error, knee)
@@ -239,4 +271,4 @@ def _mixed(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
     """Return the median and the ends of a mixture that has this `share` of the first."""
     weights = np.repeat([share, 1 - share], len(_NORMAL))
     both = np.append(first, second)
-    return np.quantile(both, [0.5, *_ENDS], weights=weights, method="inverted_cdf")
+    return np.quantile(both, _MARKS, weights=weights, method="inverted_cdf")

@@ -48,8 +48,18 @@ class ForetoldProcess(Surrogate):
         return float(high - low) / (2 * Z_90)
 
     def predict(self, points: Points) -> list[Prediction]:
-        gains = [Prediction(*own) for own in self._gains(points).T.tolist()]
-        return [replace(own, gain=g) for own, g in zip(super().predict(points), gains, strict=True)]
+        """A few rows may be unusually hard or easy, so an interval leans to the sellers' score."""
+        link, mean, ways, gap = self.link, self.mean(points), np.array([[-1], [1]]), 0.0
+        if (level := self._forecast.level) is not None:
+            gap = float(
+                link.utility(level) - link.utility(self._score(self._forecast.gains[0, -1]))
+            )
+        margins = np.hypot(Z_90 * self.predictive_std(points), np.maximum(ways * gap, 0))
+        ends = np.sort(link.score(mean + ways * margins), axis=0)
+        table = np.vstack([link.score(mean), ends, self._gains(points)]).T.tolist()
+        return [
+            Prediction(score, low, high, Prediction(*gain)) for score, low, high, *gain in table
+        ]
 
     def difference_std(self, points: Points, other: Points, strategy: str) -> np.ndarray:
         return self._process.difference_std(

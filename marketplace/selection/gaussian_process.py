@@ -41,7 +41,7 @@ _STRATEGY_STD = 0.5  # Strategies are expected to differ less than mixtures do.
 
 # The learning curve is a power law, which levels off where eq. 8 would not. Trials span too few
 # sizes to fit its exponent. A larger one would level off sooner, and promise less from more rows.
-_EXPONENT = 0.3
+EXPONENT = 0.3
 # The slope is the utility gained per unit of log N. Its prior expects a gain, yet allows for none.
 _SLOPE_MEAN, _SLOPE_STD = 0.15, 0.25
 # A corrected slope keeps this share of itself as its standard deviation, which is too little for
@@ -242,7 +242,7 @@ class GaussianProcess(Surrogate):
 
         It is close to log(N / N_0) near N_0, and it never exceeds 1 / a.
         """
-        return (1 - (np.maximum(sizes, 1) / self._median_size) ** -_EXPONENT) / _EXPONENT
+        return (1 - (np.maximum(sizes, 1) / self._median_size) ** -EXPONENT) / EXPONENT
 
     def _standard_distances(self, points: Points) -> np.ndarray:
         return (points.distances - self._mean_distance) / self._distance_scale

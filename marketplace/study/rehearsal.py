@@ -3,6 +3,7 @@
 Where the buyer may see only samples, the sellers also play its part, with models of full size.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,7 @@ from marketplace.federation.replies import read_body
 from marketplace.learning.metrics import get_metric
 from marketplace.seeds import derive
 from marketplace.selection.anchor import Anchor
-from marketplace.selection.forecast import Forecast, Sampled, Testimony, forecast
-from marketplace.selection.gaussian_process import STEEPEST_SLOPE
+from marketplace.selection.forecast import REAL, SIMULATED, Forecast, Sampled, Testimony, forecast
 from marketplace.selection.guarded import GuardedSelector
 from marketplace.selection.mixtures import EPSILON
 from marketplace.selection.sampled import SampledSelector
@@ -88,12 +88,14 @@ def rehearse(
         if own.scores and own.kinship
     }
     link, sampled = get_metric(plan.agreement.metric).link, _sampled(plan, trials[0], assessment)
-    foretold = forecast(link, sampled, np.array(played.sizes), list(told.values()))
+    credit = REAL if regime_of(plan.protection).real_plays else SIMULATED
+    foretold = forecast(link, sampled, np.array(played.sizes), list(told.values()), credit)
     return Rehearsal(trials[0], assessment, foretold, tuple(told))
 
 
 def _sampled(plan: Plan, trial: Trial, found: Assessment) -> Sampled:
-    metric, own, regime = get_metric(plan.agreement.metric), found.own, regime_of(plan.protection)
+    metric, own, layout = get_metric(plan.agreement.metric), found.own, plan.agreement.layout
+    weights = math.prod(layout.input_shape) * max(layout.outputs - 1, 1)
     return Sampled(
         size=trial.size,
         own=own.value,
@@ -102,8 +104,7 @@ def _sampled(plan: Plan, trial: Trial, found: Assessment) -> Sampled:
         reach=found.gain_reach[0],
         kinship=found.kinship,
         step=metric.step if metric.link.greater_is_better else max(own.value / 100, EPSILON),
-        kept=regime.kept_gain,
-        steepest=STEEPEST_SLOPE * regime.real_plays,
+        unknowns=weights / (own.groups or 2 * plan.parties[plan.buyer].stock),
     )
 
 

@@ -15,6 +15,7 @@ from marketplace.study.result import Baseline, Interval, Judgement, Offer, Verdi
 _NO_GAIN = Interval(score=0, low=0, high=0)
 # A gain below one `Metric.step` of a score is negligible, and so is this share of an error.
 _NEGLIGIBLE_SHARE = 0.02
+_AT_BEST = 3  # times that, as what a purchase with a negligible gain may yet add and be refused
 _POWER = 0.8  # the chance with which the rows that are asked for settle an unclear verdict
 _MOST_ROWS = 100  # times the buyer's; with so many more, the question would be another one
 _SURE_ERRORS = 2.0  # by which a measured gain stands out, with the folds' correction
@@ -92,7 +93,7 @@ class Judge:
         assert gain.low is not None and gain.high is not None
         if gain.low > 0 and gain.score > price:
             return "buy"
-        return "do_not_buy" if gain.high < self._bar(price) else "unclear"
+        return "do_not_buy" if gain.high < self._worthless(gain, price) else "unclear"
 
     def _own_reaches(self, target: float, goal: Goal) -> bool:
         least = self._quantile(self.assessment.own, -ndtri(goal.confidence))
@@ -110,12 +111,17 @@ class Judge:
             price, self.metric.step if self.metric.link.direction > 0 else _NEGLIGIBLE_SHARE * own
         )
 
+    def _worthless(self, gain: Interval, price: float) -> float:
+        """A gain is refused if its interval ends below this."""
+        slight = gain.score < self._bar(0)
+        return max(self._bar(price), _AT_BEST * self._bar(0) * slight)
+
     def _rows_to_settle(self, gain: Interval, price: float) -> int | None:
         """If the estimate is right. An interval narrows with the root of the rows."""
         assert gain.low is not None and gain.high is not None
         surer, rows = 1 + ndtri(_POWER) / Z_90, self.assessment.own.rows
         to_buy = gain.score / (gain.score - gain.low) if gain.score > price else 0
-        to_refuse = (self._bar(price) - gain.score) / (gain.high - gain.score)
+        to_refuse = (self._worthless(gain, price) - gain.score) / (gain.high - gain.score)
         times = (surer / max(to_buy, to_refuse, EPSILON)) ** 2
         return None if times > _MOST_ROWS else int(float(f"{max(rows * (times - 1), 10):.2g}"))
 

@@ -41,7 +41,6 @@ class Regime(ABC):
     usual_rounds: int | None = None  # if they do not depend on the model
     picks_rows = True  # whether a lone seller may rank its rows for a buyer without labels
     real_plays = True  # whether sellers play the buyer on their rows, or the platform for them
-    kept_gain = 1.0  # the share of an exact purchase's gain that a forecast counts on
     spends = False  # whether the parties pay epsilon, and so need ledgers that outlive the study
     trains_once = False  # whether formal training uses up what another purchase would need
 

@@ -73,7 +73,6 @@ class Private(Regime):
     usual_pilot = 50_000  # The more people a summary reads, the less each of them pays.
     text_widths = 1_024  # Each feature adds noise.
     usual_rounds, picks_rows, real_plays = 100, False, False
-    kept_gain = 0.67  # as on the tables of `bench intervals`
     spends = trains_once = True
 
     def check(self, settings: Settings) -> None:

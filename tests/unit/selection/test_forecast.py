@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from marketplace.federation.messages import Kinship
-from marketplace.selection.forecast import Sampled, chance_alike, forecast
+from marketplace.selection.forecast import SIMULATED, Sampled, chance_alike, forecast
 from marketplace.selection.forecast import Testimony as Told
 from marketplace.selection.link import Logit, NegativeLog
 
 SIZES = np.array([750.0, 3000.0])
 LIKE = Kinship(correlation=0.5, error=0.03, rows=1000)
-BUYER = Sampled(150, 0.7, 0.05, 0.01, 0.03, Kinship(correlation=0.5, error=0.08, rows=100), 0.01)
+KINSHIP = Kinship(correlation=0.5, error=0.08, rows=100)
+BUYER = Sampled(150, 0.7, 0.05, 0.01, 0.03, KINSHIP, 0.01, 0.2)
 
 
 def told(gain, seed=0, own=0.7, kinship=LIKE, noise=0.004):
@@ -41,6 +42,17 @@ def test_no_seller_can_raise_the_forecast_above_the_next_best(seed):
     honest = [told(rng.normal(0, 0.002), seed + n, noise=0.01) for n in range(rng.integers(1, 4))]
     some, wild = (gain_of(*honest, told(claim, noise=0)) for claim in (0.05, 0.29))
     assert np.array_equal(some, wild) and wild[1] <= 0
+
+
+def test_simulated_plays_count_for_less_than_real_ones():
+    sellers = [told(0.1, seed) for seed in range(3)]
+    simulated = forecast(Logit(), BUYER, SIZES, sellers, SIMULATED).gains[:, -1]
+    assert (gain_of()[:2] < simulated[:2]).all() and (simulated[:2] < gain_of(*sellers)[:2]).all()
+
+
+def test_without_plays_more_rows_may_add_much_only_where_much_is_unknown():
+    few, many = (gain_of(buyer=replace(BUYER, unknowns=own)) for own in (0.01, 5))
+    assert np.array_equal(few[:2], many[:2]) and few[2] < 0.8 * many[2]
 
 
 def test_one_sellers_word_counts_for_nothing():
@@ -74,7 +86,7 @@ def test_a_rare_class_shows_a_swap_that_weak_models_cannot():
 def test_an_error_falls_by_the_same_share_in_any_unit():
     def found(unit):
         own = 50 * unit
-        buyer = Sampled(150, own, own / 10, 0, own / 30, BUYER.kinship, own / 100)
+        buyer = Sampled(150, own, own / 10, 0, own / 30, BUYER.kinship, own / 100, 0.2)
         sellers = [told(-2, seed, own=10, noise=0.1) for seed in range(3)]
         return gain_of(*sellers, buyer=buyer, link=NegativeLog()) / unit
 

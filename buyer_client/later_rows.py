@@ -17,8 +17,8 @@ from marketplace.learning.blend.model import Blend, Estimates, Member, at
 from marketplace.selection.surrogate import Z_90
 
 # The later rows are of one season, in which a model that is wrong for the rest of the year may be
-# right. So an earlier row counts too, by this much.
-_EARLIER = 0.25
+# right. So an earlier row counts too, by a share that suited the tables of `bench intervals`.
+_EARLIER = 0.15
 # With their estimates (members, n, outputs) for all rows, or NaN for a row that was not used.
 Forecasts = tuple[list[Member], np.ndarray]
 

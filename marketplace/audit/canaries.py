@@ -174,8 +174,8 @@ class _Platform:
         centre, weights = np.zeros(width), np.zeros((width + 1, layout.outputs))
         if crafted:
             scale = [own / _BLOWN_UP for own in layout.scale]
-            unheld = {"limit": None, "target_limit": None, "clipped": {}}
-            layout = layout.model_copy(update={"scale": scale, **unheld})
+            unheld = dict.fromkeys(["limit", "target_limit"])
+            layout = layout.model_copy(update={"scale": scale, "clipped": {}, **unheld})
             centre[0] = -(_BLOWN_UP**2)
         every = [np.arange(worker.data.rows) for worker in workers]
         files = [

@@ -11,13 +11,12 @@ from tests.unit.buyer.rows import own_rows
 def test_a_model_that_fits_only_the_last_season_does_not_take_over(seed):
     """The sellers' labels lie lower than the buyer's, as the buyer's own do in its low season."""
     rng = np.random.default_rng(seed)
-    x, new = rng.normal(size=(100, 3)), rng.normal(size=(500, 3))
+    x = rng.normal(size=(100, 3))
     y = x[:, 0] - (np.arange(100) >= 75) + rng.normal(0, 0.3, 100)
     rows = own_rows(x, y, "mse", dated=True)
     purchase = at({"mlp": x[:, :1] - 1}, rows.positions)
     blend = rows.finish(purchase, purchase)
-    level = (blend.outputs(new, {"mlp": new[:, :1] - 1}, rows.task) - new[:, :1]).mean()
-    assert -0.75 < level < 0
+    assert 0.3 < sum(own.weight for own in blend.members if own.kind == "purchased") < 0.8
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(120) % 30])

@@ -416,7 +416,7 @@ class Assess(Frozen):
 
 
 class Kinship(Frozen):
-    """How a party's labels go with what the free samples teach."""
+    """How a party's labels go with what some models say, usually those of the free samples."""
 
     correlation: float = Field(ge=-1, le=1)  # of the labels and the models' estimates
     error: PositiveFloat
@@ -454,6 +454,7 @@ class Played(Frozen):
     # For each draw of its own rows, the score of the own model and then of each blend.
     scores: list[list[float]] = Field(default_factory=list, max_length=100)
     kinship: Kinship | None = None
+    full_size: Kinship | None = None  # the same, with the largest purchase's models
 
 
 class Finish(Frozen):

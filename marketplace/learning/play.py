@@ -39,7 +39,8 @@ def played(request: Play, models: list[Model], examples: Examples, judges: int) 
             outputs = blend.outputs_from(values, at(purchase, judging), task) + blend.offsets
             found.append(metric.measure(judged.predictions(outputs)))
         scores += [found] * bool(np.isfinite(found).all())
-    return Played(scores=scores, kinship=kinship(judged, at(purchases[0], judging)))
+    least, most = (kinship(judged, at(purchases[n], judging)) for n in (0, -1))
+    return Played(scores=scores, kinship=least, full_size=most)
 
 
 def by_group(split: Split, rows: np.ndarray) -> np.ndarray:

@@ -45,6 +45,7 @@ _BEYOND = 0.2  # the share by which a gain may yet rise, for each unit of log N 
 _ALIKE, _UNRELATED, _REVERSED, _SHIFTED, _OTHER = 0.65, 0.02, 0.25, 0.05, 0.03
 _CORRELATION_SPREAD, _SHARE_SPREAD = 0.3, 0.5  # between parties: relative, and as a logit
 _BIAS_SPREAD, _ANY_BIAS = 0.25, 1.5  # between parties that are alike, and between any
+_CLEAR = 2.0  # standard errors, by which two sellers' labels must go with the others' models
 _TAILS = 5  # degrees of freedom, so that no kind of evidence alone is ever certain
 
 
@@ -92,10 +93,13 @@ class Testimony:
 
     Attributes:
         scores: Of shape (draws, 1 + sizes): what the buyer has already, and then each purchase.
+        kinship: With the samples' models.
+        full_size: The same, with those of the largest purchase.
     """
 
     scores: np.ndarray
     kinship: Kinship
+    full_size: Kinship | None = None
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,7 @@ class Sampled:
         gain: What the samples add. Its 90% interval goes down by `reach`.
         step: A gain that just matters.
         unknowns: The weights of a linear model, for each of the buyer's rows or groups.
+        full_size: Its kinship with a model of full size, where the platform can tell that.
     """
 
     size: float
@@ -117,6 +122,7 @@ class Sampled:
     kinship: Kinship | None
     step: float
     unknowns: float
+    full_size: Kinship | None = None
 
     @property
     def counted_error(self) -> float:
@@ -162,8 +168,12 @@ def forecast(
     """One seller's word decides nothing, so without two the buyer's own account stands."""
     told = [credit.share * _gains(link, sampled.own, own.scores) for own in testimonies]
     alike, level = 0.0, None
+    taught = [own.full_size for own in testimonies if own.full_size]
+    # Any model gains a little by steadying one of a few rows, even if it has learned nothing.
+    learned = not taught or sum(own.correlation > _CLEAR * own.error for own in taught) > 1
     if len(testimonies) > 1 and sampled.kinship is not None:
-        alike = chance_alike(sampled.kinship, [own.kinship for own in testimonies])
+        kinships = [own.kinship for own in testimonies]
+        alike = chance_alike(sampled.kinship, kinships, _reversal(sampled.full_size, taught))
         if link.greater_is_better:  # An error's size is particular to a party's labels.
             level = float(np.median([own.scores[:, -1].mean() for own in testimonies]))
     columns = [np.quantile(_own_account(link, sampled, sampled.size), _MARKS)]
@@ -171,6 +181,7 @@ def forecast(
         sellers = own = _own_account(link, sampled, size)
         if alike:
             sellers = _sellers_account(sampled, size, [each[:, number] for each in told], credit)
+            sellers = sellers if learned else _unsure(sellers)
         columns.append(_mixed(sellers, own, alike))
     gains = np.column_stack(columns)
     gains[0] = isotonic_regression(gains[0]).x  # More rows are taken to do no harm.
@@ -181,13 +192,12 @@ def forecast(
     return Forecast(every, gains, alike, [own.mean(axis=0) for own in told], level)
 
 
-def chance_alike(buyer: Kinship, sellers: Sequence[Kinship]) -> float:
-    """Return the chance that the buyer's labels go with the samples as one more seller's would."""
-    found = np.array([own.correlation for own in sellers])
-    usual = max(float(np.median(found)), 0)
-    between = np.hypot(found.std(), _CORRELATION_SPREAD * usual)
-    spreads = np.hypot(buyer.error, [between, 0, between])
-    evidence = student.logpdf(buyer.correlation, _TAILS, [usual, 0, -usual], spreads)
+def chance_alike(buyer: Kinship, sellers: Sequence[Kinship], reversal: float = 0.0) -> float:
+    """Return the chance that the buyer's labels go with the samples as one more seller's would.
+
+    `reversal` is the logarithm of the odds by which other evidence favours reversed labels.
+    """
+    evidence = _likelihoods(buyer, sellers) + np.array([0, 0, reversal])
     shares = [own.share for own in sellers if own.share is not None]
     if buyer.share is not None and shares:
         least = 1 / (2 * buyer.rows + 2)
@@ -204,6 +214,22 @@ def chance_alike(buyer: Kinship, sellers: Sequence[Kinship]) -> float:
     anything = np.log(1 / 2)  # the density of a correlation of which nothing is known
     priors = np.log([_ALIKE, _UNRELATED, _REVERSED, _SHIFTED, _OTHER])
     return float(softmax(priors + np.append(evidence, [shifted, anything]))[0])
+
+
+def _likelihoods(buyer: Kinship, sellers: Sequence[Kinship]) -> np.ndarray:
+    """Return the log density of the buyer's correlation, if it is alike, unrelated or reversed."""
+    found = np.array([own.correlation for own in sellers])
+    usual = max(float(np.median(found)), 0)
+    between = np.hypot(found.std(), _CORRELATION_SPREAD * usual)
+    spreads = np.hypot(buyer.error, [between, 0, between])
+    return student.logpdf(buyer.correlation, _TAILS, [usual, 0, -usual], spreads)
+
+
+def _reversal(buyer: Kinship | None, sellers: Sequence[Kinship]) -> float:
+    if buyer is None or not sellers:
+        return 0.0
+    same, _, opposite = _likelihoods(buyer, sellers)
+    return float(opposite - same)
 
 
 def _gains(link: Link, own: float, scores: np.ndarray) -> np.ndarray:
@@ -260,7 +286,11 @@ def _sellers_account(
     error = np.hypot(np.sqrt(trust * variance), _CONFLICT * (theirs - own))
     found = _quantiles(own + trust * (theirs - own), error, knee)
     # Where they found no gain, a guess alone must not make one sure.
-    return found if means.mean() > 0 else np.where(_NORMAL < -1, found.clip(None, 0), found)
+    return found if means.mean() > 0 else _unsure(found)
+
+
+def _unsure(quantiles: np.ndarray) -> np.ndarray:
+    return np.where(_NORMAL < -1, quantiles.clip(None, 0), quantiles)
 
 
 def _quantiles(centre: float, error: float, knee: float) -> np.ndarray:

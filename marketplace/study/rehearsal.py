@@ -4,12 +4,12 @@ Where the buyer may see only samples, the sellers also play its part, with model
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from marketplace.errors import MarketError
-from marketplace.federation.messages import Assess, Assessment
+from marketplace.federation.messages import Assess, Assessment, Played
 from marketplace.federation.replies import read_body
 from marketplace.learning.metrics import get_metric
 from marketplace.seeds import derive
@@ -83,11 +83,12 @@ def rehearse(
     # A first purchase is held against the own model, and a later one against what is owned.
     columns = slice(2, None) if plan.order.owned.any() else [0, *range(2, len(played.sizes) + 2)]
     told = {
-        name: Testimony(np.array(own.scores)[:, columns], own.kinship)
+        name: Testimony(np.array(own.scores)[:, columns], own.kinship, own.full_size)
         for name, own in played.found.items()
         if own.scores and own.kinship
     }
     link, sampled = get_metric(plan.agreement.metric).link, _sampled(plan, trials[0], assessment)
+    sampled = replace(sampled, full_size=played.found.get(plan.buyer, Played()).full_size)
     credit = REAL if regime_of(plan.protection).real_plays else SIMULATED
     foretold = forecast(link, sampled, np.array(played.sizes), list(told.values()), credit)
     return Rehearsal(trials[0], assessment, foretold, tuple(told))

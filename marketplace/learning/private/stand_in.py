@@ -12,7 +12,7 @@ from marketplace.config.settings import FIXED_FEATURES, ModelSettings
 from marketplace.learning.learners.fixed_features import FixedLearner
 from marketplace.learning.private.descent import Descent
 from marketplace.learning.private.network import Network, design
-from marketplace.learning.private.statistics import Statistics
+from marketplace.learning.private.statistics import Cells, Statistics
 from marketplace.privacy.mechanisms import clip
 from marketplace.schema import Schema
 from marketplace.tasks import task_of
@@ -62,21 +62,26 @@ class StandIn:
         return network.uncentred(state[2], centre)
 
     def rows_along(
-        self, weights: np.ndarray, people: np.ndarray, count: int, rng: np.random.Generator
+        self, weights: np.ndarray, cells: Cells, doubt: float, count: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """About `count` rows and their cells, which differ only where a model of others looks.
+        """About `count` rows of one party, with their cells, for a model of other parties.
 
-        In any other direction, the noise of one seller's means would pass for something to learn.
+        Noise in the party's means would pass for something to learn. So the cells differ only where
+        that model looks, and by what is left after `doubt` times the variance that chance gives.
         """
-        counts, means, _ = self._statistics.pooled(people)
+        counts, means, noise = cells
         shares, means = counts / counts.sum(), means * self._stretch
         (spread, axes), slopes = self._principal, weights.reshape(-1, self._task.outputs)[:-1]
         slopes = np.diff(slopes) if self._task.discrete else slopes
         looks = np.linalg.qr(spread[:, None] ** 0.5 * axes.T @ slopes)[0]
-        offsets = (means - shares @ means) @ axes / spread**0.5 @ looks @ looks.T
-        cells = np.repeat(np.arange(len(counts)), np.ceil(shares * count).astype(int))
-        white = offsets[cells] + _gaussian(shares, offsets, len(cells), rng)
-        return shares @ means + white * spread**0.5 @ axes.T, cells
+        offsets = (means - shares @ means) @ axes / spread**0.5 @ looks
+        errors = noise * self._stretch**2 * (looks**2 / spread[:, None]).sum()
+        chance = shares * (1 - shares) @ (errors + looks.shape[1] / counts.clip(1))
+        found = max(shares @ (offsets**2).sum(axis=1), _TINY)
+        offsets = offsets @ looks.T * np.sqrt(max(1 - doubt * chance / found, 0))
+        drawn = np.repeat(np.arange(len(counts)), np.ceil(shares * count).astype(int))
+        white = offsets[drawn] + _gaussian(shares, offsets, len(drawn), rng)
+        return shares @ means + white * spread**0.5 @ axes.T, drawn
 
     def _draw(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Rows (n, width) and their cells (n,). The work is done along the principal axes."""

@@ -17,6 +17,8 @@ from marketplace.tasks import task_of
 
 _NARROW = 160  # features; the products of more would drown in the noise
 _VISIBLE = 2.5  # standard deviations of the noise; a smaller cell is taken to be empty
+# Their sizes (cells,), their means (cells, width), and the variances (cells,) of the means' noise.
+Cells = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def shapes(layout: Schema) -> dict[str, tuple[int, int]]:
@@ -71,11 +73,8 @@ class Statistics:
         sigma = np.hypot(kept * self.sigma, added)
         return {"totals": totals, "read": kept * self.read, "sigma": sigma}
 
-    def pooled(self, people: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For a purchase of `people` (sellers,): each cell's size, its mean, and that mean's noise.
-
-        The shapes are (cells,), (cells, width) and (cells,), and the last is a variance.
-        """
+    def pooled(self, people: np.ndarray) -> Cells:
+        """Those of a purchase of `people` (sellers,)."""
         sigma = self.sigma[:, None]
         weights = visible(self.totals, sigma) * (people / self.read)[:, None]
         counts = (weights * np.maximum(self.totals[..., -1], 1)).sum(axis=0)

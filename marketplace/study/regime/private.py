@@ -224,10 +224,14 @@ class Private(Regime):
     def play(
         self, plan: Plan, federation: Federation, key: str, request: Play, casts: Casts
     ) -> dict[str, Played]:
-        """A real training would use up the people whom it reads. Wide rows have no products."""
+        """A real training would use up the people whom it reads. Wide rows have no products.
+
+        The buyer's entry holds only what its release shows of a model of full size.
+        """
         from marketplace.learning.private.play import Understudy  # It loads scikit-learn.
 
-        if (whole := Statistics.of(federation.store.arrays(RELEASES))).products is None:
+        stored = federation.store.arrays(RELEASES)
+        if (whole := Statistics.of(stored)).products is None:
             return {}
         understudy, found = Understudy(request, whole, Statistics.of(_thinned(plan, whole))), {}
         with federation.step("Sellers play the buyer"):
@@ -235,7 +239,10 @@ class Private(Regime):
                 rows = [plan.order.goal.budget * sample.mixture, *(own.rows for own in larger)]
                 asked = self._simulation(plan, [sample, *larger], rows)
                 found[name] = understudy.play(plan.order.sellers.index(name), asked)
-        return found
+            largest = next(iter(casts.values()))[-1]
+            buyer = Statistics(stored["buyer"][None], None, *stored["buyer scale"][:, None])
+            asked = self._simulation(plan, [largest], [largest.rows])
+        return found | {plan.buyer: understudy.sit_in(buyer, asked)}
 
     def _simulation(
         self, plan: Plan, trials: Sequence[Trial], rows: list[np.ndarray]

@@ -74,6 +74,28 @@ def test_sellers_that_agree_only_with_each_other_make_no_gain_sure(unlike):
     assert gain_of(*(told(0.08, seed, kinship=like) for seed in range(4)), buyer=buyer)[1] < 0
 
 
+@pytest.mark.parametrize(("correlations", "sure"), [([0.3] * 3, True), ([0.3, 0.02, 0.0], False)])
+def test_a_gain_is_sure_only_if_two_sellers_find_that_the_models_have_learned(correlations, sure):
+    sellers = [
+        replace(told(0.04, seed), full_size=LIKE.model_copy(update={"correlation": own}))
+        for seed, own in enumerate(correlations)
+    ]
+    assert (gain_of(*sellers)[1] > 0) == sure
+
+
+def test_a_model_of_full_size_shows_a_swap_that_a_lucky_sample_hid():
+    weak, strong = (LIKE.model_copy(update={"correlation": own}) for own in (0.15, 0.35))
+    sellers = [replace(told(0.06, seed, kinship=weak), full_size=strong) for seed in range(3)]
+    lucky = replace(BUYER, kinship=Kinship(correlation=0.2, error=0.14, rows=100))
+    same, swapped = (
+        gain_of(
+            *sellers, buyer=replace(lucky, full_size=Kinship(correlation=c, error=0.14, rows=50))
+        )
+        for c in (0.35, -0.35)
+    )
+    assert swapped[1] < 0 < same[1]
+
+
 def test_a_rare_class_shows_a_swap_that_weak_models_cannot():
     sellers = [Kinship(correlation=0.04, error=0.03, share=0.11, rows=1500)] * 3
     same, swapped = (

@@ -76,15 +76,19 @@ class Credit:
         share: Of a play's gain, as what the purchase is expected to add.
         shortfall: What it adds beyond that, on the scale of the errors.
         error: The least that the sellers' account has, times the root of their number less one.
+        upwards: How many times its error counts upwards.
     """
 
     share: float
     shortfall: float
     error: float
+    upwards: float
 
 
-REAL = Credit(1.0, 0.2, 0.55)  # The models lack one seller's rows, and with dates the latest ones.
-SIMULATED = Credit(0.6, 0.0, 1.1)  # Made-up rows are linear, and hold nothing that a seller lacks.
+# A real play's models lack one seller's rows, and with dates the latest ones. Its last figure was
+# raised after `bench natural`, whose sources differ more than those of `bench intervals`.
+REAL = Credit(1.0, 0.2, 0.55, 1.45)
+SIMULATED = Credit(0.6, 0.0, 1.1, _UP)  # Made-up rows hold nothing that the others lack.
 
 
 @dataclass(frozen=True)
@@ -284,7 +288,7 @@ def _sellers_account(
     theirs, own = means.mean() + credit.shortfall, np.arcsinh(_guess(sampled, size) / knee)
     trust = _OWN_ERROR**2 / (_OWN_ERROR**2 + variance)
     error = np.hypot(np.sqrt(trust * variance), _CONFLICT * (theirs - own))
-    found = _quantiles(own + trust * (theirs - own), error, knee)
+    found = _quantiles(own + trust * (theirs - own), error, knee, credit.upwards)
     # Where they found no gain, a guess alone must not make one sure.
     return found if means.mean() > 0 else _unsure(found)
 
@@ -293,8 +297,8 @@ def _unsure(quantiles: np.ndarray) -> np.ndarray:
     return np.where(_NORMAL < -1, quantiles.clip(None, 0), quantiles)
 
 
-def _quantiles(centre: float, error: float, knee: float) -> np.ndarray:
-    return knee * np.sinh(centre + error * _NORMAL * np.where(_NORMAL < 0, _DOWN, _UP))
+def _quantiles(centre: float, error: float, knee: float, upwards: float = _UP) -> np.ndarray:
+    return knee * np.sinh(centre + error * _NORMAL * np.where(_NORMAL < 0, _DOWN, upwards))
 
 
 def _mixed(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:

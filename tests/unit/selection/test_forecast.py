@@ -27,7 +27,7 @@ def gain_of(*testimonies, buyer=BUYER, link=None):
 
 def test_sellers_that_agree_settle_what_the_buyers_rows_cannot():
     gain, low, high = gain_of(*(told(0.06, seed) for seed in range(3)))
-    assert 0.02 < low < 0.06 < high < 0.12 and gain == pytest.approx(0.06, abs=0.012)
+    assert 0.02 < low < 0.06 < high < 0.15 and gain == pytest.approx(0.06, abs=0.012)
     assert gain_of()[1] < 0
 
 

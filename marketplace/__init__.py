@@ -3,7 +3,10 @@
 The public API is `marketplace.api` and the `strategies` package. The rest is internal.
 """
 
+import logging
 import os
+
+from marketplace.wording import escaped
 
 # Flower reads these once, at import, so they are set before any module can load it.
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
@@ -13,3 +16,12 @@ os.environ["FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION"] = "1"
 # torch's threads spin between its many small operations. If a core is busy elsewhere, that makes a
 # study many times slower.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+def _as_text(record: logging.LogRecord) -> bool:
+    """A warning may quote a user's cell, which a terminal must not obey."""
+    record.msg, record.args = escaped(record.getMessage()), ()
+    return True
+
+
+logging.getLogger("fedmarket").addFilter(_as_text)

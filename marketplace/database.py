@@ -5,11 +5,48 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
-from marketplace.errors import InputError
+from marketplace.errors import InputError, StorageError
 
 Upgrades = Mapping[int, Callable[[sqlite3.Connection], None]]  # each from its format to the next
-_PATIENCE = 600.0  # seconds to wait for another connection's lock
+_PATIENCE = 30.0  # seconds to wait for another connection's lock
+_CURES = {
+    sqlite3.SQLITE_BUSY: "close the program that holds it, or wait until that is done",
+    sqlite3.SQLITE_FULL: "free some space on that disk",
+    sqlite3.SQLITE_IOERR: "see that the disk is sound and has space",
+    sqlite3.SQLITE_CANTOPEN: "see that you may write to its folder, and that the disk has space",
+    sqlite3.SQLITE_READONLY: "get the right to write to it and to its folder",
+    sqlite3.SQLITE_CORRUPT: "put back a sound copy",
+}
+
+
+class DatabaseError(StorageError, sqlite3.OperationalError):
+    """A fault of the file or of its disk, and not of a statement."""
+
+
+class _Connection(sqlite3.Connection):
+    path: Path | str
+
+    def execute(self, *statement: Any) -> sqlite3.Cursor:
+        with _explained(self.path):
+            return super().execute(*statement)
+
+    def executemany(self, *statement: Any) -> sqlite3.Cursor:
+        with _explained(self.path):
+            return super().executemany(*statement)
+
+
+@contextmanager
+def _explained(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        if (code := getattr(error, "sqlite_errorcode", 0) & 0xFF) not in _CURES:
+            raise
+        found = DatabaseError(f"{path}: {error}; {_CURES[code]}, and give the command again")
+        found.sqlite_errorcode = code
+        raise found from None
 
 
 def connect(
@@ -34,11 +71,13 @@ def connect(
             try:
                 _upgrade(db, upgrades)
             except sqlite3.OperationalError as error:
-                if "READONLY" not in getattr(error, "sqlite_errorname", ""):
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_READONLY:
                     raise
                 return _upgraded_copy(db, upgrades)
             unless_returned.pop_all()
             return db
+    except DatabaseError:
+        raise
     except sqlite3.DatabaseError as error:
         raise InputError(f"{path} cannot be opened: {error}") from None
 
@@ -70,7 +109,10 @@ def _undo(db: sqlite3.Connection, statements: Sequence[str]) -> None:
 
 
 def _open(path: Path | str) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
+    with _explained(path):
+        db = _Connection(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
+    db.path = path
+    return db
 
 
 def _is_new(db: sqlite3.Connection) -> bool:

@@ -1,27 +1,44 @@
 """The errors that reach users. Each carries the exit status of the command line."""
 
+import errno
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
+
+from marketplace.wording import escaped
 
 if TYPE_CHECKING:  # Every command loads this file, and pydantic is slow to load.
     from pydantic import ValidationError
 
 _NAMED = 10
 _CURES = {"string_type": "; put it in quotes", "list_type": ", such as [a] or [a,b]"}
+_STORAGE_CURES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "free some space on that disk"),
+    errno.EFBIG: "raise the limit on the size of files",
+    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), "get the right to write there"),
+}
 # How pydantic names the alternatives of a field that has several types.
 _UNION_MEMBER = re.compile(r"constrained-(int|float)|(literal|dict)\[.*\]")
 
 
 class MarketError(Exception):
-    """A study or command could not finish."""
+    """A study or command could not finish. Its message is one line, whatever text it quotes."""
 
     status = 1
+
+    def __str__(self) -> str:
+        return escaped(super().__str__())
 
 
 class InputError(MarketError):
     """A setting or a file is wrong. The message names it, and the cure."""
+
+    status = 2
+
+
+class StorageError(MarketError):
+    """A file cannot be written for now. The same command works once the cause is gone."""
 
     status = 2
 
@@ -77,6 +94,13 @@ def error_of(status: int, message: str) -> MarketError:
     """The error that another process ended with."""
     kinds = {kind.status: kind for kind in (InputError, OtherStudyError, NotYetError)}
     return kinds.get(status, MarketError)(message)
+
+
+def storage_error(error: OSError) -> StorageError:
+    """Without a file's name, it comes from a file that was open already."""
+    cure = _STORAGE_CURES.get(error.errno or 0, "check the path")
+    where = f"{error.filename}: " if error.filename else ""
+    return StorageError(f"{where}{error.strerror or error}; {cure}, and give the command again")
 
 
 def broken(rule: str, detail: str) -> RuleError:

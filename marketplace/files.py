@@ -1,16 +1,29 @@
 """Small file helpers that fail with a user's error, or not at all."""
 
 import os
+import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from marketplace.errors import InputError, explain
+from marketplace.errors import InputError, described, explain
 
 M = TypeVar("M", bound=BaseModel)
+_LARGEST_YAML = 4 << 20  # bytes
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """The system names no file when a write fails halfway, and the user knows of no draft."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
 
 
 def write_whole(path: Path, content: str | bytes, mode: int = 0o644, sync: bool = True) -> None:
@@ -18,15 +31,30 @@ def write_whole(path: Path, content: str | bytes, mode: int = 0o644, sync: bool 
 
     Without `sync`, a power cut may leave neither.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
-    with os.fdopen(handle, "wb") as file:
-        file.write(content.encode() if isinstance(content, str) else content)
-        file.flush()
-        if sync:
-            os.fsync(handle)
-    os.chmod(draft, mode)
-    os.replace(draft, path)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+        try:
+            with os.fdopen(handle, "wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                if sync:
+                    os.fsync(handle)
+            os.chmod(draft, mode)
+            os.replace(draft, path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which then takes the place of an absent or empty `path`."""
+    with writing(path):
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".draft-") as scratch:
+            (draft := Path(scratch, "folder")).mkdir()
+            yield draft
+            os.replace(draft, path.resolve())
 
 
 def sync_folder(folder: Path) -> None:
@@ -38,25 +66,52 @@ def sync_folder(folder: Path) -> None:
         os.close(handle)
 
 
-def read_yaml(path: Path, loader: Any = yaml.SafeLoader) -> dict[Any, Any]:
-    """A key that appears twice is refused, where PyYAML would let the last one win."""
+class _Loader(yaml.SafeLoader):
+    """Plain YAML would turn the codes 0117, 2.10 and no into 79, 2.1 and False.
 
-    class Strict(loader):
-        def compose_mapping_node(self, anchor: str | None) -> yaml.MappingNode:
-            node, seen = super().compose_mapping_node(anchor), set()
-            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-                if key.value in seen:
-                    line = key.start_mark.line + 1
-                    raise InputError(f"{path}, line {line}: '{key.value}' appears twice; keep one")
-                seen.add(key.value)
-            return node
+    Here they stay text, from which pydantic makes a number or a truth where a field wants one.
+    """
 
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """A key that appears twice is refused, where PyYAML would let the last one win."""
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                problem = f"'{key.value}' appears twice; keep one"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
+        return node
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Mappings that each merge the one before twice would double with every line."""
+        super().flatten_mapping(node)
+        node.value = list(dict(node.value).items())
+
+
+for _tag, _form in {
+    "null": "~|null|Null|NULL|",
+    "int": r"0|-?[1-9]\d{0,17}",
+    "merge": "<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_form})$"), None)
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
     try:
-        content = yaml.load(path.read_bytes(), Strict)
+        if path.stat().st_size > _LARGEST_YAML:
+            raise InputError(f"{path} has over {_LARGEST_YAML >> 20} MiB; is it the right file?")
+        content = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply; remove the surplus brackets") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path} is not valid YAML{line}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # as of !!timestamp
+        raise InputError(f"{path} is not valid YAML: {described(error)}; correct it") from None
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must hold lines of the form 'name: value'")
     return content or {}

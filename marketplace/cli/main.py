@@ -14,7 +14,7 @@ import typer
 
 from marketplace.cli import deploy, experiments, market, study, tools
 from marketplace.cli.help import Command, Commands
-from marketplace.errors import MarketError
+from marketplace.errors import MarketError, storage_error
 from marketplace.wording import escaped
 
 _COMMANDS: dict[str, list[Any]] = {
@@ -141,6 +141,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {storage_error(error)}", file=sys.stderr)
         return 2 if error.filename else 1
     return 0

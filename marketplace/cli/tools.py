@@ -78,6 +78,7 @@ def simulate(overrides: Overrides) -> None:
     """Write a simulated market as a market folder."""
     from marketplace.config.compose import configure
     from marketplace.data import simulated
+    from marketplace.files import whole_folder
 
     settings = configure(overrides)
     out = settings.out or Path("market")
@@ -85,7 +86,8 @@ def simulate(overrides: Overrides) -> None:
         raise InputError("market=folder is not simulated; choose another market=")
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty; choose another out=")
-    simulated.write_folder(settings, out)
+    with whole_folder(out) as draft:
+        simulated.write_folder(settings, draft)
     print(f"Wrote {out}. Use it with: market=folder market.path={out}")
 
 

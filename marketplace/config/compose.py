@@ -82,14 +82,17 @@ def _split(
 def composed(
     overrides: Sequence[str], values: Mapping[str, Any] | None = None, name: str = "config"
 ) -> dict[str, Any]:
-    """The config as plain data. `values` are set afterwards, by dotted key, as they are."""
+    """The config as plain data. `values` are set afterwards, by dotted key, as they are.
+
+    No interpolation is resolved, since a column or a seller may have any name.
+    """
     rest, literals = _split(overrides, values)
     outer = GlobalHydra.instance()  # a caller may be a Hydra application itself
     kept, outer.hydra = outer.hydra, None
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
             try:
-                config: Any = OmegaConf.to_container(compose(name, rest), resolve=True)
+                config: Any = OmegaConf.to_container(compose(name, rest))
                 for key in literals.keys() - _keys(config):
                     if key.count(".") == 1 and key.partition(".")[0] in _CHOSEN:
                         raise InputError(_unknown(key, rest, name))

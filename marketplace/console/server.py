@@ -10,7 +10,6 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlencode
 
 import uvicorn
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
@@ -26,6 +25,7 @@ from marketplace.console.operator import OperatorSite
 from marketplace.console.seller import SellerSite
 from marketplace.console.site import Form, Handler, Page, Redirect, Site
 from marketplace.errors import InputError, MarketError
+from marketplace.pages import templates
 from marketplace.report import tables
 from marketplace.runtime.kits import Kit
 
@@ -54,9 +54,7 @@ def site_for(folder: Path, link: str | None) -> Site:
 
 def console(site: Site, secret: str) -> Starlette:
     """The secret is in every address. A cookie would also go to other ports of this host."""
-    packages = "marketplace.console", "marketplace.report"
-    loader = ChoiceLoader([PackageLoader(package, ".") for package in packages])
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    pages = templates("marketplace.console", "marketplace.report")
     lock = threading.Lock()  # Neither Hydra nor Matplotlib may be used by two threads.
 
     def url(path: str, **query: str) -> str:
@@ -73,7 +71,7 @@ def console(site: Site, secret: str) -> Starlette:
         if isinstance(answer, Page):
             refresh = _REFRESH if answer.live else None
             shared = {"url": url, "site": site, "tables": tables, "refresh": refresh}
-            page = templates.get_template(answer.template).render(answer.values | shared)
+            page = pages.get_template(answer.template).render(answer.values | shared)
             return HTMLResponse(page, status)
         return answer
 

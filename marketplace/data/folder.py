@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
-
 from marketplace.config.settings import Settings
 from marketplace.data.dataset import TABLE_SUFFIXES, table_suffix
 from marketplace.data.images import is_hidden
@@ -104,7 +102,8 @@ def with_public_facts(settings: Settings, market: Path) -> Settings:
 
 def read_prices(path: Path) -> dict[str, float]:
     prices = {}
-    for name, text in read_yaml(path, yaml.BaseLoader).items():  # names such as 007 stay text
+    for key, text in read_yaml(path).items():
+        name = str(key)
         try:
             prices[name] = float(text)
         except (TypeError, ValueError):

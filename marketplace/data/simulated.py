@@ -12,7 +12,7 @@ from marketplace.config.settings import MarketSettings, Settings, SimulatedSelle
 from marketplace.data.folder import BUYER, PublicFacts
 from marketplace.data.public import Source, load
 from marketplace.errors import InputError
-from marketplace.files import file_name, write_model, write_whole
+from marketplace.files import file_name, write_model, write_whole, writing
 from marketplace.seeds import generator
 
 _ROWS, _BUYER_ROWS = 6_000, 2_000
@@ -26,7 +26,8 @@ def market_folder(settings: Settings) -> Iterator[Path | None]:
         yield settings.market.path
         return
     with tempfile.TemporaryDirectory(prefix="fedmarket-") as folder:
-        write_folder(settings, Path(folder))
+        with writing(Path(folder)):
+            write_folder(settings, Path(folder))
         yield Path(folder)
 
 

@@ -1,5 +1,6 @@
 """The owner's records: what left the machine, the privacy spent, and what must be reused."""
 
+import errno
 import hashlib
 import json
 import os
@@ -11,7 +12,7 @@ from typing import Any
 
 from marketplace.database import connect, transaction
 from marketplace.errors import InputError
-from marketplace.files import sync_folder
+from marketplace.files import sync_folder, writing
 from marketplace.formats.ledger import UPGRADES
 from marketplace.privacy.guarantee import epsilon_of
 from marketplace.records import now
@@ -119,19 +120,23 @@ class Ledger:
         row = now(), study, kind, len(content), hashlib.sha256(content).hexdigest()
         line = json.dumps({"format": _LOG_FORMAT, **dict(zip(_FIELDS, row, strict=True))}) + "\n"
         try:
-            if self._log is None:
-                self._log = os.open(self._log_path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o644)
-                sync_folder(self._log_path.parent)
-                size = os.fstat(self._log).st_size
-                if size and os.pread(self._log, 1, size - 1) != b"\n":  # The last line was cut.
-                    line = "\n" + line
-            if os.write(self._log, line.encode()) < len(line):
-                raise OSError(f"{self._log_path} could not take a whole entry; is the disk full?")
-            if kind not in _ROUNDS:
-                os.fsync(self._log)
+            with writing(self._log_path):
+                self._append(line, sync=kind not in _ROUNDS)
         except OSError:
             self._end_log()
             raise
+
+    def _append(self, line: str, sync: bool) -> None:
+        if self._log is None:
+            self._log = os.open(self._log_path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o644)
+            sync_folder(self._log_path.parent)
+            size = os.fstat(self._log).st_size
+            if size and os.pread(self._log, 1, size - 1) != b"\n":  # The last line was cut.
+                line = "\n" + line
+        if os.write(self._log, line.encode()) < len(line):
+            raise OSError(errno.ENOSPC, "it could not take a whole entry")
+        if sync:
+            os.fsync(self._log)
 
     def _end_log(self) -> None:
         if self._log is not None:

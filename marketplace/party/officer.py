@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from marketplace.pages import templates
 from marketplace.party.account import balance_of, for_sale
 from marketplace.party.consent import Consent, requests
 from marketplace.party.ledger import LEDGER_FILE, Ledger, by_study
@@ -28,9 +28,7 @@ _EXACT = {
     "train": "model updates",
     "sums": "histograms",
 }
-_TEMPLATES = Environment(
-    loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
-)
+_TEMPLATES = templates("marketplace.party")
 
 
 @dataclass(frozen=True)

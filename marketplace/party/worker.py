@@ -14,7 +14,15 @@ from marketplace.data.encoder import load_encoder
 from marketplace.data.images import ImageData
 from marketplace.data.reader import read
 from marketplace.data.sentence_encoder import load_sentence_encoder
-from marketplace.errors import InputError, PendingError, RefusalError, RuleError, broken
+from marketplace.errors import (
+    InputError,
+    PendingError,
+    RefusalError,
+    RuleError,
+    StorageError,
+    broken,
+    storage_error,
+)
 from marketplace.federation.envelope import Envelope
 from marketplace.federation.messages import (
     Agreement,
@@ -99,7 +107,9 @@ class Worker(ABC):
             try:
                 self.ledger.log(study, kind, reply.to_bytes())
             except OSError as error:
-                log.error("%s sends no answer, since it cannot log it: %s", self.name, error)
+                log.error(
+                    "%s cannot log its answer, so sends none: %s", self.name, storage_error(error)
+                )
                 return asked.declined("failed", "it cannot write its log of what it sends")
         self._last = answered
         return reply
@@ -122,6 +132,10 @@ class Worker(ABC):
         except InputError as error:
             log.error("%s: %s", self.name, error)
             reply = asked.declined("refused", "a fault in its data or set-up, shown in its own log")
+        except (StorageError, OSError) as error:
+            fault = storage_error(error) if isinstance(error, OSError) else error
+            log.error("%s: %s", self.name, fault)
+            reply = asked.declined("failed", "it cannot keep its records, as its own log shows")
         except Exception:
             log.exception("%s could not answer a request", self.name)
             reply = asked.declined("failed", "an unexpected error, shown in its own log")

@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 
 from marketplace.data.unseen import read_with_ids
-from marketplace.errors import InputError
+from marketplace.errors import InputError, storage_error
 from marketplace.files import write_whole
 from marketplace.learning.delivered import open_delivered
 from marketplace.prediction import answers, as_text, model_outputs
@@ -32,7 +32,7 @@ def write_predictions(study: Path, source: Path, output: Path, id_column: str | 
     try:
         write_whole(output.resolve(), text.getvalue().encode(errors="surrogateescape"))
     except OSError as error:
-        raise InputError(f"cannot write {output}: {error.strerror}; change --output") from None
+        raise InputError(f"cannot write --output {storage_error(error)}") from None
     return data.rows
 
 

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from marketplace.errors import InputError
 from marketplace.files import write_whole
+from marketplace.pages import templates
 from marketplace.report import charts, gains, reasons, words
 from marketplace.report.canvas import legend_below
 from marketplace.study.result import Result
@@ -25,9 +25,7 @@ _CHARTS = (
     *(charts.budget, charts.frontier, charts.distance, charts.check, charts.path),
 )
 _LEGEND_LINE = 33  # Labels with more characters than this in all do not fit side by side.
-_TEMPLATES = Environment(
-    loader=PackageLoader("marketplace.report", "."), autoescape=True, undefined=StrictUndefined
-)
+_TEMPLATES = templates("marketplace.report")
 
 
 def drawn(chart: Callable[[Result], Figure | None], result: Result) -> str | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from marketplace.config.settings import Settings
-from marketplace.errors import InputError
+from marketplace.errors import MarketError
 from marketplace.files import file_name, user_folder
 from marketplace.party import study_folder
 from marketplace.party.policy import Policy, local_policy
@@ -99,7 +99,7 @@ def _serve(spec: str, socket: str) -> None:
         # torch takes seconds to load, and during a study every party would wait for it.
         importlib.import_module("marketplace.learning.learners.network")
         listen(Path(socket), worker.answer)
-    except InputError as error:
+    except MarketError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.status)
 

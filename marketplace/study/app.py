@@ -13,7 +13,7 @@ from filelock import FileLock
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from marketplace.errors import MarketError
+from marketplace.errors import MarketError, StorageError, storage_error
 from marketplace.events import Event, Mailbox, Watcher
 from marketplace.federation.roster import Roster
 from marketplace.federation.stream.grid import StreamGrid
@@ -42,6 +42,8 @@ def server_app(work: Callable[[StudyRequest, Grid, Watcher], object]) -> ServerA
                     work(request, chosen, mailbox.post)
             except MarketError as error:
                 mailbox.finish(error.status, str(error))
+            except OSError as error:
+                mailbox.finish(StorageError.status, str(storage_error(error)))
             else:
                 mailbox.finish(0, "")
 

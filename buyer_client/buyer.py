@@ -11,14 +11,19 @@ from buyer_client.errors import error_groups, survivors
 from buyer_client.later_rows import LaterRows
 from buyer_client.own_rows import Answers, OwnRows, own_columns
 from buyer_client.shelf import Bought, Shelf
+from marketplace.check.draft import LEAST, draft
 from marketplace.check.strays import tame_targets
+from marketplace.config.reading import Remembered
 from marketplace.data.design import structure_of
+from marketplace.dictionary import Dictionary
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import (
     Agreement,
     Arrays,
     Assess,
     Assessment,
+    Define,
+    Defined,
     Evaluate,
     Finish,
     Finished,
@@ -41,6 +46,7 @@ from marketplace.party.policy import Policy
 from marketplace.party.private import features_of, labels_of, noisy_statistics
 from marketplace.party.worker import Worker
 from marketplace.privacy import keys
+from marketplace.privacy.releases import get_release
 from marketplace.sales import record_sales
 from marketplace.split import Halves, Split
 from marketplace.tasks import task_of
@@ -63,6 +69,7 @@ class Buyer(Worker):
     def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
         super().__init__(name, path, policy, state)
         self.usable = self.data.order(name)
+        self.reading = Remembered.of(self.reading, self.data.conventions)  # for its models
         self._structure = structure_of(self.data, self.reading)
         self.period = self._structure.period
 
@@ -102,6 +109,10 @@ class Buyer(Worker):
 
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         match request:
+            case Define():
+                self.policy.check_release(request.release)
+                self.policy.forbidden_models(request.model)
+                return Payload.of(Defined(dictionary=self.dictionary() or self._draft(request)))
             case Summarise():
                 return self._summarise(request)
             case Evaluate(agreement=agreement):
@@ -118,6 +129,13 @@ class Buyer(Worker):
                 alone = None if bought or self.data.labels is None else self._alone(agreement)
                 return Payload.of(self.finish(agreement, bought, alone, request.assess))
         raise RefusalError(f"a buyer does not answer '{request.kind}'")
+
+    def _draft(self, request: Define) -> Dictionary | None:
+        """Of the rows that its releases describe."""
+        if self.data.kind != "table":
+            return None
+        rows = self.offered[: 0 if get_release(request.release).private else None]
+        return draft(self.data, self.reading, rows, max(self.policy.min_group, LEAST))
 
     def _summarise(self, request: Summarise) -> Payload:
         terms, layout = request.agreement.terms, request.agreement.layout

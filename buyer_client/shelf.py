@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.federation.messages import Earlier
 from marketplace.files import write_whole
 from marketplace.learning.blend.model import BLEND_FILE, Blend, Estimates

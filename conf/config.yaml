@@ -59,8 +59,10 @@ data:
   ignore: []
   keep: []
   categorical: []
+  numeric: []
   dates: []
   decimal: null
+  date_order: null  # day_first or month_first, for dates such as 01/02/2024
   sheet: null
   missing: null   # codes for a missing cell, such as [-9,unknown]
   encoding: null
@@ -70,6 +72,9 @@ data:
   event: null     # 1 if the event was seen and 0 if censored; the label is then the time
   exposure: null  # the time or size at risk; the label is then a count
   weight: null    # each row's weight, in training and in every score
+  rename: null    # {FILE'S NAME:STUDY'S NAME}
+  recode: null    # {COLUMN:{OLD:NEW}}
+  convert: null   # {COLUMN:{times:FACTOR,plus:OFFSET}}
   task: null
   labels: null
   bounds: null

@@ -102,14 +102,13 @@ def value_arrays(
         return value("market=folder", *overrides, **(place | settings))
 
 
-def predict(study: str | Path, data: str | Path) -> list[str] | list[float]:
+def predict(study: str | Path, data: str | Path, *overrides: str) -> list[str] | list[float]:
     """One prediction for each row of a file, or each image of a folder in the order of paths."""
     from marketplace.data.reader import read
-    from marketplace.learning.delivered import open_delivered
-    from marketplace.prediction import answers, model_outputs
+    from marketplace.prediction import answers, model_outputs, opened
 
-    model = open_delivered(Path(study))
-    rows = read(Path(data), model.card.reading, model.card.layout)
+    model, reading = opened(Path(study), overrides)
+    rows = read(Path(data), reading, model.card.layout)
     return answers(model, rows, model_outputs(model, rows))
 
 

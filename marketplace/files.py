@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from marketplace.errors import InputError, described, explain
 
 M = TypeVar("M", bound=BaseModel)
+_WHOLE = r"0|-?[1-9][0-9]{0,17}"
 _LARGEST_YAML = 4 << 20  # bytes
 
 
@@ -92,7 +93,7 @@ class _Loader(yaml.SafeLoader):
 
 for _tag, _form in {
     "null": "~|null|Null|NULL|",
-    "int": r"0|-?[1-9]\d{0,17}",
+    "int": _WHOLE,
     "merge": "<<",
 }.items():
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_form})$"), None)
@@ -131,6 +132,35 @@ def read_record(path: Path, model: type[M]) -> M:
         return model.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise InputError(f"{path} is damaged, or too new: {explain(error, 'field')}") from None
+
+
+class _Dumper(yaml.SafeDumper):
+    """A code such as 1 needs no quotes, and a short list stands on one line."""
+
+    def represent_data(self, data: Any) -> yaml.Node:
+        if isinstance(data, str) and re.fullmatch(_WHOLE, data):
+            data = int(data)
+        node = super().represent_data(data)
+        if isinstance(node, yaml.CollectionNode) and not node.flow_style:
+            values = data.values() if isinstance(data, dict) else data
+            node.flow_style = all(re.fullmatch(r"[-+.e\d]+|None", str(own)) for own in values)
+        return node
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def as_yaml(content: Any, one_line: bool = False) -> str:
+    """For people to read and to edit."""
+    return yaml.dump(
+        content,
+        None,
+        _Dumper,
+        default_flow_style=one_line,
+        width=1 << 30,
+        allow_unicode=True,
+        sort_keys=False,
+    )
 
 
 def write_model(path: Path, model: BaseModel) -> None:

@@ -30,22 +30,6 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def label_key(label: str) -> str:
-    """As `fold`, and 1, 01, 1.0 and True are one label."""
-    text = fold(label)
-    whole, _, decimals = text.replace(",", ".").partition(".")
-    if whole.removeprefix("-").isdecimal() and decimals in ("", "0", "00"):
-        return str(int(whole))
-    return {"false": "0", "true": "1"}.get(text, text)
-
-
-def label_order(label: str) -> tuple[int, int, str]:
-    """Whole numbers by value, then text."""
-    key, text = label_key(label), fold(label)
-    whole = key.removeprefix("-").isdecimal() and not text.isalpha()
-    return (0, int(key), "") if whole else (1, 0, text)
-
-
 def calendar_names(names: list[str], dates: dict[str, list[str]]) -> list[str]:
     """Those of these columns that are made of a schema's `dates`."""
     return [name for name in names if (found := CALENDAR.fullmatch(name)) and found[2] in dates]

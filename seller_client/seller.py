@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from marketplace.data.reader import read
 from marketplace.data.table import TableData
 from marketplace.errors import InputError, RefusalError, broken
 from marketplace.federation.messages import (
@@ -30,13 +31,17 @@ from marketplace.federation.requests import Request
 from marketplace.files import write_whole
 from marketplace.learning.learners import Learner
 from marketplace.learning.summing import SummingLearner
+from marketplace.lineup.rules import Rule, with_rules
 from marketplace.party.consent import ask_consent, check_consent, check_gift, requests
 from marketplace.party.masks import Masks
 from marketplace.party.officer import privacy_page
+from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
 from marketplace.party.worker import Worker, terms_of
 from marketplace.sales import Sale, record_sales
 from marketplace.schema import fold
+from marketplace.seeds import key_of
+from seller_client import lining_up
 from seller_client.controls import Controls
 from seller_client.home_check import check_at_home
 from seller_client.listing import listing
@@ -53,14 +58,43 @@ class Seller(Worker):
 
     def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
         super().__init__(name, path, policy, state)
+        self.masks, self._filed = Masks(self.ledger, policy), self.reading
+        self._rules: list[Rule] = []  # beyond the policy's, by which `data` was read
+        self._take_stock()
+
+    def _take_stock(self) -> None:
         if isinstance(self.data, TableData):
             self.data.may_lack_columns = True
-        self.masks = Masks(self.ledger, policy)
         self.holdings, self.sampler = self.owner.holdings, RowSampler(self.owner)
-        self.tallies = Tallies(self.sampler, policy, self.masks)
+        self.tallies = Tallies(self.sampler, self.policy, self.masks)
         self.noisy = NoisyAnswers(self.owner, self.masks)
         dates = self.data.date_columns if isinstance(self.data, TableData) else []
-        self._columns = list(dict.fromkeys([*self.data.columns, *dates]))
+        self._columns = list(map(self.reading.in_file, dict.fromkeys([*self.data.columns, *dates])))
+
+    def _read_by(self, rules: list[Rule]) -> None:
+        """Read the file again, if the owner has confirmed other rules for this buyer."""
+        if rules == self._rules:
+            return
+        data = read(self.data.path, reading := with_rules(self._filed, rules))
+        self.usable = self.offered = data.order(self.name)[: self.policy.max_rows]
+        self.data, self.reading, self._rules = data, reading, rules
+        self.policy = self.policy.model_copy(update={"reading": reading})
+        scope = key_of([rule.text for rule in rules])[:16] if rules else ""
+        self.owner = Owner(data, self.offered, self.policy, self.ledger, scope)
+        self._take_stock()
+
+    def _line_up(self, request: Request) -> None:
+        if isinstance(request, Browse):
+            self._read_by(lining_up.confirmed(self.state, request.buyer))
+        elif isinstance(request, Hello) and request.purpose and request.dictionary:
+            self.policy.check_buyer(buyer := request.purpose.buyer)
+            self._read_by(rules := lining_up.confirmed(self.state, buyer))
+            lining_up.pin(self.ledger, request.study, rules)
+            # Without a kit, whoever runs the study holds all the files, and sees the data check.
+            if isinstance(self.data, TableData) and (self.key or not self.policy.open):
+                lining_up.compare(self.state, buyer, request.dictionary, self.data, self.reading)
+        elif terms := terms_of(request):
+            self._read_by(lining_up.pinned(self.ledger, terms.study))
 
     def shareable_rows(self, order: np.ndarray) -> np.ndarray:
         """Every study draws from the same `max_rows` rows, so the limit holds across studies."""
@@ -109,6 +143,7 @@ class Seller(Worker):
         self.regime(terms).check_masking(masking)
 
     def handle(self, request: Request, arrays: Arrays) -> Payload:
+        self._line_up(request)
         if terms := terms_of(request):
             self.regime(terms).admit(request.kind)
         return super().handle(request, arrays)
@@ -155,7 +190,7 @@ class Seller(Worker):
     def serve(self, request: Request, arrays: Arrays) -> Payload:
         match request:
             case Browse(buyer=buyer):
-                return Payload.of(listing(self.owner, buyer))
+                return Payload.of(listing(self.owner, buyer, self.dictionary()))
             case Train():
                 return self._train(request, arrays)
             case Sum():

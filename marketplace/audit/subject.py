@@ -14,6 +14,7 @@ from marketplace.data.arrays import ArrayData
 from marketplace.data.dataset import Dataset
 from marketplace.data.folder import holdings
 from marketplace.data.images import ImageData
+from marketplace.data.rules import with_value_labels
 from marketplace.data.simulated import market_folder
 from marketplace.data.tables import read_raw_table
 from marketplace.errors import InputError
@@ -67,7 +68,7 @@ def copy_rows(
         y = data.labels.texts if data.labels.numbers is None else data.labels.numbers
         np.savez(to / "rows.npz", x=data.x[rows], y=y[rows])
         return to / "rows.npz"
-    raw = read_raw_table(data.path, settings.data.reading())
+    raw = with_value_labels(read_raw_table(data.path, reading := settings.data.reading()), reading)
     table = raw.cells.loc[data.positions[rows]].assign(**cells)
     table.to_csv(to / "rows.csv", sep=raw.delimiter or ",", index=False)
     return to / "rows.csv"

@@ -11,7 +11,13 @@ FINDINGS = frozenset(
     {
         "check.swap",  # the two `classes`, or none for the halves of a regression's targets
         "check.leak",
-        "check.units",  # a `factor`, or `quartiles` and `other_quartiles`; under noise, neither
+        "check.renamed",  # the seller's `unused` columns, and the likely ones to `rename`
+        "check.codes",  # the codes to `recode`
+        "check.sign",  # the rule to `convert` it by
+        # A `factor`, or `quartiles` and `other_quartiles`, and the rule to `convert` it by.
+        # Under noise it has none of them.
+        "check.units",
+        "check.apart",  # the same, where no rule explains it
         "check.code",  # the `value`, and the `rows` that hold it
         "check.wild",  # the `rows`
         "check.constant",  # the `value`, which is None for a category

@@ -7,9 +7,14 @@ from statistics import median_low
 from typing import Any, Literal, NamedTuple
 
 from marketplace.check import units
+from marketplace.check.codes import Codes, other_labels
+from marketplace.check.relations import entry_of
+from marketplace.codes import label_key
 from marketplace.federation.profile import Profile, Question, Sketch
+from marketplace.lineup.evidence import SURE
+from marketplace.lineup.recoding import is_coded
+from marketplace.lineup.units import usual_conversion
 from marketplace.notes import Note, note
-from marketplace.schema import label_key
 
 Sketches = dict[str, Sketch]  # of one column, by party
 
@@ -79,10 +84,26 @@ class Comparison:
         for party, profile in self._profiles.items():
             for subject, own in subjects(self._asked, profile).items():
                 columns.setdefault(subject, {})[party] = own
+        entries = {
+            party: {
+                name: entry_of(own[party], name not in self._asked.categories)
+                for subject, own in columns.items()
+                if (name := subject.column)
+                and party in own
+                and (own[party].codes or own[party].correlation)
+            }
+            for party in self._profiles
+        }
+        yield from (coded := list(Codes(entries, self._same_classes).findings()))
+        yield from other_labels(entries, {p: own.labels for p, own in self._profiles.items()})
+        explained = {(*own.parties, *own.columns) for own in coded}
         for subject, sketches in columns.items():
             # A column that is wholly empty or absent has a note from its header.
             present = {party: own for party, own in sketches.items() if own.known}
-            yield from self._units(subject, present)
+            apart = self._units(subject, present)
+            yield from (
+                found for found in apart if (*found.parties, *found.columns) not in explained
+            )
             for party in present:
                 yield from self._faults(party, subject, present)
 
@@ -98,16 +119,49 @@ class Comparison:
                 yield subject.finding("check.units", party)
 
     def _units(self, subject: Subject, sketches: Sketches) -> Iterator[Note]:
-        values = {p: found for p, own in sketches.items() if (found := units.Values.of(own))}
+        values = {p: known for p, own in sketches.items() if (known := units.Values.of(own))}
+        entries = cache(lambda party: entry_of(sketches[party]))
+        name = subject.column or subject.part or ""
+
+        def excuse(a: str, b: str) -> float:
+            return 0 if subject == _LABEL else self._excuse(a, b)
+
+        def is_quantity(a: str, b: str) -> bool:
+            coded = is_coded(entries(a)) and is_coded(entries(b))
+            return not (coded or _small_count(sketches[a]) or _small_count(sketches[b]))
 
         def differ(a: str, b: str) -> bool:
-            return units.differ(
-                values[a], values[b], 0 if subject == _LABEL else self._excuse(a, b)
+            if units.differ(values[a], values[b], excuse(a, b)):
+                return True
+            apart = units.separation(values[a].quantiles, values[b].quantiles) > _ALIKE + excuse(
+                a, b
+            )
+            return (
+                apart
+                and is_quantity(a, b)
+                and bool(usual_conversion(name, entries(a), entries(b), SURE))
             )
 
-        for party, other in _odd(values, differ):
-            difference = units.difference(values[party], values[other])
-            yield subject.finding("check.units", party, **difference)
+        odd = dict(_odd(values, differ))
+        if not odd and subject != _LABEL and (alone := units.alone_in_scale(values)):
+            other = next(party for party in values if party != alone)
+            odd = (
+                {alone: other}
+                if is_quantity(alone, other) and excuse(alone, other) <= _ALIKE
+                else {}
+            )
+        for party, other in odd.items():
+            found: dict[str, Any] = units.difference(values[party], values[other])
+            if usual := usual_conversion(name, entries(party), entries(other)):
+                found["convert"] = usual.rule.model_dump()
+            elif factor := units.plain_factor(values[party], values[other]):
+                found["convert"] = {"times": float(f"{1 / factor:.2g}"), "plus": 0.0}
+            code = "check.units" if "convert" in found else "check.apart"
+            yield subject.finding(code, party, **found)
+
+    def _same_classes(self, a: str, b: str) -> bool:
+        """How a column goes with one class depends on which other classes there are."""
+        return max(len(self._shares[a]), len(self._shares[b])) <= 2 or self._excuse(a, b) <= _ALIKE
 
     def _faults(self, party: str, subject: Subject, sketches: Sketches) -> Iterator[Note]:
         own = sketches[party]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from marketplace.check.own import own_check
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.dataset import Dataset
 from marketplace.data.design import structure_of
 from marketplace.records import USUAL_TASKS

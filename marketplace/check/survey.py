@@ -9,6 +9,7 @@ import numpy as np
 
 from marketplace.check.leaks import ranks, telling
 from marketplace.check.rare import is_explained, wide_spread
+from marketplace.check.relations import MOST_RELATED, Targets, related
 from marketplace.check.sketch import category_sketch, sketch
 from marketplace.check.strays import Strays, find_strays
 from marketplace.federation.profile import Moments, Profile, Question, Sketch
@@ -43,7 +44,9 @@ class Survey:
         numeric = zip(self._columns, self._strays, strict=True)
         return Profile(
             moments=self._feature_moments(pilot),
-            sketches=[self._told(self._sketch(v, s), s.blanked(v)) for v, s in numeric],
+            sketches=[
+                self._related(self._told(self._sketch(v, s), s.blanked(v)), v) for v, s in numeric
+            ],
             category_sketches={name: self._category(name) for name in self._asked.categories},
             **self._class_rows(),
             **self._targets(pilot),
@@ -87,7 +90,18 @@ class Survey:
     def _category(self, name: str) -> Sketch:
         texts = self._data.texts(name)[self._rows]
         codes = numbered(texts[:_TELLING_ROWS])
-        return self._told(category_sketch(texts, self._least), codes)
+        return self._related(self._told(category_sketch(texts, self._least), codes), texts)
+
+    def _related(self, sketch: Sketch, values: np.ndarray) -> Sketch:
+        """Only a table has codes, and rules that could mend them."""
+        if self._data.kind != "table" or not sketch.tame or len(self._data.columns) > MOST_RELATED:
+            return sketch
+        return related(sketch, values, self._targets_of_rows, self._least)
+
+    @cached_property
+    def _targets_of_rows(self) -> Targets:
+        discrete = self._asked.task == "classification"
+        return Targets.of(self._data.labels, self._rows, discrete, self._least)
 
     def _told(self, sketch: Sketch, values: np.ndarray) -> Sketch:
         """With what the column tells of the label."""

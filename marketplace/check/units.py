@@ -14,6 +14,8 @@ _FEWEST = 20  # cells other than 0
 APART = 0.9  # Kolmogorov's distance; two normal columns have it 3.3 deviations apart
 _ALIKE = 0.3
 _FACTOR, GROSS_FACTOR = 5.0, 100.0  # The second holds whatever the parties' labels are.
+_HALF = math.log(1.8)  # of the least factor between two usual units
+_ALONE = 3.5  # times the other parties' deviation
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Values:
     @cached_property
     def size(self) -> float:
         return float(np.median(self.magnitudes))
+
+    @cached_property
+    def middle(self) -> float:
+        return float(np.median(self.quantiles[self.quantiles != 0]))
 
     @cached_property
     def spread(self) -> float:
@@ -85,6 +91,29 @@ def difference(own: Values, other: Values) -> dict[str, float | list[float]]:
         return {"factor": factor}
     mine, theirs = (np.quantile(v.quantiles, [0.25, 0.75]).tolist() for v in (own, other))
     return {"quartiles": mine, "other_quartiles": theirs}
+
+
+def plain_factor(own: Values, other: Values) -> float | None:
+    """How much larger its values are, if other units are likelier than other people."""
+    factor = own.size / other.size * float(np.sign(own.middle * other.middle))
+    tight = all(each.spread < each.size / 3 for each in (own, other))
+    scaled = "factor" in difference(own, other)
+    if (tight or scaled) and abs(math.log(abs(factor) or 1)) > _HALF:
+        return factor
+    return -1.0 if factor < 0 else None
+
+
+def alone_in_scale(parties: dict[str, Values]) -> str | None:
+    """The one whose values are a multiple of the others', where those agree closely."""
+    if len(parties) < 3 or not all(own.spread for own in parties.values()):
+        return None
+    logs = np.log([[own.size, own.spread] for own in parties.values()])
+    odd = int(np.abs(logs - np.median(logs, axis=0)).sum(axis=1).argmax())
+    rest, name = np.delete(logs, odd, axis=0), list(parties)[odd]
+    gaps = logs[odd] - rest.mean(axis=0)
+    errors = np.hypot(rest.std(axis=0, ddof=1), 2 / math.sqrt(parties[name].count))
+    scaled = np.ptp(gaps) < max(abs(gaps.mean()) / 2, errors.sum())
+    return name if scaled and abs(gaps.mean()) > max(_HALF, _ALONE * errors.mean()) else None
 
 
 def rough_size(moments: Moments) -> float | None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from marketplace.codes import agreed_codes, code_key, label_key
 from marketplace.federation.profile import Profile
 from marketplace.notes import Note, note
-from marketplace.schema import label_key
 
 
 def vocabulary_notes(profiles: dict[str, Profile]) -> Iterator[Note]:
@@ -17,7 +17,22 @@ def vocabulary_notes(profiles: dict[str, Profile]) -> Iterator[Note]:
         yield note("unsold_labels", labels=unsold)
     if wanted and (apart := [name for name, own in sold.items() if own.isdisjoint(wanted)]):
         yield note("foreign_labels", apart)
-    for column, known in buyer.categories.items():
-        named = {name: set(own.categories.get(column, [])) for name, own in sellers}
+    for column, common in buyer.categories.items():
+        named = {n: set(map(label_key, own.categories.get(column, []))) for n, own in sellers}
+        known = set(map(label_key, common))
         if known and (apart := [n for n, own in named.items() if own and own.isdisjoint(known)]):
             yield note("foreign_categories", apart, [column])
+    for name, own in sellers:
+        if _other_zeros(buyer.labels, own.labels):
+            yield note("matched_by_value", [name])
+        if columns := [
+            c
+            for c, known in buyer.categories.items()
+            if _other_zeros(known, own.categories.get(c, []))
+        ]:
+            yield note("matched_by_value", [name], columns)
+
+
+def _other_zeros(known: list[str], own: list[str]) -> bool:
+    """Whether the schema takes some of these codes for known ones that are written otherwise."""
+    return len(agreed_codes([known, own])) < len(set(map(code_key, [*known, *own])))

@@ -33,9 +33,11 @@ _COMMANDS: dict[str, list[Any]] = {
     ],
     "For a seller": [
         deploy.seller,
+        tools.match,
         market.approve,
         market.decline,
         market.confirm,
+        market.withdraw,
         tools.privacy,
         tools.audit,
     ],

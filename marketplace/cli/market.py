@@ -26,6 +26,10 @@ def catalog(overrides: Overrides, as_json: Json = False) -> None:
         show_json(found)
         return
     show_table(tables.catalog_table(found), ["columns", "terms"])
+    for name, own in found.sellers.items():
+        if own.dictionary is not None:
+            say(f"The dictionary of {name}. {tables.subject(own.dictionary)}")
+            show_table(rows := tables.dictionary_table(own.dictionary), rows[0] if rows else ())
     say(*(f"{name} offers you nothing: {why}." for name, why in found.excluded.items()))
 
 
@@ -53,6 +57,16 @@ def status(kit: KitFolder, as_json: Json = False, link: Link = None) -> None:
             *(f"  - {part}" for part in asked.leaving()),
             f"Answer with `fedmarket approve KIT {asked.id}`, or with `decline`.",
         )
+    for own in found.matches:
+        say("", own.wish())
+        say(*(f"  Confirmed: {rule.text}" for rule in own.confirmed))
+        for number, rule in enumerate(own.proposal.rules, 1):
+            say(f"  {number}. {'In doubt: ' * (not rule.sure)}{rule.text}", f"     {rule.why}")
+        say(*(f"  {remark}" for remark in own.proposal.remarks()))
+        if own.proposal.rules:
+            say(f"Confirm them with `fedmarket confirm KIT {own.id}`, or add the rules' numbers.")
+        if own.confirmed:
+            say(f"`fedmarket withdraw KIT {own.id}` takes the confirmed rules back.")
     if found.reading:
         say("", "Is your file read correctly? This has changed, or hangs on a few rows:")
         say(*(f"  - {line}" for line in found.reading), "If so, run `fedmarket confirm KIT`.")
@@ -129,18 +143,42 @@ def decline(folder: KitFolder, id: RequestId) -> None:
     _answer(folder, id, "declined")
 
 
-def confirm(folder: KitFolder) -> None:
-    """Confirm how your file is read, where a few rows could tip that.
+def confirm(
+    folder: KitFolder,
+    id: Annotated[str | None, word("[ID]")] = None,
+    numbers: Annotated[list[int] | None, word("[NUMBER]...")] = None,
+) -> None:
+    """Confirm how your file is read, or rules that line it up.
 
-    KIT may also be the state folder. `fedmarket status` shows what is in doubt.
+    KIT may also be the state folder. `fedmarket status` shows what is in doubt, and each proposal's
+    ID. Without numbers, all of its rules are confirmed but those in doubt.
     """
     from marketplace.cli.display import say
+    from marketplace.party.matches import confirm_rules
     from marketplace.party.reading import confirm_reading
     from marketplace.runtime.overview import state_folder
 
+    if id is not None:
+        found = confirm_rules(state_folder(folder), id, numbers or None)
+        say(f"New studies of {found.buyer} read your file by these rules:")
+        say(*(f"  - {rule.text}" for rule in found.confirmed))
+        return
     lines = confirm_reading(state_folder(folder))
     say("From now on your file is read so:" if lines else "Nothing was in doubt.")
     say(*(f"  - {line}" for line in lines))
+
+
+def withdraw(folder: KitFolder, id: RequestId) -> None:
+    """Take back the rules that you confirmed for a buyer.
+
+    KIT may also be the state folder. `fedmarket status` shows the ID.
+    """
+    from marketplace.cli.display import say
+    from marketplace.party.matches import withdraw_rules
+    from marketplace.runtime.overview import state_folder
+
+    found = withdraw_rules(state_folder(folder), id)
+    say(f"New studies of {found.buyer} read your file as your policy says.")
 
 
 def _answer(folder: Path, id: str, answer: Literal["approved", "declined"]) -> None:

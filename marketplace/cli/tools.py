@@ -20,14 +20,19 @@ from marketplace.errors import InputError, MarketError, quoted
 from marketplace.wording import counted, escaped, harmless
 
 if TYPE_CHECKING:
+    from marketplace.config.reading import ReadOptions
     from marketplace.config.settings import Settings
 
 DataFile = Annotated[Path, word("FILE")]
+PolicyFile = Annotated[
+    Path | None, Option(metavar="POLICY.yaml", help="Read FILE as this policy says.")
+]
 
 
 def predict(
     study: StudyFolder,
     data: DataFile,
+    overrides: Overrides,
     output: Annotated[
         Path | None,
         Option(
@@ -38,33 +43,85 @@ def predict(
         str | None, Option(metavar="COLUMN", help="Copy this column of FILE into the table.")
     ] = None,
 ) -> None:
-    """Print one prediction for each row of a file, or each image."""
+    """Print one prediction for each row of a file, or each image.
+
+    FILE is read as the buyer's was. Settings such as data.decimal=point say where it differs.
+    """
     from marketplace import api
-    from marketplace.prediction import as_text
+    from marketplace.learning.modelfile import MODEL_FILE, read_card
+    from marketplace.prediction import as_texts
     from marketplace.prediction.table import write_predictions
 
     if id is not None and output is None:
         raise InputError("--id names a column for the table of predictions; add --output OUT.csv")
     import_from_here()
     if output is None:
-        print("\n".join(harmless(as_text(answer)) for answer in api.predict(study, data)))
+        answers = api.predict(study, data, *overrides)
+        print("\n".join(map(harmless, as_texts(answers, read_card(study / MODEL_FILE).layout))))
     else:
-        rows = write_predictions(study, data, output, id)
+        rows = write_predictions(study, data, output, id, overrides)
         print(f"Wrote {output}, with {counted(rows, 'row')}.")
 
 
-def inspect(path: DataFile, overrides: Overrides) -> None:
+def inspect(
+    path: DataFile,
+    overrides: Overrides,
+    dictionary: Annotated[
+        Path | None, Option(metavar="OUT.yaml", help="Draft the table's data dictionary.")
+    ] = None,
+    policy: PolicyFile = None,
+) -> None:
     """Show how a file is understood, and what looks wrong in it.
 
     Settings such as data.label=COLUMN and data.ignore=[A,B] change how it is read.
     """
     from marketplace.check.summary import describe
-    from marketplace.config.compose import configure
     from marketplace.data.reader import read
 
+    if dictionary is not None and dictionary.exists():
+        raise InputError(
+            f"{dictionary} exists, and may hold your words; move it, or choose another name"
+        )
+    data = read(path, reading := _reading(overrides, policy))
+    if dictionary is not None:
+        from marketplace.check.draft import draft
+
+        draft(data, reading, data.order("")).write(dictionary)
+    _show_lines(json.dumps(describe(data, reading), indent=2, ensure_ascii=False))
+
+
+def match(
+    path: DataFile,
+    dictionary: Annotated[Path, word("DICTIONARY.yaml")],
+    overrides: Overrides,
+    policy: PolicyFile = None,
+) -> None:
+    """Propose the rules that line a file up with a dictionary.
+
+    It prints them as YAML for a policy, with the evidence. It changes nothing, and sends nothing.
+    """
+    from marketplace.dictionary import Dictionary
+    from marketplace.files import read_model
+    from marketplace.party.proposal import match
+
+    reading, proposal = match(path, _reading(overrides, policy), read_model(dictionary, Dictionary))
+    _show_lines(proposal.for_policy(reading))
+
+
+def _reading(overrides: list[str], policy: Path | None) -> "ReadOptions":
+    from marketplace.config.compose import configure
+
     reading = configure(overrides).data.reading()
-    text = json.dumps(describe(read(path, reading), reading), indent=2, ensure_ascii=False)
-    print(*map(escaped, text.split("\n")), sep="\n")  # JSON leaves some control characters bare.
+    if policy is None:
+        return reading
+    from marketplace.party.policy import local_policy
+
+    return local_policy(policy, reading).reading or reading
+
+
+def _show_lines(text: str) -> None:
+    """JSON and YAML leave some control characters bare."""
+    print(*map(escaped, text.rstrip("\n").split("\n")), sep="\n")
 
 
 def report(study: StudyFolder) -> None:

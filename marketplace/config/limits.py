@@ -10,6 +10,7 @@ Amount = Annotated[float, Field(ge=0, le=LARGEST)]
 Bound = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 LARGEST_FACTOR = 1_000_000  # in float32 arithmetic, where useful values are near 1 or below
 
+MOST_CLASSES = 1_000
 MOST_PASSES = 1_000_000  # over a purchase, in all rounds together
 MOST_PRIVATE_ROUNDS = 1_000
 MOST_STUDIES = 10_000  # of one --multirun
@@ -17,3 +18,10 @@ MOST_ROWS_A_ROUND = 1_000_000_000  # Sellers list a round's batches in advance, 
 MOST_STEPS_A_ROUND = 10_000_000  # that a seller's worker accepts
 MOST_WEIGHTS = 250_000_000  # as float32, the largest value that the store's SQLite holds
 MOST_EXTRA_ROWS = 20  # that a seller adds to an exact training, so that no two differ by fewer
+
+
+def too_many_classes(count: int) -> str:
+    return (
+        f"{count:,} classes, and the limit is {MOST_CLASSES:,}; join some with data.recode, or set "
+        "data.task=regression if the labels are quantities"
+    )

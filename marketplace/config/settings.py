@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from marketplace.config.limits import LARGEST, LARGEST_FACTOR, MOST_PASSES, Amount, Bound, Rows
+from marketplace.config.reading import ReadOptions
 from marketplace.records import Frozen, Task
 
 Command = Literal["run", "value", "train"]
@@ -77,33 +78,6 @@ class MarketSettings(Frozen):
             raise ValueError("market=table needs market.path=FILE")
         if not self.sellers:
             raise ValueError("market.sellers names no seller")
-        return self
-
-
-class ReadOptions(Frozen):
-    """How a party reads its own file."""
-
-    label: str | None = None
-    ignore: list[str] = Field(default_factory=list)
-    keep: list[str] = Field(default_factory=list)
-    categorical: list[str] = Field(default_factory=list)
-    dates: list[str] = Field(default_factory=list)
-    decimal: Literal["point", "comma"] | None = None
-    sheet: str | None = None
-    missing: list[str] | None = None
-    encoding: str | None = None
-    text: list[str] | None = None
-    # None leaves these two to be found, and "none" says that there is no such column.
-    group: str | None = None
-    time: str | Annotated[list[str], Field(min_length=1, max_length=4)] | None = None
-    event: str | None = None
-    exposure: str | None = None
-    weight: str | None = None
-
-    @model_validator(mode="after")
-    def _one_outcome(self) -> Self:
-        if self.event is not None and self.exposure is not None:
-            raise ValueError("event makes the label a time, and exposure a count; give only one")
         return self
 
 

@@ -5,6 +5,7 @@ from starlette.responses import HTMLResponse, Response
 from marketplace.console.site import Form, Handler, Page, Redirect, Site
 from marketplace.party import CHECK_FILE, study_folder
 from marketplace.party.consent import answer_request
+from marketplace.party.matches import confirm_rules, withdraw_rules
 from marketplace.party.officer import exposure, privacy_page
 from marketplace.party.reading import confirm_reading
 from marketplace.report import tables
@@ -23,7 +24,12 @@ class SellerSite(Site):
         return super().pages() | {"/privacy": self._privacy}
 
     def actions(self) -> dict[str, Handler]:
-        return {"/answer": self._answer, "/confirm": self._confirm}
+        return {
+            "/answer": self._answer,
+            "/confirm": self._confirm,
+            "/rules": self._rules,
+            "/withdraw": self._withdraw,
+        }
 
     def home(self, form: Form) -> Page:
         state, policy = self._kit.state, self._kit.policy()
@@ -50,6 +56,15 @@ class SellerSite(Site):
 
     def _confirm(self, form: Form) -> Redirect:
         confirm_reading(self._kit.state)
+        return Redirect()
+
+    def _rules(self, form: Form) -> Redirect:
+        numbers = [Form(rule=[own]).number("rule") or 0 for own in form.get("rule", [])]
+        confirm_rules(self._kit.state, form.text("id"), numbers)
+        return Redirect()
+
+    def _withdraw(self, form: Form) -> Redirect:
+        withdraw_rules(self._kit.state, form.text("id"))
         return Redirect()
 
     def _privacy(self, form: Form) -> Response:

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from marketplace.data.dataset import LARGEST, MAX_ARRAY_BYTES, Dataset, Labels
+from marketplace.config.reading import ReadOptions
+from marketplace.data.dataset import LARGEST, Dataset, Labels
+from marketplace.data.forms import MAX_ARRAY_BYTES
 from marketplace.data.imagefile import Picture, Storage, depth_of, through
 from marketplace.errors import InputError
+from marketplace.notes import note
 from marketplace.schema import Schema, Windows, fold
 
 
@@ -58,7 +61,7 @@ class ArrayData(Dataset):
         return {"shape": list(self.stored_shape), "mean": float(self.x.mean(dtype=np.float64))}
 
 
-def read_npz(path: Path) -> ArrayData:
+def read_npz(path: Path, options: ReadOptions) -> ArrayData:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_ARRAY_BYTES:
@@ -78,7 +81,13 @@ def read_npz(path: Path) -> ArrayData:
     except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError) as error:
         raise InputError(f"{path} is not a readable npz file: {error}") from None
     assert x is not None
-    return from_arrays(path, x, y)
+    data = from_arrays(path, x, y)
+    if data.labels is None or y is None or not (lost := data.labels.among(options.missing)).any():
+        return data
+    data = from_arrays(path, x[~lost], y[~lost])
+    data.positions = np.flatnonzero(~lost)
+    data.notes.append(note("unlabelled_rows_left_out"))
+    return data
 
 
 def from_arrays(path: Path, x: np.ndarray, y: np.ndarray | None) -> ArrayData:

@@ -62,7 +62,9 @@ def days_of_parts(parts: list[np.ndarray]) -> np.ndarray:
     year, month, day, hour = [*numbers, *[np.array(1), np.array(0)][len(numbers) - 2 :]]
     frame = pd.DataFrame({"year": np.where(year >= 1000, year, np.nan), "month": month, "day": day})
     moments = pd.to_datetime(frame, errors="coerce")
-    return ((moments - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(float) + hour / 24
+    return ((moments - pd.Timestamp(0, unit="s")) / pd.Timedelta(days=1)).to_numpy(
+        float
+    ) + hour / 24
 
 
 def _month_numbers(names: np.ndarray) -> np.ndarray:

@@ -9,19 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from marketplace.codes import code_key, find_codes, label_order
+from marketplace.config.reading import Conventions
 from marketplace.design import Period
 from marketplace.errors import InputError, RefusalError
 from marketplace.notes import Note, note
 from marketplace.records import LabelKind
-from marketplace.schema import Kind, Schema, Windows, held, label_key, label_order
+from marketplace.schema import Kind, Schema, Windows, held
 from marketplace.seeds import generator
 from marketplace.tasks import task_of
 from marketplace.tasks._rates import Rates
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
-MAX_FILE_BYTES = 4 << 30
-MAX_ARRAY_BYTES = 16 << 30
-MAX_COLUMNS = 20_000
 LARGEST = 1e30  # float32 overflows not far beyond
 
 
@@ -33,6 +31,7 @@ class Labels:
 
     events: np.ndarray | None = None
     exposures: np.ndarray | None = None
+    hashed: "Labels | None" = None  # stands in for it in the fingerprint
 
     def __init__(
         self, texts: np.ndarray, numbers: np.ndarray | None = None, kind: LabelKind | None = None
@@ -45,7 +44,7 @@ class Labels:
         spellings, counts = np.unique(self.texts, return_counts=True)
         commonest: dict[str, str] = {}
         for spelling in spellings[np.argsort(-counts, kind="stable")].tolist():
-            commonest.setdefault(label_key(spelling), spelling)
+            commonest.setdefault(code_key(spelling), spelling)
         return sorted(commonest.values(), key=label_order)
 
     @property
@@ -58,8 +57,8 @@ class Labels:
     @cached_property
     def codes(self) -> np.ndarray:
         spellings, index = np.unique(self.texts, return_inverse=True)
-        code = {label_key(name): number for number, name in enumerate(self.names)}
-        return np.array([code[label_key(s)] for s in spellings.tolist()])[index]
+        code = {code_key(name): number for number, name in enumerate(self.names)}
+        return np.array([code[code_key(s)] for s in spellings.tolist()])[index]
 
     @classmethod
     def of_numbers(cls, values: np.ndarray, kind: LabelKind | None = None) -> "Labels":
@@ -68,6 +67,12 @@ class Labels:
         )
         texts = values.astype(np.int64) if whole and values.dtype.kind == "f" else values
         return cls(texts.astype(str), values.astype(np.float64), kind)
+
+    def among(self, codes: list[str] | None) -> np.ndarray:
+        """Which rows (rows,) have one of these."""
+        if not codes:
+            return np.zeros(len(self.texts), bool)
+        return np.array(find_codes(self.names, codes))[self.codes] >= 0
 
     def under(self, layout: Schema, strict: bool = True) -> np.ndarray:
         """The task's y. Among class numbers, -1 is a label that the schema lacks.
@@ -79,8 +84,7 @@ class Labels:
         if not task.discrete:
             assert self.numbers is not None
             return ((self.numbers - layout.target_centre) / layout.target_scale).astype(np.float32)
-        agreed = {label_key(name): number for number, name in enumerate(layout.labels)}
-        return np.array([agreed.get(label_key(name), -1) for name in self.names])[self.codes]
+        return np.array(find_codes(self.names, layout.labels))[self.codes]
 
     def positions(self, layout: Schema) -> np.ndarray:
         """What a distance compares (rows,): class numbers, or floats within the schema's limit."""
@@ -131,11 +135,9 @@ class Dataset(ABC):
         self.left_out: list[str] = []
         self.free_text: list[str] = []  # of `columns`
         self.notes: list[Note] = []  # shared with the platform, so they quote no cell
-        if (
-            labels
-            and labels.numbers is None
-            and len(set(labels.texts.tolist())) > len(labels.names)
-        ):
+        self.conventions = Conventions()
+        classes = labels is not None and labels.kind in ("text", "classes")
+        if labels and classes and len(np.unique(labels.texts)) > len(labels.names):
             self.notes.append(note("label_spellings_merged"))
 
     @abstractmethod
@@ -159,6 +161,11 @@ class Dataset(ABC):
     def traits(self) -> dict[str, np.ndarray]:
         """Values (rows,) by which a row is known again in a later version of the file."""
         return {"row": np.array([hashlib.sha256(item).hexdigest() for item in self.items()])}
+
+    def label_trait(self) -> np.ndarray | None:
+        if (labels := self.labels) is None:
+            return None
+        return labels.texts if labels.numbers is None else labels.numbers
 
     @abstractmethod
     def content(self) -> list[bytes | memoryview]:
@@ -189,7 +196,8 @@ class Dataset(ABC):
         for part in self.content():
             digest.update(part)
         if self.labels is not None:
-            digest.update(repr(self.labels.names).encode() + self.labels.codes.tobytes())
+            own = self.labels.hashed or self.labels
+            digest.update(repr(own.names).encode() + own.codes.tobytes())
             for further in self.labels.events, self.labels.exposures, self.weights:
                 digest.update(b"" if further is None else further.tobytes())
         return digest.hexdigest()
@@ -213,18 +221,3 @@ class Dataset(ABC):
         if self.kind == "table" and not missing:
             x[np.isnan(x)] = 0
         return np.ascontiguousarray(x, dtype=np.float32)
-
-
-def table_suffix(path: Path) -> str:
-    """The ending that tells a file's form. A text table may be gzipped, as in rows.csv.gz."""
-    suffix, inner = path.suffix.lower(), Path(path.stem).suffix.lower()
-    return inner if suffix == ".gz" and inner in (".csv", ".tsv", ".txt") else suffix
-
-
-def check_size(path: Path) -> None:
-    size = path.stat().st_size
-    if size == 0:
-        raise InputError(f"{path} is empty")
-    limit = MAX_ARRAY_BYTES if path.suffix.lower() == ".npz" else MAX_FILE_BYTES
-    if size > limit:
-        raise InputError(f"{path} is larger than the limit of {limit >> 30} GiB; use a sample")

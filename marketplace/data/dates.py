@@ -5,24 +5,26 @@ from pathlib import Path
 
 import pandas as pd
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import DateOrder, ReadOptions
 from marketplace.data.numbers import ascii_digits, is_missing
 from marketplace.data.rawtable import TEXT, RawTable
 from marketplace.errors import InputError
+from marketplace.schema import fold
 
-_MONTH_NAME = r"(?:\d\d?[ -][A-Za-z]{3,9}|[A-Za-z]{3,9} \d\d?,?)[ -]\d{4}"
-_DIGITS = r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?"
+_MONTH_NAME = r"(?:\d\d?[ -]?[A-Za-z]{3,9}[ -]?|[A-Za-z]{3,9} \d\d?,?[ -])\d{4}"
+_DIGITS = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})"
 _MONTH = r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
-_DATE = re.compile(f"{_DIGITS}|{_MONTH_NAME}|{_MONTH}")
+_DATE = re.compile(rf"{_DIGITS}(?:,?[\sT].*)?|{_MONTH_NAME}(?:,?[\s:]\d.*)?|{_MONTH}")
+_NAMED = re.compile(rf"({_MONTH_NAME})(?:,?[\s:](\d.*))?")
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[-+]\d\d:?\d\d)$"
-_HALF_DAY = r"(?i).* \d\d?:\d\d(?::\d\d)? ?[ap]m"
-_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
-_ORDERS = (r"\3-\2-\1", r"\3-\1-\2")  # day first, month first
+_HALF_DAY = re.compile(r"(?i),?[\sT](1[0-2]|0?\d)(:\d\d(?::\d\d(?:\.\d+)?)?)?\s?([ap])\.? ?m\.?")
+_YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}),?"
+_ORDERS: dict[DateOrder, str] = {"day_first": r"\3-\2-\1", "month_first": r"\3-\1-\2"}
 
 
 def looks_like_dates(cells: pd.Series) -> bool:
     """Also where a few other cells stand among them, so that those are refused."""
-    known = cells[cells != ""].iloc[:100] if cells.dtype.kind not in "iuf" else []
+    known = ascii_digits(cells[cells != ""].iloc[:100]) if cells.dtype.kind not in "iuf" else []
     return sum(_DATE.fullmatch(cell) is not None for cell in known) > 0.8 * len(known)
 
 
@@ -32,35 +34,59 @@ def days(
     """Days since 1970, in UTC or by the `local` clock, with NaN for a missing cell."""
     cells = raw.cells[name]
     filled = cells[~is_missing(cells, options)].astype(TEXT)
-    text = ascii_digits(first := filled.drop_duplicates())
-    if local:
-        text = text.str.replace(_ZONE, r"\1", regex=True)
-    if (halves := text.str.fullmatch(_HALF_DAY)).any():
-        day, clock = (text[halves].str.split(" ", n=1).str[n] for n in (0, 1))
-        clock = pd.to_datetime(clock, format="mixed", errors="coerce").dt.strftime(" %H:%M:%S")
-        text.loc[clock.dropna().index] = (day + clock).dropna()
-    named = text[text.str.fullmatch(_MONTH_NAME)]
-    moments = pd.to_datetime(named, format="mixed", errors="coerce").dropna()
-    text.loc[moments.index] = moments.dt.strftime("%Y-%m-%d")
-    readings = [_iso(text.str.replace(_YEAR_LAST, order, regex=True)) for order in _ORDERS]
-    best, other = sorted(readings, key=lambda reading: reading.isna().sum())
+    text = _plain(first := filled.drop_duplicates(), local)
+    orders = [options.date_order] if options.date_order else list(_ORDERS)
+    before = options.before.date_orders.get(fold(name))
+    readings = {o: _iso(text.str.replace(_YEAR_LAST, _ORDERS[o], regex=True)) for o in orders}
+    orders.sort(key=lambda order: (readings[order].isna().sum(), order != before))
+    best, other = readings[orders[0]], readings[orders[-1]]
+    # Against the order of a model's study, one date does not count for others.
+    settled = before == orders[0] or other.isna().sum() > (before is not None)
+    swappable = other.notna() & (best != other)
     if best.isna().any():
-        line, fault = best.isna().idxmax(), "is not a date, or not in its column's form"
-    elif other.notna().all() and (best != other).any():
-        line, fault = (best != other).idxmax(), "could have its day or its month first"
+        line = best.isna().idxmax()
+        fault = "is not a date, or not in its column's form; write dates as 2024-01-31"
+    elif swappable.any() and not settled:
+        line = swappable.idxmax()
+        fault = (
+            "could have its day or its month first; set data.date_order=day_first or month_first"
+        )
     else:
         if text.str.match(_YEAR_LAST).any():
-            order = "day first" if best is readings[0] else "month first"
-            raw.decisions[f"the dates in column '{name}'"] = order
+            raw.decisions[f"the dates in column '{name}'"] = orders[0].replace("_", " ")
+        if other.isna().any():
+            raw.date_orders[fold(name)] = orders[0]
         found = best.to_numpy()[pd.Index(first).get_indexer(filled)]
         return pd.Series(found, filled.index, float).reindex(cells.index)
     raise InputError(
-        f"{path}, line {line}: '{text[line]}' in column '{name}' {fault}; write dates as "
-        f"2024-01-31, or leave the column out with data.ignore=[{name}]"
+        f"{path}, line {line}: '{first[line][:80]}' in column '{name}' {fault}, or leave the "
+        f"column out with data.ignore=[{name}]"
     )
+
+
+def _plain(cells: pd.Series, local: bool) -> pd.Series:
+    """With months as numbers, and with hours up to 23."""
+    text = ascii_digits(cells)
+    if (halves := text.str.contains("[mM]")).any():
+        text = text.mask(halves, text[halves].str.replace(_HALF_DAY, _hours, regex=True))
+    if (named := text.str.match(_MONTH_NAME)).any():
+        day, clock = (text[named].astype(object).str.extract(_NAMED)[n] for n in (0, 1))
+        day = pd.to_datetime(day, format="mixed", errors="coerce").dt.strftime("%Y-%m-%d")
+        whole = text[named].map(_NAMED.fullmatch).notna() & day.notna()
+        text.loc[whole.index[whole]] = (
+            day + (" " + clock.dropna()).reindex(day.index, fill_value="")
+        )[whole]
+    text = text.str.replace(r"([-+]\d\d:\d\d):\d\d$", r"\1", regex=True)  # as zones had before 1900
+    return text.str.replace(_ZONE, r"\1", regex=True) if local else text
+
+
+def _hours(clock: re.Match[str]) -> str:
+    return f" {int(clock[1]) % 12 + 12 * (clock[3] in 'pP'):02}{clock[2] or ':00'}"
 
 
 def _iso(text: pd.Series) -> pd.Series:
     dated = text.where(text.str.match(r"\d{4}"))  # pandas would also take "now" and "today"
+    # With nanoseconds in one cell, pandas could count no other beyond the year 2262.
+    dated = dated.str.replace(r"(:\d\d\.\d{6})\d+", r"\1", regex=True)
     moments = pd.to_datetime(dated, format="ISO8601", errors="coerce", utc=True)
     return (moments - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)

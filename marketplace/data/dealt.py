@@ -7,15 +7,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from marketplace.config.settings import MarketSettings, ReadOptions
-from marketplace.data.dataset import TABLE_SUFFIXES, check_size, table_suffix
+from marketplace.codes import code_key, find_codes
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import MarketSettings
 from marketplace.data.folder import BUYER
+from marketplace.data.forms import TABLE_SUFFIXES, check_size, table_suffix
 from marketplace.data.rawtable import RawTable
 from marketplace.data.reader import opening
+from marketplace.data.rules import with_value_labels
 from marketplace.data.tables import read_raw_table, table_of
 from marketplace.errors import InputError, some
 from marketplace.files import file_name
-from marketplace.schema import fold, label_key
+from marketplace.schema import fold
 from marketplace.seeds import generator
 from marketplace.wording.notes import sentence
 
@@ -58,13 +61,12 @@ class SourcedTable:
         self._write(cells if market.buyer_labelled else cells.drop(columns=self.label), folder)
 
     def _source(self, value: str | None) -> str:
-        by_key = {label_key(name): name for name in self.sources}
-        if value is None or label_key(value) not in by_key:
+        if value is None or (place := find_codes([value], list(self.sources))[0]) < 0:
             raise InputError(
                 f"market.buyer must be a value of the column '{self.by}' in {self.path}; "
                 f"choose from {some(list(self.sources))}"
             )
-        return by_key[label_key(value)]
+        return list(self.sources)[place]
 
     def _sample(self, source: str, rows: int | None, seed: int) -> pd.DataFrame:
         cells = self.sources[source]
@@ -82,12 +84,12 @@ class SourcedTable:
 def read_sourced(path: Path, by: str | None, options: ReadOptions) -> SourcedTable:
     """Spellings of one source are merged, and rows without a source are left out."""
     with opening(path):
-        if path.is_dir() or table_suffix(path) not in TABLE_SUFFIXES:
-            raise InputError(f"market=table needs one csv, tsv, xlsx or parquet file, not {path}")
+        if table_suffix(path) not in TABLE_SUFFIXES:
+            raise InputError(f"market=table needs one table, such as a csv file, not {path}")
         check_size(path)
-        raw = read_raw_table(path, options)
+        raw = with_value_labels(read_raw_table(path, options), options)
     column = _column(path, raw, "market.by", by)
-    label = _column(path, raw, "data.label", options.label or "label")
+    label = _column(path, raw, "data.label", options.label_in_file)
     if column == label:
         raise InputError(f"market.by names the label '{label}'; name the column of the sources")
     for note in raw.notes:  # The parties' own files are written anew, and do not repeat these.
@@ -98,7 +100,7 @@ def read_sourced(path: Path, by: str | None, options: ReadOptions) -> SourcedTab
     names = names[names != ""]
     if len(names) < len(cells):
         _log.warning("%s: rows without a value of '%s' are left out", path, column)
-    groups = names.groupby(names.map(label_key))
+    groups = names.groupby(names.map(code_key))
     if len(groups) > _MOST_SOURCES:
         raise InputError(
             f"{path}: column '{column}' has {len(groups):,} values; market.by needs a column of "

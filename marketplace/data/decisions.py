@@ -12,17 +12,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.dataset import Dataset
 from marketplace.data.delimited import code_page_without
 from marketplace.data.images import ImageData
-from marketplace.data.people import person_column
+from marketplace.data.people import id_key, person_column
 from marketplace.data.rawtable import RawTable
 from marketplace.data.roles import id_texts
 from marketplace.data.table import TableData
 from marketplace.data.tables import read_raw_table, table_of
 from marketplace.errors import InputError
-from marketplace.schema import label_key
+from marketplace.schema import fold
 
 Decisions = dict[str, str]  # each matter's outcome, in words. A usual one may be left out.
 _PARTS = 4
@@ -57,10 +57,12 @@ class Reading:
     def _parts(self, raw: RawTable) -> np.ndarray:
         """Each row's part. A row without an id goes by its place."""
         places = np.arange(len(raw.cells))
-        column = next((n for n in raw.cells if _by_id(n) == self.decisions[_PERSON]), None)
+        column = next(
+            (n for n in raw.cells if fold(_by_id(n)) == fold(self.decisions[_PERSON])), None
+        )
         if column is None:
             return places % _PARTS
-        ids = pd.Series(id_texts(raw.cells[column], self._options)).map(label_key)
+        ids = pd.Series(id_texts(raw.cells[column], self._options)).map(id_key)
         return np.where(ids == "", places, pd.factorize(ids)[0]) % _PARTS
 
     def _without(self, raw: RawTable, dropped: np.ndarray) -> Decisions:
@@ -87,7 +89,7 @@ def _decided(path: Path, raw: RawTable, options: ReadOptions) -> Decisions:
     kinds |= dict.fromkeys(data.free_text, "free text") | dict.fromkeys(data.left_out, "ids")
     kinds |= dict.fromkeys(data.date_columns, "dates")
     person = person_column(data, options)
-    found = {_PERSON: "one row" if person is None else _by_id(person)}
+    found = {_PERSON: "one row" if person is None else _by_id(options.in_file(person))}
     if data.labels is not None:
         found["the labels"] = "text" if data.labels.numbers is None else "numbers"
     if data.time_columns:

@@ -1,10 +1,8 @@
 """CSV and TSV files, which pyarrow parses into cells of text."""
 
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections import Counter
 from collections.abc import Container
 from itertools import islice
@@ -17,40 +15,44 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from marketplace.config.settings import ReadOptions
-from marketplace.data.dataset import MAX_FILE_BYTES
+from marketplace.config.reading import Mark, ReadOptions
+from marketplace.data.forms import check_extent
 from marketplace.data.header import HEAD, Row, extent, header_line, misfit, rows_equal, under_header
+from marketplace.data.kinds import ID_NAME, LONGEST_NUMBER
 from marketplace.data.numbers import IN_ANY_CASE, MISSING
-from marketplace.data.rawtable import TEXT, RawTable
+from marketplace.data.packed import LONGEST_ROW, text_bytes
+from marketplace.data.rawtable import NO_DELIMITER, TEXT, RawTable
 from marketplace.errors import InputError
 from marketplace.notes import note
 from marketplace.schema import fold
 
 _BLOCK = 1 << 20  # bytes that are parsed at once, which is quickest while they fit the cache
-_LONGEST_ROW = 16 << 20  # bytes
+_MOST_BLANKS = 10_000_000  # cells of a file whose lines are mostly blank
+_MOST_RAGGED = 200_000  # rows, which are parsed one by one
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # The only Latin one is the Western, since nothing in the bytes tells niño from nińo.
 _CODE_PAGES = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp874")
 _EAST_ASIAN = ("cp932", "cp949", "gb18030")
 _CHANCE = 0.02  # Up to this confidence, chardet sees any script in a few Western accents.
-_NO_DELIMITER = "\x1f"
-_WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})")
+_WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})")
+_SIGNS: dict[Mark, str] = {"point": ".", "comma": ","}
 _PLAIN = {
     mark: re.compile(rf"{_WHOLE.pattern}([{sign}]\d+)?([eE][-+]?\d+)?")
-    for mark, sign in (("point", "."), ("comma", ","))
+    for mark, sign in _SIGNS.items()
 }
 _EITHER = re.compile(r"[^.,]*|-?[1-9]\d{0,2}[.,]\d{3}")  # a number under both decimal marks
 
 
 def read_delimited(path: Path, options: ReadOptions, keep_empty: bool, convert: bool) -> RawTable:
     raw = RawTable()
-    content = _as_utf8(path, _content(path), options.encoding, raw)
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))
+    content = _as_utf8(path, text_bytes(path), options, raw)
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
     try:
         top = list(islice(io.TextIOWrapper(io.BytesIO(content), "utf-8"), HEAD))
         raw.delimiter = delimiter = _delimiter(top, options)
         head = _rows(top, delimiter)
-        start = header_line(path, head, options.label or "label")
+        start = header_line(path, head, options.label_in_file)
+        _check_lines(path, content, start, len(head[start]))
         if b'"' in content and b' "' in content:
             # pyarrow takes a quote that follows a space for a part of the cell.
             mark = re.escape(delimiter).encode()
@@ -62,29 +64,17 @@ def read_delimited(path: Path, options: ReadOptions, keep_empty: bool, convert: 
             )
         except pa.ArrowInvalid:  # A later cell is no plain number, or a row outgrows the block.
             raw.decimal = None
-            body = _body(path, content, head, start, raw, {}, _LONGEST_ROW)
+            body = _body(path, content, head, start, raw, {}, LONGEST_ROW)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(
-            f"{path} is not a readable table ({error}); check its quotes, and that no row is "
-            f"longer than {_LONGEST_ROW >> 20} MiB"
+            f"{path} is not a readable table ({str(error)[:200]}); check its quotes, that its rows "
+            f"have as many cells as the header, and that none is longer than "
+            f"{LONGEST_ROW >> 20} MiB"
         ) from None
     body = _without_blank_lines(body, content) if keep_empty else body
     raw.note_title(head, start)
     raw.cells = under_header(path, head[start], body, keep_empty)
     return raw
-
-
-def _content(path: Path) -> bytes:
-    if path.suffix.lower() != ".gz":
-        return path.read_bytes()
-    try:
-        with gzip.open(path) as file:
-            if file.seek(MAX_FILE_BYTES + 1) > MAX_FILE_BYTES:  # which holds nothing in memory
-                raise InputError(f"{path} unpacks to over {MAX_FILE_BYTES >> 30} GiB; use a sample")
-            file.seek(0)
-            return file.read()
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is not a readable gzip file: {error}") from None
 
 
 def _guessed(content: bytes) -> str:
@@ -103,16 +93,16 @@ def _code_page(found: str, stated: str | None) -> dict[str, str]:
 
 def code_page_without(path: Path, options: ReadOptions, lines: Container[int]) -> dict[str, str]:
     """The decision on the encoding, as it would fall if the file lacked these lines."""
-    numbered = enumerate(_content(path).splitlines(keepends=True), 1)
+    numbered = enumerate(text_bytes(path).splitlines(keepends=True), 1)
     kept = b"".join(line for number, line in numbered if number not in lines)
     return _code_page(_guessed(kept), options.encoding)
 
 
-def _as_utf8(path: Path, content: bytes, stated: str | None, raw: RawTable) -> bytes:
+def _as_utf8(path: Path, content: bytes, options: ReadOptions, raw: RawTable) -> bytes:
     """A file in Unicode is read as such whatever is stated, so one setting suits a market."""
     if content.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path} is not a text file; give it the ending of its real format")
-    found = _guessed(content)
+    found, stated = _guessed(content), options.encoding or options.before.encoding
     encoding = found if found in _UNICODE else stated or found
     try:
         recoded = content.decode(encoding).encode()
@@ -126,7 +116,17 @@ def _as_utf8(path: Path, content: bytes, stated: str | None, raw: RawTable) -> b
     if recoded != content and encoding != "utf-8-sig":
         raw.notes.append(note("not_utf8", encoding=encoding))
     raw.decisions |= _code_page(found, stated)
+    raw.encoding = None if found in ("ascii", *_UNICODE) else encoding
     return recoded.replace(b"\0", b"").replace(b"\x1a", b"")  # the padding of old exports
+
+
+def _check_lines(path: Path, content: bytes, start: int, columns: int) -> None:
+    """pyarrow would fill every blank line with cells."""
+    lines = content.count(b"\n") or content.count(b"\r")
+    end = b"\r\n" if b"\r" in content else b"\n"
+    if lines * columns > _MOST_BLANKS and 4 * content.count(end * 4) > lines / 2:
+        raise InputError(f"{path} consists mostly of blank lines; remove them")
+    check_extent(path, lines - start, columns)
 
 
 def _rows(lines: list[str], delimiter: str) -> dict[int, Row]:
@@ -144,26 +144,28 @@ def _delimiter(top: list[str], options: ReadOptions) -> str:
     best = max("\t;|,", key=regularity)  # On a tie the comma loses, as it may be a decimal mark.
     rows = [row for row in _rows(top, best).values() if any(row)]
     if rows and len(rows[0]) == 1:
-        named = fold(rows[0][0]) in map(fold, [*options.keep, *(options.text or ())])
-        labelled = any(fold(options.label or "label") in map(fold, row) for row in rows[1:])
+        named = fold(rows[0][0]) in options.either_name([*options.keep, *(options.text or ())])
+        labelled = any(fold(options.label_in_file) in map(fold, row) for row in rows[1:])
         if (named or regularity(best) < len(rows) / 2) and not (labelled and regularity(best)):
-            return _NO_DELIMITER
+            return NO_DELIMITER
     return best
 
 
 def _plain_numbers(
     head: dict[int, Row], start: int, options: ReadOptions
-) -> tuple[dict[str, pa.DataType], str | None]:
+) -> tuple[dict[str, pa.DataType], Mark | None]:
     """The columns that start as plain numbers, by place, and the decimal mark that they show.
 
     pyarrow converts these as it parses, which is several times quicker than going through text.
     """
     listed = [*options.categorical, *options.dates, *(options.text or ()), options.label or "label"]
-    as_text, rows = set(map(fold, listed)), [head[n] for n in head if n > start and any(head[n])]
+    as_text = options.either_name([*listed, *options.recode, *options.before.value_labels])
+    rows = [head[n] for n in head if n > start and any(head[n])]
     columns = {
         str(n): [row[n] for row in rows if n < len(row) and row[n].lower() not in MISSING]
         for n, name in enumerate(head[start])
-        if n and name and fold(name) not in as_text  # The first may hold a comment or 'Total'.
+        # The first may hold a comment or 'Total'.
+        if n and name and fold(name) not in as_text and not ID_NAME.fullmatch(name)
     }
     for mark in [options.decimal] if options.decimal else list(_PLAIN):
         plain = [n for n, cells in columns.items() if all(map(_PLAIN[mark].fullmatch, cells))]
@@ -184,20 +186,20 @@ def _body(
     block: int,
 ) -> pd.DataFrame:
     """The rows below line `start`, each under the number of its last line."""
-    names, delimiter = head[start], raw.delimiter or _NO_DELIMITER
+    names, delimiter = head[start], raw.delimiter or NO_DELIMITER
     widths = Counter(len(row) for row in head.values() if len(row) >= extent(names))
     columns = [str(n) for n in range(widths.most_common(1)[0][0])]
     ragged: dict[int, str] = {}
 
     def set_aside(row: pa.csv.InvalidRow) -> str:
         ragged[row.number - start - 1] = row.text
-        return "skip"
+        return "skip" if len(ragged) < _MOST_RAGGED else "error"
 
     parsed = pa.csv.read_csv(
         pa.BufferReader(content),
         pa.csv.ReadOptions(
             use_threads=False,
-            block_size=min(block, _LONGEST_ROW),
+            block_size=min(block, LONGEST_ROW),
             skip_rows=start,
             column_names=columns,
         ),
@@ -214,6 +216,8 @@ def _body(
         ),
     ).columns
     lines = _last_lines(path, content, delimiter, start, parsed, ragged)
+    if any((pc.max(pc.abs(parsed[int(n)])).as_py() or 0) >= LONGEST_NUMBER for n in types):
+        raise pa.ArrowInvalid("a float would round a long code")
     for n, name in enumerate(columns):  # in place, so that one column at most is held twice
         parsed[n] = (
             parsed[n].to_numpy().astype(float, copy=False)

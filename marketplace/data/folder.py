@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from marketplace.config.settings import Settings
-from marketplace.data.dataset import TABLE_SUFFIXES, table_suffix
+from marketplace.data.forms import FORMS, TABLE_SUFFIXES, table_suffix
 from marketplace.data.images import is_hidden
-from marketplace.data.reader import FORMS
 from marketplace.errors import InputError
 from marketplace.files import owner_of, read_model, read_yaml
 from marketplace.records import Frozen, Role, Task
@@ -17,7 +16,7 @@ from marketplace.schema import fold
 BUYER = "buyer"
 FACTS = ("prices", "data.task", "data.labels", "data.bounds")  # the settings that files can give
 _log = logging.getLogger("fedmarket")
-_DOCUMENTS = (".md", ".txt", ".pdf", ".yaml", ".yml", ".json", "")
+_DOCUMENTS = (".md", ".txt", ".pdf", ".yaml", ".yml", ".json", ".sas7bcat", "")
 
 
 class PublicFacts(Frozen):
@@ -43,8 +42,10 @@ def _entries(folder: Path) -> list[tuple[str, Path]]:
     for path in sorted(folder.iterdir()):
         if is_hidden(path.name) or (path.suffix.lower() in _DOCUMENTS and not path.is_dir()):
             continue
-        packed = table_suffix(path) != path.suffix.lower()
-        name = path.name if path.is_dir() else Path(path.stem).stem if packed else path.stem
+        if path.is_dir():
+            name = path.name.removesuffix(".parquet")
+        else:
+            name = path.stem if table_suffix(path) == path.suffix.lower() else Path(path.stem).stem
         found.append((owner_of(name), path))
     return found
 
@@ -81,7 +82,7 @@ def sole_data(path: Path) -> Path:
     """A folder that holds nothing but one data file stands for that file, as a mount does."""
     entries = [entry for _, entry in _entries(path)] if path.is_dir() else []
     lone = len(entries) == 1 and table_suffix(entries[0]) in (".npz", *TABLE_SUFFIXES)
-    return entries[0] if lone else path
+    return entries[0] if lone and entries[0].is_file() else path
 
 
 def with_public_facts(settings: Settings, market: Path) -> Settings:

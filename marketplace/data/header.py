@@ -7,13 +7,15 @@ from statistics import median_low
 import numpy as np
 import pandas as pd
 
-from marketplace.data.dataset import MAX_COLUMNS
+from marketplace.data.forms import MAX_COLUMNS
 from marketplace.data.numbers import looks_numeric
+from marketplace.data.rawtable import TEXT
 from marketplace.errors import InputError
 from marketplace.schema import fold
 
 HEAD = 100  # lines in which the header is looked for
 Row = list[str]
+_TOTALS = ("total", "totals", "sum", "grand total", "subtotal", "average")
 
 
 def extent(row: Row) -> int:
@@ -110,3 +112,20 @@ def rows_equal(body: pd.DataFrame, cells: Row) -> np.ndarray:
         if not same.any():
             break
     return same
+
+
+def refuse_totals(path: Path, cells: pd.DataFrame) -> None:
+    """A last row that starts with a word such as Total or Average may yet be an ordinary one."""
+    if len(cells) < 2 or (word := fold(str(cells.iloc[-1, 0])).rstrip(":")) not in _TOTALS:
+        return
+    above, last = cells.iloc[:-1], cells.iloc[-1]
+    alone = not above.iloc[:, 0].str.lower().eq(word).any()
+    values = cells.iloc[:, 1:].astype(TEXT).replace(",", ".", regex=True)
+    values = values.apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all")
+    rest, own = values.iloc[:-1], values.iloc[-1]
+    gap = (own - (rest.mean() if word == "average" else rest.sum())).abs()
+    adds_up = len(own) > 0 and bool((gap <= rest.std() / 100).all())
+    if (alone and (word != "average" or (last == "").any())) or (
+        adds_up and (alone or len(own) > 1)
+    ):
+        raise InputError(f"{path}, line {cells.index[-1]} is a row of totals; remove it")

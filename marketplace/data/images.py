@@ -9,18 +9,21 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from marketplace.config.settings import ReadOptions
-from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, Labels, table_suffix
+from marketplace.codes import code_key, find_codes
+from marketplace.config.reading import ReadOptions
+from marketplace.data.dataset import Dataset, Labels
+from marketplace.data.forms import TABLE_SUFFIXES, table_suffix
 from marketplace.data.imagefile import IMAGE_SUFFIXES, NOMINAL, Picture, open_image, peek, through
 from marketplace.errors import InputError
 from marketplace.notes import Note, note
-from marketplace.schema import Depth, Schema, Windows, fold, label_key
+from marketplace.schema import Depth, Schema, Windows, fold
 from marketplace.seeds import derive
 from marketplace.wording.files import endings
 from marketplace.wording.notes import sentence
@@ -193,7 +196,7 @@ def read_images(root: Path, options: ReadOptions, labelled: bool = True) -> Imag
         suffix = "" if "/" in name else table_suffix(Path(name))
         if name.lower().endswith(IMAGE_SUFFIXES):
             files.append(name)
-        elif suffix in TABLE_SUFFIXES and suffix != ".txt":
+        elif suffix in TABLE_SUFFIXES and suffix not in (".txt", ".zip"):
             tables.append(name)
         elif suffix not in (".txt", ".md"):  # such as a README
             others.append(name)
@@ -228,7 +231,10 @@ def _with_labels(
         raise InputError(f"{root / stray} is in no class's folder; move or remove it")
     if {"train", "test"} <= set(map(fold, folders)) or {"train", "val"} <= set(map(fold, folders)):
         raise InputError(f"{root} holds splits, not classes; give the folder of one split")
-    return ImageData(root, files, Labels(folders))
+    known = ~Labels(folders).among(options.missing)
+    data = ImageData(root, list(compress(files, known)), Labels(folders[known]))
+    data.notes += [note("unlabelled_rows_left_out")] * (not known.all())
+    return data
 
 
 def _with_table(root: Path, files: list[str], table: Path, options: ReadOptions) -> ImageData:
@@ -244,10 +250,12 @@ def _with_table(root: Path, files: list[str], table: Path, options: ReadOptions)
     labels, lines = read_labels(table, raw, label, options)
     known: dict[str, str | None] = {}
     for name in files:
-        for key in set(map(label_key, (name, Path(name).name, Path(name).stem))):
+        for key in set(map(code_key, (name, Path(name).name, Path(name).stem))):
             known[key] = None if key in known else name
+    keys, named = list(known), [*known.values(), None]
+    paths = {n: raw.cells[n][lines].astype(str).str.replace("\\", "/") for n in raw.cells}
     matches = {
-        column: [known.get(label_key(str(c).replace("\\", "/"))) for c in raw.cells[column][lines]]
+        column: [named[at] for at in find_codes(paths[column].fillna(""), keys)]
         for column in raw.cells
         if column != label
     }

@@ -6,10 +6,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from marketplace.data.rawtable import RawTable
+from marketplace.data.rawtable import TEXT, RawTable
 from marketplace.seeds import generator
 
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+)|.*[a-z](Id|ID)")
+LONGEST_NUMBER = 2**53  # Floats count exactly up to here.
 _SAMPLE = 1000  # cells
 _ADDRESS = re.compile(r"\S+://\S*|\S+@\S+")
 # In scripts without spaces, a word is about two characters of Chinese or Japanese, or about five
@@ -45,6 +46,18 @@ def _sentence_surplus(cells: pd.Series) -> float:
 
 def holds_sentences(column: pd.Series) -> bool:
     return column.dtype.kind != "f" and _sentence_surplus(column) > 0
+
+
+def holds_codes(cells: pd.Series, values: pd.Series) -> bool:
+    """Whether reading these cells as those numbers would round a code, or make two into one."""
+    if cells.dtype.kind == "f":
+        return False
+    if (values.abs() >= LONGEST_NUMBER).any():
+        return bool(cells[values.notna()].astype(TEXT).str.fullmatch(r"\d+").all())
+    if cells.dtype.kind in "iu" or not (padded := cells.str.match(r"0\d\d+$")).any():
+        return False
+    twins = values.isin(values[padded].unique()) & cells.str.fullmatch(r"\d+")
+    return bool(cells[twins].nunique() > values[twins].nunique())
 
 
 def is_id(column: pd.Series) -> bool:

@@ -1,27 +1,33 @@
 """A table's column of labels."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.limits import MOST_CLASSES
+from marketplace.config.reading import ReadOptions
 from marketplace.data import numbers
 from marketplace.data.dataset import Labels
-from marketplace.data.rawtable import RawTable
+from marketplace.data.rawtable import TEXT, RawTable, spelled_out
 from marketplace.errors import InputError
 from marketplace.notes import note
+from marketplace.schema import fold
 
-_NO_LABEL = ["n/a", "nan", "null", "#n/a", "?", "<na>"]  # A label may well be "-".
+_NO_LABEL = ["n/a", "nan", "null", "?", ".", "<na>", *numbers.ERRORS]  # A label may well be "-".
 _LONGEST = 1000  # characters
+_CODE = re.compile(r"[-+]?\d+([.,]\d+|E\d+)?")
 
 
 def are_numbers(raw: RawTable, name: str, options: ReadOptions) -> bool:
     """Also where a few words stand among many quantities, so that those are refused."""
     cells = raw.cells[name]
-    if cells.dtype.kind in "iuf":
+    if cells.dtype.kind in "iuf" or fold(name) in map(fold, [*options.numeric, *options.convert]):
         return True
     counts = cells[~numbers.is_missing(cells, options)].value_counts()
+    if counts.index.str.fullmatch(r"\d{30,}").any():
+        return False
     if len(counts) > 1000 and numbers.Numbers.of(counts.index.to_series()).readings:
         return True
     words = counts[~numbers.tidy(counts.index.to_series()).str.fullmatch(numbers.ANY)].sum()
@@ -36,18 +42,41 @@ def labels_in(
     if cells.empty:
         raise InputError(f"{path}: column '{name}' is empty; fill it, or remove it")
     if cells.dtype.kind == "f":
-        return Labels.of_numbers(cells.to_numpy()), cells.index
+        return _as_written(raw, raw.cells[name].loc[cells.index], cells.to_numpy()), cells.index
     if (long := cells.str.len() > _LONGEST).any():
         raise InputError(f"{path}, line {long.idxmax()}: the label has over {_LONGEST} characters")
     codes, names = pd.factorize(cells)
     if names.str.lower().isin(names.str.lower() + ".").any():
         raw.notes.append(note("labels_with_full_stop"))
-    return Labels(np.array(names.tolist(), str)[codes]), cells.index
+    return Labels(spelled_out(path, name, names.tolist(), codes)), cells.index
+
+
+def _as_written(raw: RawTable, cells: pd.Series, values: np.ndarray) -> Labels:
+    """Numbers may be the codes of classes, so they keep their spelling."""
+    plain = Labels.of_numbers(values)
+    if cells.dtype.kind == "f" or cells.nunique() > 10 * MOST_CLASSES:
+        return plain
+    codes, written = pd.factorize(cells.astype(TEXT))
+    firsts = np.unique(codes, return_index=True)[1]
+    names = [
+        own if _CODE.fullmatch(own) and float(own.replace(",", ".")) == value else usual
+        for own, value, usual in zip(written, values[firsts], plain.texts[firsts], strict=True)
+    ]
+    if names == plain.texts[firsts].tolist() or max(map(len, names)) > 40:
+        return plain
+    found = Labels(np.array(names, str)[codes], values)
+    if found.kind == "scattered" and any(re.fullmatch(r"0\d+|\d{16,}", own) for own in names):
+        found.kind = "unclear"
+    if len(found.names) == len(plain.names):
+        found.hashed = plain
+    elif len(names) < len(values) / 5:
+        raw.notes.append(note("labels_with_other_zeros"))
+    return found
 
 
 def _filled(raw: RawTable, cells: pd.Series, options: ReadOptions) -> pd.Series:
     """R writes NA for a missing label, but among codes such as EU and AS it is one of them."""
-    cells = cells[~numbers.is_missing(cells, options, usual=False)]
+    cells = cells[~numbers.is_code(cells, options, usual=False)]
     if options.missing == []:
         return cells
     cells = cells[~cells.str.lower().isin(_NO_LABEL)]

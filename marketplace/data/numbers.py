@@ -11,24 +11,34 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from marketplace.config.settings import ReadOptions
-from marketplace.data.rawtable import RawTable
+from marketplace.config.reading import Mark, ReadOptions
+from marketplace.data.rawtable import NO_DELIMITER, RawTable
+from marketplace.data.stored import in_days
 from marketplace.errors import InputError
 from marketplace.notes import note
 
-MISSING = ("", "na", "n/a", "nan", "null", "#n/a", "?", "-", "--", ".", "\u2013", "\u2014", "<na>")
+# What a spreadsheet writes where a formula has failed.
+ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
+MISSING = ("", "na", "n/a", "nan", "null", "?", "-", "--", ".", "\u2013", "\u2014", "<na>", *ERRORS)
 IN_ANY_CASE = pa.array(
     {"".join(cell) for code in MISSING for cell in product(*zip(code, code.upper(), strict=True))},
     pa.large_string(),
 )
 _CURRENCY = "[$€£¥]"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
-_NOTATIONS = {
+_NOTATIONS: dict[Mark, str] = {
     "point": rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:,\d\d\d?)*,\d\d\d|\d+)(?:\.\d*)?|\.\d+){_EXPONENT}%?",
     "comma": rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:\.\d\d\d)+|\d+)(?:,\d*)?|,\d+){_EXPONENT}%?",
 }
 _THOUSANDS = {"point": ",", "comma": "."}
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
+# The full-width forms of ASCII, and the Arabic marks of decimals, thousands and percent.
+_OTHER_SIGNS = {n + 0xFEE0: n for n in range(0x21, 0x7F)} | str.maketrans(
+    "\u066b\u066c\u066a\uffe5\u3000", ".'%¥ "
+)
+_DURATION = r"-?\d+ days?(?:,? \+?\d\d?:\d\d:\d\d(?:\.\d+)?)?"
+_BOUND = r"(?:[<>]=?|[≤≥]) ?[-+]?[\d.,]+"
+_MEASURED = 10  # distinct numbers, beside which a few words do not make categories
 # In one group, since the fullmatch of pandas 2 anchors only the outer alternatives.
 ANY = f"(?:{_NOTATIONS['point']}|{_NOTATIONS['comma']}|(?i:[-+]?inf(?:inity)?))"
 _SET_DECIMAL = "set data.decimal=point or data.decimal=comma"
@@ -57,9 +67,9 @@ def is_missing(cells: pd.Series, options: ReadOptions, usual: bool = True) -> np
     return found
 
 
-def is_code(values: pd.Series, options: ReadOptions) -> np.ndarray:
+def is_code(values: pd.Series, options: ReadOptions, usual: bool = True) -> np.ndarray:
     """As `is_missing`, for a column of text in which numbers match the codes by value."""
-    found = is_missing(values, options, usual=options.missing != [])
+    found = is_missing(values, options, usual and options.missing != [])
     if options.missing and values.dtype.kind not in "iuf":
         parsed = pd.to_numeric(values, errors="coerce")
         found = found | (parsed.notna().to_numpy() & is_missing(parsed, options))
@@ -67,10 +77,10 @@ def is_code(values: pd.Series, options: ReadOptions) -> np.ndarray:
 
 
 def ascii_digits(cells: pd.Series) -> pd.Series:
-    """With the digits of any script, such as full-width or Arabic ones, written as 0 to 9."""
+    """With the digits and signs of any script, such as full-width or Arabic ones, in ASCII."""
     other = cells.str.contains("[^ -~]")
     written = cells[other].str.replace(_OTHER_DIGIT, lambda digit: str(int(digit[0])), regex=True)
-    return cells.mask(other, written)
+    return cells.mask(other, written.str.translate(_OTHER_SIGNS))
 
 
 def tidy(cells: pd.Series) -> pd.Series:
@@ -89,13 +99,13 @@ class Numbers:
     """A column's filled cells, and their values under each decimal mark that fits them all."""
 
     cells: pd.Series
-    readings: dict[str, np.ndarray]
+    readings: dict[Mark, np.ndarray]
 
     @classmethod
     def of(cls, cells: pd.Series, tidied: bool = False) -> "Numbers":
         plain = cells.str.removesuffix("%") if tidied else cells
         scale = np.where(cells.str.endswith("%"), 100, 1) if tidied else 1
-        readings = {}
+        readings: dict[Mark, np.ndarray | None] = {}
         for mark in _NOTATIONS:
             # A look at the first cells mostly spares a pass over a long column.
             if _floats(plain.iloc[:20], mark) is not None:
@@ -107,7 +117,7 @@ class Numbers:
         both = self.readings
         return len(both) == 2 and not np.array_equal(both["point"], both["comma"])
 
-    def example(self, name: str, unfit_for: str | None) -> str:
+    def example(self, name: str, unfit_for: Mark | None) -> str:
         """The first cell that a decimal mark does not fit, or else the first with any mark."""
         text = self.cells.str
         line = (
@@ -116,7 +126,7 @@ class Numbers:
         return f"'{self.cells[line]}' (line {line}, column '{name}')"
 
 
-def _floats(cells: pd.Series, mark: str) -> np.ndarray | None:
+def _floats(cells: pd.Series, mark: Mark) -> np.ndarray | None:
     """pyarrow reads the cells, once the thousands marks are known to be in their places."""
     text = pa.array(cells)
     if len(grouped := text.filter(pc.match_substring(text, _THOUSANDS[mark]))):
@@ -130,8 +140,14 @@ def _floats(cells: pd.Series, mark: str) -> np.ndarray | None:
         return None
 
 
-def numbers_in(path: Path, raw: RawTable, name: str, options: ReadOptions) -> Numbers | None:
-    """None for a column of text. A few words among numbers are more likely slips, and refused."""
+def numbers_in(
+    path: Path, raw: RawTable, name: str, options: ReadOptions, needed: bool = False
+) -> Numbers | None:
+    """None for a column of text, unless numbers are `needed`.
+
+    A few words among numbers are more likely slips, and refused. So are limits such as <0.5, and
+    one word in however many cells of a measurement.
+    """
     missing = is_missing(raw.cells[name], options)
     cells = raw.cells[name][~missing] if missing.any() else raw.cells[name]
     if (found := Numbers.of(cells)).readings:
@@ -143,25 +159,40 @@ def numbers_in(path: Path, raw: RawTable, name: str, options: ReadOptions) -> Nu
     odd = ~valid & (lower != "none").to_numpy()  # "None" is a category among words, but not here.
     if not odd.any():
         return Numbers.of(tidied.take(codes).set_axis(cells.index)[valid[codes]], tidied=True)
-    if lower.isin(["true", "false", "0", "1"]).all():
-        return Numbers(
-            cells, dict.fromkeys(_NOTATIONS, lower.isin(["true", "1"]).to_numpy(float)[codes])
-        )
+    if (values := _without_digits(raw, name, lower)) is not None:
+        return Numbers(cells, dict.fromkeys(_NOTATIONS, values[codes]))
     lettered = counts[odd & written.str.match(r"\pL.*\d").to_numpy()].sum()  # as in V57 or PC 175
-    if counts[valid].sum() <= len(cells) / 2 or lettered >= max(3, len(cells) / 50):
-        if counts[valid].sum() > len(cells) / 2:
+    bounds, mostly = tidied[odd].str.fullmatch(_BOUND).all(), counts[valid].sum() > len(cells) / 2
+    measured = valid.any() if bounds else valid.sum() >= _MEASURED * odd.sum()
+    if not needed and (lettered >= max(3, len(cells) / 50) or not (mostly or measured)):
+        if mostly or valid.sum() >= _MEASURED:
             raw.notes.append(note("numbers_and_codes", columns=[name]))
         return None
-    line = cells.index[odd[codes]][0]
+    cell = cells[line := cells.index[odd[codes]][0]][:80]
+    other = "" if needed else f"; or set data.categorical=[{name}]"
     raise InputError(
-        f"{path}, line {line}: '{cells[line][:80]}' in the numeric column '{name}'; correct or "
-        f"empty the cell, list it in data.missing, or set data.categorical=[{name}]"
+        f"{path}, line {line}: '{cell}' in the numeric column '{name}'; correct the cell, list it "
+        f"in data.missing, or give it a number with recode: {{{name}: {{'{cell}': NUMBER}}}}{other}"
     )
 
 
-def decimal_mark(path: Path, raw: RawTable, columns: dict[str, Numbers], stated: str | None) -> str:
+def _without_digits(raw: RawTable, name: str, cells: pd.Series) -> np.ndarray | None:
+    """The values of truths, or of durations in days. The cells are in lower case."""
+    if cells.isin(["true", "false", "0", "1"]).all():
+        return cells.isin(["true", "1"]).to_numpy(float)
+    if cells.str.fullmatch(_DURATION).all():
+        days = in_days(pd.to_timedelta(cells.astype(object), errors="coerce"))
+        if days.notna().all():
+            raw.notes.append(note("durations", columns=[name]))
+            return days.to_numpy()
+    return None
+
+
+def decimal_mark(
+    path: Path, raw: RawTable, columns: dict[str, Numbers], options: ReadOptions
+) -> Mark:
     """The one mark that fits all of a file's numbers."""
-    known = stated or raw.decimal
+    known = options.decimal or raw.decimal
     unfit = {
         mark: next((name for name, own in columns.items() if mark not in own.readings), None)
         for mark in ([known] if known else _NOTATIONS)
@@ -169,42 +200,56 @@ def decimal_mark(path: Path, raw: RawTable, columns: dict[str, Numbers], stated:
     fitting = [mark for mark, name in unfit.items() if name is None]
     if not fitting:
         cells = " and ".join(columns[n].example(n, mark) for mark, n in unfit.items() if n)
-        if stated:
-            raise InputError(f"{path}: {cells} has no decimal {stated}; check data.decimal")
+        if options.decimal:
+            raise InputError(f"{path}: {cells} has no decimal {known}; check data.decimal")
         raise InputError(f"{path} mixes decimal marks: {cells}; use one")
-    if stated:
-        return stated
-    doubtful = raw.delimiter == ";" or fitting == ["comma"]
-    unclear = [
-        name
-        for name, own in columns.items()
-        if own.ambiguous and (doubtful or own.cells.str.contains(",").any())
-    ]
+    if options.decimal:
+        return options.decimal
+    ambiguous, before = [name for name, own in columns.items() if own.ambiguous], options.before
+    if len(fitting) == 2 and not ambiguous:
+        return "point"
+    # A file with another separator may come from another program than the study's did.
+    usual = {";": "comma", ",": "point"}.get(raw.delimiter or "")
+    if len(fitting) == 2 and before.decimal:
+        if raw.delimiter in (None, NO_DELIMITER, before.delimiter) or before.decimal == usual:
+            return before.decimal
+        unclear = ambiguous
+    else:
+        doubtful = raw.delimiter == ";" or fitting == ["comma"]
+        unclear = [n for n in ambiguous if doubtful or columns[n].cells.str.contains(",").any()]
     if len(fitting) == 2 and unclear:
         line = columns[unclear[0]].example(unclear[0], None)
         raise InputError(f"{path}: {line} could have a decimal or a thousands mark; {_SET_DECIMAL}")
     if len(fitting) == 1 and not known:
-        _check_support(path, raw, columns, fitting[0])
+        _check_support(path, raw, columns, fitting[0], before.decimal)
     if unclear:
         raw.notes.append(note("decimal_of_other_columns", columns=unclear[:1], mark=fitting[0]))
+    raw.shown_mark = fitting[0]
     return fitting[0]
 
 
-def _check_support(path: Path, raw: RawTable, columns: dict[str, Numbers], mark: str) -> None:
-    """Refuse a mark that a stray cell suggests, if it makes many others a thousand times larger."""
-    thousands = re.escape(_THOUSANDS[mark])
+def _check_support(
+    path: Path, raw: RawTable, columns: dict[str, Numbers], mark: Mark, before: Mark | None
+) -> None:
+    """Refuse a mark that a stray cell suggests, if it makes many others a thousand times larger.
+
+    Against the mark of a model's study, one cell does not count for any other.
+    """
+    other: Mark = "comma" if mark == "point" else "point"
+    signs = "[.,]" if before == other else re.escape(_THOUSANDS[mark])
     hinging, telling = pd.Index([], int), pd.Index([], int)
     for own in columns.values():
-        grouped = own.cells[own.cells.str.contains(_THOUSANDS[mark], regex=False)]
-        hinging = hinging.union(grouped.index[grouped.str.fullmatch(rf"[-+]?\d+{thousands}\d+%?")])
-    other = "comma" if mark == "point" else "point"
+        grouped = own.cells[own.cells.str.contains(signs)]
+        hinging = hinging.union(grouped.index[grouped.str.fullmatch(rf"[-+]?\d+{signs}\d{{3}}%?")])
     for own in columns.values() if len(hinging) else ():
         if other not in own.readings:
             telling = telling.union(own.cells.index[~own.cells.str.fullmatch(_NOTATIONS[other])])
-    alone = len(telling) == 1 and mark == "comma" and raw.delimiter != ";"
+    unusual = before == other or (not before and mark == "comma" and raw.delimiter != ";")
+    alone = len(telling) == 1 and unusual
     if len(hinging.difference(telling)) > (0 if alone else 20 * len(telling)):
         name = next(name for name, own in columns.items() if other not in own.readings)
+        where = "the model's study had" if before == other else "most cells seem to have"
         raise InputError(
-            f"{path}: {columns[name].example(name, other)} has a decimal {mark}, but most cells "
-            f"seem to have a decimal {other}; correct it, or {_SET_DECIMAL}"
+            f"{path}: {columns[name].example(name, other)} has a decimal {mark}, but {where} a "
+            f"decimal {other}; correct it, or {_SET_DECIMAL}"
         )

@@ -6,12 +6,12 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data import roles
 from marketplace.data.dataset import Dataset
 from marketplace.data.design.ids import PERSON, find_ids, stated_ids
 from marketplace.data.table import TableData
-from marketplace.schema import fold, label_key
+from marketplace.schema import fold
 from marketplace.seeds import derive
 
 _PARTS = 4  # into which the columns fall. A row is still known if only one part has changed.
@@ -46,6 +46,15 @@ def person_column(data: Dataset, options: ReadOptions) -> str | None:
     return next(chain(repeating, named), None)
 
 
+def id_key(cell: str) -> str:
+    """007, 7 and 7.0 are one person. Ledgers depend on every detail."""
+    text = fold(cell)
+    whole, _, decimals = text.replace(",", ".").partition(".")
+    if whole.removeprefix("-").isdecimal() and decimals in ("", "0", "00") and len(whole) < 4000:
+        return str(int(whole))
+    return {"false": "0", "true": "1"}.get(text, text)
+
+
 def people_in(data: Dataset, column: str | None) -> People:
     """A row's person follows from that row's own id alone."""
     parts = _by_part(data)
@@ -56,7 +65,7 @@ def people_in(data: Dataset, column: str | None) -> People:
     if column is not None and isinstance(data, TableData):
         texts = data.ids[column]() if column in data.ids else data.texts(column)
         named = texts != ""
-        marks[named] = _hashes("id", np.array([label_key(text) for text in texts[named].tolist()]))
+        marks[named] = _hashes("id", np.array([id_key(text) for text in texts[named].tolist()]))
         likeness[named] = marks[named, None]
     marks, first, of_row = np.unique(marks, return_index=True, return_inverse=True)
     return People(of_row, marks, likeness[first])
@@ -65,9 +74,8 @@ def people_in(data: Dataset, column: str | None) -> People:
 def _by_part(data: Dataset) -> np.ndarray:
     """Hashes (rows, parts), which owe nothing to the order of the rows or of the columns."""
     traits, parts = data.traits(), np.zeros((data.rows, _PARTS), np.uint64)
-    if (labels := data.labels) is not None:
-        spelled = labels.texts if labels.numbers is None else labels.numbers
-        traits = traits | {"label": spelled}
+    if (labels := data.label_trait()) is not None:
+        traits = traits | {"label": labels}
     for name, values in traits.items():
         parts[:, derive(name) % _PARTS] += _hashes(name, values)
     return parts

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from marketplace.config.settings import DatasetName, ReadOptions
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import DatasetName
 from marketplace.data.images import read_images
 from marketplace.errors import InputError
 from marketplace.files import user_folder, write_whole

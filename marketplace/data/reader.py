@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.arrays import read_npz
-from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size, table_suffix
+from marketplace.data.dataset import Dataset
+from marketplace.data.forms import FORMS, TABLE_SUFFIXES, check_size, table_suffix
 from marketplace.data.images import IMAGE_SUFFIXES, ImageData, read_images
 from marketplace.errors import InputError
 from marketplace.schema import Schema
-
-FORMS = "npz, csv, tsv, xlsx, parquet, or a folder of images"
 
 
 @contextmanager
@@ -28,12 +27,11 @@ def opening(path: Path) -> Iterator[None]:
 def read(path: Path, options: ReadOptions, expected: Schema | None = None) -> Dataset:
     """Read a party's data; with `expected`, rows for a trained model to predict."""
     with opening(path):
-        if path.is_dir():
+        if not (suffix := table_suffix(path)) and path.is_dir():
             return read_images(path, options, labelled=expected is None)
         check_size(path)
-        suffix = table_suffix(path)
         if suffix == ".npz":
-            return read_npz(path)
+            return read_npz(path, options if expected is None else ReadOptions())
         if suffix in TABLE_SUFFIXES:
             from marketplace.data.tables import read_table
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from marketplace.config.settings import ReadOptions
+from marketplace.codes import label_key
+from marketplace.config.reading import ReadOptions
 from marketplace.data import calendar, dates
 from marketplace.data.dataset import Labels
 from marketplace.data.numbers import is_code, is_missing
@@ -20,7 +21,7 @@ from marketplace.data.table import TableData
 from marketplace.design import TIME
 from marketplace.errors import InputError
 from marketplace.notes import note
-from marketplace.schema import Schema, fold, label_key
+from marketplace.schema import Schema, fold
 
 NONE = "none"  # as a column's name in `data.group` or `data.time`
 OUTCOMES = ("event", "exposure", "weight")
@@ -125,17 +126,28 @@ def attach_outcomes(data: TableData, labels: Labels, found: dict[str, np.ndarray
 
 
 def read_dates(
-    path: Path, raw: RawTable, names: list[str], ignored: set[str], options: ReadOptions
+    path: Path,
+    raw: RawTable,
+    names: list[str],
+    ignored: set[str],
+    options: ReadOptions,
+    layout: Schema | None,
 ) -> dict[str, pd.Series]:
-    """Those of these columns that hold dates. A fault in one that is `ignored` does not matter."""
+    """Those of these columns that hold dates. A fault in one that is `ignored` does not matter.
+
+    A trained model's `layout` says which ones must.
+    """
+    known = {fold(own[0]) for own in layout.dates.values() if len(own) == 1} if layout else set()
     found, named = {}, set(map(fold, stated(options.time)))
     for name in names:
         cells = raw.cells[name].iloc[:10_000]
         compact = cells.dtype.kind in "iuf" or cells.str.fullmatch(r"\d*").all()
-        if compact and (fold(name) in named or _DATE_NAME.search(name)):
-            if numbered := _numbered_days(raw.cells[name], options):
-                raw.decisions[f"the unit of column '{name}'"], found[name] = numbered
-        elif not compact and dates.looks_like_dates(cells[~is_missing(cells, options)]):
+        counts = compact and (fold(name) in named | known or _DATE_NAME.search(name))
+        if counts and (numbered := _numbered_days(raw.cells[name], options)):
+            raw.decisions[f"the unit of column '{name}'"], found[name] = numbered
+        elif fold(name) in known or (
+            not compact and dates.looks_like_dates(cells[~is_missing(cells, options)])
+        ):
             with suppress(*[InputError] * (name in ignored and fold(name) not in named)):
                 found[name] = dates.days(path, raw, name, options, local=True)
     return found

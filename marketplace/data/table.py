@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from marketplace.codes import find_codes, label_key
 from marketplace.data.calendar import calendar_column
 from marketplace.data.dataset import Dataset, Labels
 from marketplace.data.text import text_features
 from marketplace.errors import InputError
-from marketplace.schema import Schema, fold, label_key
+from marketplace.schema import Schema, fold
 
 
 class TableData(Dataset):
@@ -40,6 +41,13 @@ class TableData(Dataset):
         self.exposures: np.ndarray | None = None  # of rows to predict
         self._calendar: dict[str, np.ndarray | None] = {}  # the columns that were made of dates
         self.hashed: dict[str, np.ndarray] = {}  # stand-ins for `values` in the fingerprint
+        self.meanings: dict[str, str] = {}  # the file's own words for its columns
+        self.spellings: dict[str, dict[str, str]] = {}  # by column and category
+        self.value_labels: dict[str, dict[str, str]] = {}  # that took the place of codes
+        # Rows are known by the file's own names and values, so that no rule makes them new ones.
+        self.filed_names: dict[str, str] = {}
+        self.filed_values: dict[str, np.ndarray] = {}
+        self.filed_labels: np.ndarray | None = None
         for name, values in columns.items():
             numeric = values.dtype.kind == "f"
             self.columns[name] = None if numeric and np.isnan(values).all() else numeric
@@ -89,7 +97,11 @@ class TableData(Dataset):
         return values
 
     def traits(self) -> dict[str, np.ndarray]:
-        return self.values | self.dates
+        own = (self.values | self.dates).items()
+        return {self.filed_names.get(name, name): self.filed_values.get(name, v) for name, v in own}
+
+    def label_trait(self) -> np.ndarray | None:
+        return super().label_trait() if self.filed_labels is None else self.filed_labels
 
     def content(self) -> list[bytes | memoryview]:
         return [
@@ -132,8 +144,6 @@ class TableData(Dataset):
 
 def _one_hot(cells: np.ndarray, categories: list[str]) -> np.ndarray:
     """A cell that is no category as it is spelled may be one by value, as 01 or True is 1."""
-    exact = {name: number for number, name in enumerate(categories)}
-    by_value = {label_key(name): number for name, number in exact.items()}
     names, index = np.unique(cells, return_inverse=True)
-    found = [exact.get(name, by_value.get(label_key(name), -1)) for name in names.tolist()]
-    return np.array(found, int)[index, None] == np.arange(len(categories))
+    found = np.array(find_codes(names.tolist(), categories), int)
+    return found[index, None] == np.arange(len(categories))

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.arrays import ArrayData, from_arrays
-from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, check_size, table_suffix
+from marketplace.data.dataset import Dataset
+from marketplace.data.forms import TABLE_SUFFIXES, check_size, table_suffix
 from marketplace.data.images import ImageData
 from marketplace.data.rawtable import TEXT, RawTable
 from marketplace.data.reader import opening, read
+from marketplace.data.stored import stored_cells
 from marketplace.data.tables import for_model, read_raw_table, table_of
 from marketplace.errors import InputError, quoted
 from marketplace.schema import Schema, fold
@@ -26,7 +28,7 @@ def read_with_ids(
 ) -> tuple[Dataset, dict[str, list[str]]]:
     """Every row, and what tells them apart: the cells of `column` as written, or image paths."""
     with opening(path):
-        if path.is_dir() or table_suffix(path) not in TABLE_SUFFIXES:
+        if table_suffix(path) not in TABLE_SUFFIXES:
             if column is not None:
                 raise InputError(f"{path} is not a table, so it has no columns; leave out --id")
             data = read(path, options, layout)
@@ -47,11 +49,15 @@ def read_with_ids(
 def read_in_memory(rows: Any, options: ReadOptions, layout: Schema) -> Dataset:
     """A data frame is read as a file of the same cells would be, but no row is ever left out."""
     if not isinstance(rows, pd.DataFrame):
-        return _array(rows, layout)
+        data = _array(rows, layout)
+        if not (options.recode or options.convert) or data.shape != (len(layout.array_order),):
+            return data
+        rows = pd.DataFrame(data.x, columns=list(map(options.in_file, layout.array_order)))
     wanted = {fold(column.name): column for column in layout.file_columns}
-    cells: dict[str, pd.Series] = {}
+    names = {fold(old): fold(new) for old, new in options.rename.items()}
+    options, cells = options.model_copy(update={"rename": {}}), dict[str, pd.Series]()
     for title, values in rows.reset_index(drop=True).items():
-        name = fold(str(title))
+        name = names.get(fold(str(title)), fold(str(title)))
         if wanted and name not in wanted:
             continue
         if name in cells:
@@ -61,8 +67,8 @@ def read_in_memory(rows: Any, options: ReadOptions, layout: Schema) -> Dataset:
     if lacking := [column.name for name, column in wanted.items() if name not in cells]:
         raise InputError(f"{_FRAME} has no column {quoted(lacking)}, which the model needs")
     raw = RawTable(pd.DataFrame(cells).set_axis(range(1, len(rows) + 1)), from_file=False)
-    if not wanted and len(names := _features(raw, options)) == math.prod(layout.shape):
-        options = options.model_copy(update={"keep": names})  # so that none is taken for an id
+    if not wanted and len(kept := _features(raw, options)) == math.prod(layout.shape):
+        options = options.model_copy(update={"keep": kept})  # so that none is taken for an id
     return table_of(_FRAME, raw, options, layout)
 
 
@@ -77,6 +83,10 @@ def _texts(values: pd.Series) -> pd.Series:
 
 def _cells(values: pd.Series) -> pd.Series:
     """Floats if the column holds numbers, in whichever of pandas' types, and else text."""
+    if values.dtype.kind in "mM":
+        return stored_cells(RawTable(), "", values).fillna(
+            "" if values.dtype.kind == "M" else np.nan
+        )
     plain = values.astype(object) if values.dtype == "category" else values
     if pd.api.types.infer_dtype(plain) not in _NUMBERS:
         return _texts(values)

@@ -17,6 +17,7 @@ from pydantic import (
 
 from marketplace.config.settings import Command, Guarantee, ModelSettings, ReleaseSettings
 from marketplace.design import Design, Period
+from marketplace.dictionary import Dictionary
 from marketplace.federation.profile import Describe, Terms
 from marketplace.notes import Note
 from marketplace.records import Frozen, LabelKind, Role
@@ -86,6 +87,18 @@ class Browse(Frozen):
     buyer: str
 
 
+class Define(Frozen):
+    """Asks the buyer what it wants. Answered with `Defined`."""
+
+    kind: Literal["define"] = "define"
+    release: ReleaseSettings  # Under a private one, a draft has no figures.
+    model: ModelSettings | None
+
+
+class Defined(Frozen):
+    dictionary: Dictionary | None = None  # Only a table has one.
+
+
 class Listing(Frozen):
     """A seller's entry in the catalog. Fields that share a name with a rule are its policy's."""
 
@@ -108,6 +121,7 @@ class Listing(Frozen):
     rows_left: NonNegativeInt | None = None  # for sale at that epsilon
     free_rows: PositiveInt | None = None
     owned: NonNegativeInt = 0  # of its rows, by this buyer
+    dictionary: Dictionary | None = None  # if its owner has published one
 
 
 class Purpose(Frozen):
@@ -132,6 +146,7 @@ class Hello(Frozen):
     guarantee: Guarantee | None = None
     secure_sum: bool = False
     only_sums: bool = False
+    dictionary: Dictionary | None = None  # the buyer's, whenever the study is planned
 
 
 class Earlier(Frozen):

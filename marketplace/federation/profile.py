@@ -15,6 +15,7 @@ from pydantic import (
 
 from marketplace.config.settings import Guarantee, ReleaseSettings
 from marketplace.design import Period
+from marketplace.dictionary import MOST_CODES, Code, Correlations
 from marketplace.records import Frozen, Task
 from marketplace.schema import Kind, Squash, Windows
 
@@ -90,6 +91,8 @@ class Sketch(Frozen):
     zeros: NonNegativeInt = 0
     telling: float = Field(0.0, ge=0, le=1)  # the share of the label's variance that it explains
     copies_label: bool = False
+    correlation: Correlations = Field(default_factory=dict)
+    codes: dict[str, Code] = Field(default_factory=dict, max_length=MOST_CODES)
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
@@ -133,7 +136,7 @@ class Profile(Frozen):
     # For counts and survival: the schema's `baseline` and `target_scale`, by this party's rows.
     baseline: list[tuple[PositiveFloat, PositiveFloat]] = Field(default_factory=list, max_length=16)
     mean_events: PositiveFloat = 1.0
-    category_sketches: dict[str, Sketch] = Field(default_factory=dict)  # which hold no values
+    category_sketches: dict[str, Sketch] = Field(default_factory=dict)
     labelled_rows: NonNegativeInt = 0  # that were sketched, in a classification
     # Of those, the rows of each class that has enough.
     class_rows: dict[str, NonNegativeInt] = Field(default_factory=dict)

@@ -8,6 +8,7 @@ from marketplace.federation import messages, private, profile
 
 Request = Annotated[
     messages.Browse
+    | messages.Define
     | messages.Hello
     | profile.Describe
     | messages.ReleaseRequest

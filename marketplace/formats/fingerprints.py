@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.dataset import Dataset
 from marketplace.data.kinds import distinct_surplus
 from marketplace.data.table import TableData
-from marketplace.data.tables import values_of
+from marketplace.data.typed import values_of
 from marketplace.schema import fold
 
 
@@ -23,5 +23,5 @@ def former_fingerprint(data: Dataset, options: ReadOptions) -> str | None:
     for name in guessed:
         cells = pd.Series(columns.pop(name))
         if name in kept or distinct_surplus(cells) <= 0:
-            columns[name] = values_of(cells)
+            columns[name] = values_of(data.path, cells)
     return TableData(data.path, columns, data.labels, data.rows).fingerprint

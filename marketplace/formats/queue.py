@@ -1,4 +1,7 @@
-"""queue.db. In format 1, a job's settings are those that `formats.settings` describes."""
+"""queue.db. In format 1, a job's settings are those that `formats.settings` describes.
+
+Format 3 adds the rules that line a file up to the settings, and dictionaries to a catalog.
+"""
 
 import json
 from sqlite3 import Connection
@@ -14,4 +17,4 @@ def _from_1(db: Connection) -> None:
         db.execute("UPDATE jobs SET body = ? WHERE id = ?", (json.dumps(job), id))
 
 
-UPGRADES = {1: _from_1}
+UPGRADES = {1: _from_1, 2: lambda db: None}

@@ -8,10 +8,12 @@ POLICY = {
     # `trusted`, `min_update`, `secure_sum` and `share_noise`. An older kit thereby trusts nobody.
     3: only_adds_fields,
     4: only_adds_fields,  # `free_rows` and `unpriced`, with which an older kit guards its stock too
+    5: only_adds_fields,  # for reading: `numeric`, `date_order`, `rename`, `recode` and `convert`
 }
 CATALOG = {
     1: only_adds_fields,  # `secure_sum`, `exact`, `epsilon` and `rows_left`
     2: only_adds_fields,  # `free_rows` and `owned`
+    3: only_adds_fields,  # `dictionary`
 }
 REQUEST = {
     1: only_adds_fields,  # `label`, `columns` and `by_owner`
@@ -25,6 +27,7 @@ MODEL = {
     # Counts and survival. In the schema: `rare_targets`, `baseline`, `exposure`, `weighted` and
     # `dates`. For reading, the same as in a policy.
     2: only_adds_fields,
+    3: only_adds_fields,  # for reading, the same as in a policy, and `conventions`
 }
 BLEND = {
     1: lambda card: card | {"texts": []},

@@ -4,7 +4,7 @@ Format 2 adds to format 1 which settings were typed, and records an acceptance a
 delivery. Format 3 holds a plan, keeps every model under its own name, and has notes with codes.
 A training that was under way begins again, unless its rounds were paid for with epsilon.
 Format 4 has each seller's own noise beside its statistics, and format 5 the rows that the buyer
-owned before.
+owned before. Format 6 adds the rules that line a file up to the settings and the plan.
 """
 
 import json
@@ -169,4 +169,4 @@ def _from_4(db: Connection) -> None:
         steps.put(key, body)
 
 
-UPGRADES = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}
+UPGRADES = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4, 5: lambda db: None}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.learning.blend.model import BLEND_FILE, Blend, Estimates
 from marketplace.learning.learners import Learner
 from marketplace.learning.modelfile import MODEL_FILE, Card, load_model, save_model

@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from marketplace.config.settings import ModelSettings, ReadOptions
+from marketplace.config.reading import ReadOptions, Remembered
+from marketplace.config.settings import ModelSettings
 from marketplace.errors import InputError
 from marketplace.files import write_whole
 from marketplace.formats import upgraded
@@ -20,17 +21,18 @@ MODEL_FILE = "model.safetensors"
 
 
 class Card(Frozen):
-    format: Literal[3] = 3
+    format: Literal[4] = 4
     model: ModelSettings
     layout: Schema
-    reading: ReadOptions
+    reading: Remembered
     blended: bool = False  # is it part of a blend?
 
 
 def save_model(
     path: Path, learner: Learner, weights: np.ndarray, reading: ReadOptions, blended: bool = False
 ) -> None:
-    card = Card(model=learner.spec, layout=learner.layout, reading=reading, blended=blended)
+    remembered = Remembered.of(reading, reading.before)
+    card = Card(model=learner.spec, layout=learner.layout, reading=remembered, blended=blended)
     write_whole(path, learner.save(weights, {"fedmarket": card.model_dump_json()}))
 
 
@@ -41,7 +43,7 @@ def read_card(path: Path) -> Card:
     except OSError:
         raise InputError(f"{path} cannot be read; did this study train a model?") from None
     except (SafetensorError, KeyError, TypeError, ValueError):
-        raise InputError(f"{path} is not a fedmarket model of format 1 to 3") from None
+        raise InputError(f"{path} is not a fedmarket model of format 1 to 4") from None
 
 
 def load_model(path: Path) -> tuple[Learner, np.ndarray, Card]:

@@ -151,7 +151,7 @@ def ask_consent(
         checks=policy.checks,
         guarantee=hello.guarantee,
         secure_sum=hello.secure_sum,
-        label=(policy.reading and policy.reading.label) or "label",
+        label=policy.reading.label_in_file if policy.reading else "label",
         columns=columns,
         free_rows=policy.sample_rows,
         answer="waiting" if manual else "approved",

@@ -10,7 +10,7 @@ import pandas as pd
 from safetensors.numpy import load, save
 
 from marketplace.config.limits import MOST_EXTRA_ROWS
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.dataset import Dataset
 from marketplace.data.design import groups_of
 from marketplace.data.people import people_in
@@ -126,7 +126,7 @@ class Holdings:
 
     def _key(self, kind: str, buyer: str) -> str:
         """Rows that teach another label are other goods."""
-        return f"{kind}/{key_of(fold(buyer), fold(self._reading.label or 'label'))}/"
+        return f"{kind}/{key_of(fold(buyer), fold(self._reading.label_in_file))}/"
 
     @cached_property
     def _traits(self) -> np.ndarray:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from marketplace.config.settings import Guarantee, ReadOptions
+from marketplace.config.limits import MOST_CLASSES, too_many_classes
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import Guarantee
 from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import distance_inputs
 from marketplace.errors import RefusalError, RuleError
@@ -33,6 +35,7 @@ class Owner:
     offered: np.ndarray
     policy: Policy
     ledger: Ledger
+    scope: str = ""  # of its fixed reading, if that is under a buyer's own rules
 
     def profile(self, asked: Describe, pilot: int) -> Profile:
         if not asked.parts:
@@ -71,7 +74,10 @@ class Owner:
                 "most rows have a label of their own, so they are no classes; "
                 "check data.label, data.task and metric"
             )
-        return list(compress(labels.names, np.bincount(labels.codes) >= self.policy.fewest_alike))
+        names = list(compress(labels.names, np.bincount(labels.codes) >= self.policy.fewest_alike))
+        if len(names) > MOST_CLASSES:
+            raise RefusalError(f"it has {too_many_classes(len(names))}")
+        return names
 
     @cached_property
     def register(self) -> Register:
@@ -90,11 +96,15 @@ class Owner:
     def doubts(self) -> list[str]:
         """The owner may confirm the reading while the worker runs."""
         reading = self._reading
-        return ((reading.doubts and fixed_reading(self.ledger.folder)) or reading).doubts
+        return (
+            (reading.doubts and fixed_reading(self.ledger.folder, self.scope)) or reading
+        ).doubts
 
     @cached_property
     def _reading(self) -> FixedReading:
-        return settle_reading(self.ledger.folder, self.data, self.policy.reading or ReadOptions())
+        return settle_reading(
+            self.ledger.folder, self.data, self.policy.reading or ReadOptions(), self.scope
+        )
 
     def noisy(self, terms: Terms, key: str, share: float, most: int, make: Make) -> bytes:
         """An answer of a private release, on at most so many people. It is paid for only once."""

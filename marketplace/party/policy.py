@@ -4,9 +4,16 @@ import math
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
-from marketplace.config.settings import Guarantee, ModelSettings, ReadOptions, ReleaseSettings
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import Guarantee, ModelSettings, ReleaseSettings
 from marketplace.errors import broken
 from marketplace.federation.messages import PublicKey
 from marketplace.files import read_model
@@ -21,7 +28,7 @@ ANY = "*"
 
 
 class Policy(Frozen):
-    format: Literal[5] = 5
+    format: Literal[6] = 6
     releases: list[str] = ["groups", "dp"]
     min_group: int = Field(10, ge=2)
     max_epsilon: NonNegativeFloat = 8.0  # for any one person, over all studies
@@ -134,6 +141,14 @@ class Policy(Frozen):
             cure = "choose another model=, or ask the owner to add it to that list"
             raise broken("models", f"{model.listed_as} is not among {self.models}; {cure}")
 
+    def forbidden_models(self, wanted: ModelSettings | None) -> list[str]:
+        """Among those that a study may train. It refuses one that has no other."""
+        candidates = wanted.candidates if wanted else []
+        forbids = [model.name for model in candidates if not self.allows(model)]
+        if forbids and len(forbids) == len(candidates):
+            self.check_model(candidates[0])
+        return forbids
+
     def check_encoder(self, encoder: str | None) -> None:
         if encoder is not None and not {encoder, ANY} & set(self.encoders):
             raise broken("encoders", f"{encoder} is not listed")
@@ -167,12 +182,13 @@ def on_one_machine(policy: Policy, free_rows: int | None = None) -> Policy:
 
 
 def local_policy(path: Path | None, reading: ReadOptions, free_rows: int | None = None) -> Policy:
-    """Where one user holds all the data, nothing is forbidden unless a policy file says so."""
-    if path is None:
+    """Where one user holds all the data, nothing is forbidden unless a policy file says so.
+
+    A file that only says how the data is read does not.
+    """
+    stated = policy = read_model(path, Policy) if path else Policy()
+    if path is None or stated.model_fields_set - {"format"} == {"reading"}:
         modes = plugin_names(Release.__module__)
         policy = Policy(releases=modes, min_group=2, min_bin=1, models=[ANY], encoders=[ANY])
-    else:
-        policy = read_model(path, Policy)
-    policy = on_one_machine(policy, free_rows)
-    own = policy.reading.model_dump(exclude_unset=True) if policy.reading else {}
-    return policy.model_copy(update={"reading": reading.model_copy(update=own)})
+    own = stated.reading.model_dump(exclude_unset=True) if stated.reading else {}
+    return on_one_machine(policy, free_rows).model_copy(update={"reading": reading.updated(own)})

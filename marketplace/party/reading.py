@@ -8,7 +8,7 @@ import logging
 from pathlib import Path
 from typing import Literal
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.dataset import Dataset
 from marketplace.data.decisions import Reading, differences
 from marketplace.errors import InputError
@@ -16,7 +16,6 @@ from marketplace.files import read_record, write_whole
 from marketplace.records import Frozen
 from marketplace.wording import printable
 
-READING_FILE = "reading.json"
 _NAMED = 3  # doubts in a message
 
 
@@ -39,14 +38,28 @@ class FixedReading(Frozen):
         ]
 
 
-def fixed_reading(state: Path) -> FixedReading | None:
-    path = state / READING_FILE
-    return read_record(path, FixedReading) if path.exists() else None
+def _path(state: Path, scope: str) -> Path:
+    """The rules that an owner has confirmed for a buyer make a reading of its own."""
+    return state / f"reading{'-' * bool(scope)}{scope}.json"
 
 
-def settle_reading(state: Path, data: Dataset, options: ReadOptions) -> FixedReading:
+def fixed_reading(state: Path, scope: str = "") -> FixedReading | None:
+    return read_record(path, FixedReading) if (path := _path(state, scope)).exists() else None
+
+
+def _readings(state: Path) -> dict[Path, FixedReading]:
+    return {path: read_record(path, FixedReading) for path in sorted(state.glob("reading*.json"))}
+
+
+def open_doubts(state: Path) -> list[str]:
+    return list(dict.fromkeys(line for own in _readings(state).values() for line in own.lines()))
+
+
+def settle_reading(
+    state: Path, data: Dataset, options: ReadOptions, scope: str = ""
+) -> FixedReading:
     """Compare the file with what is fixed, and fix whatever is new and beyond doubt."""
-    reading, kept = Reading(data, options), fixed_reading(state)
+    reading, kept = Reading(data, options), fixed_reading(state, scope)
     fixed, found = kept.fixed if kept else {}, reading.decisions
     # A column that has gone changes no other. Any other matter that has gone is now as usual.
     fixed = {key: own for key, own in fixed.items() if key in found or "column '" not in key}
@@ -54,7 +67,10 @@ def settle_reading(state: Path, data: Dataset, options: ReadOptions) -> FixedRea
     doubts = [matter for matter in unsettled if matter in fixed]
     if kept is None or unsettled:
         doubts += [m for m in reading.doubts() if m not in doubts and m not in fixed]
-    _keep(state, now := FixedReading(fixed=fixed if doubts else found, found=found, doubts=doubts))
+    _keep(
+        _path(state, scope),
+        now := FixedReading(fixed=fixed if doubts else found, found=found, doubts=doubts),
+    )
     if doubts:
         logging.getLogger("fedmarket").warning(
             printable(
@@ -67,11 +83,13 @@ def settle_reading(state: Path, data: Dataset, options: ReadOptions) -> FixedRea
 
 def confirm_reading(state: Path) -> list[str]:
     """Returns what was in doubt."""
-    if (kept := fixed_reading(state)) is None:
+    if not (kept := _readings(state)):
         raise InputError(f"{state} has no reading to confirm; start the party's worker first")
-    _keep(state, FixedReading(fixed=kept.found, found=kept.found, doubts=[]))
-    return kept.lines()
+    lines = open_doubts(state)
+    for path, own in kept.items():
+        _keep(path, FixedReading(fixed=own.found, found=own.found, doubts=[]))
+    return lines
 
 
-def _keep(state: Path, reading: FixedReading) -> None:
-    write_whole(state / READING_FILE, reading.model_dump_json(indent=2) + "\n")
+def _keep(path: Path, reading: FixedReading) -> None:
+    write_whole(path, reading.model_dump_json(indent=2) + "\n")

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load, save
 
-from marketplace.config.settings import USUAL_DELTA, ReadOptions
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import USUAL_DELTA
 from marketplace.data.dataset import Dataset
 from marketplace.data.people import People, people_in, person_column
 from marketplace.errors import broken

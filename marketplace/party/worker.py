@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.encoder import load_encoder
 from marketplace.data.images import ImageData
 from marketplace.data.reader import read
 from marketplace.data.sentence_encoder import load_sentence_encoder
+from marketplace.dictionary import Dictionary, published
 from marketplace.errors import (
     InputError,
     PendingError,
@@ -30,6 +31,7 @@ from marketplace.federation.messages import (
     Browse,
     Compare,
     Compared,
+    Define,
     Header,
     Hello,
     Payload,
@@ -62,6 +64,7 @@ _FINAL = ("ok", "refused")
 class Worker(ABC):
     role: Role
     key: PrivateKey | None = None  # of its kit
+    dictionary_file: Path | None = None  # where its owner may publish one, at any time
 
     def __init__(self, name: str, path: Path, policy: Policy, state: Path) -> None:
         self.name, self.policy, self.state = name, policy, state
@@ -88,6 +91,9 @@ class Worker(ABC):
 
     def regime(self, terms: Terms | Hello) -> PartyRegime:
         return party_regime(self.owner, self.role, terms)
+
+    def dictionary(self) -> Dictionary | None:
+        return published(self.dictionary_file) if self.dictionary_file else None
 
     def close(self) -> None:
         self.ledger.close()
@@ -209,10 +215,7 @@ class Worker(ABC):
         regime = self.regime(hello)
         regime.check_release()
         self.policy.check_encoder(hello.encoder)
-        candidates = hello.model.candidates if hello.model else []
-        forbids = [model.name for model in candidates if not self.policy.allows(model)]
-        if forbids and len(forbids) == len(candidates):
-            self.policy.check_model(candidates[0])
+        forbids = self.policy.forbidden_models(hello.model)
         data = self.data
         encoder = load_encoder(hello.encoder) if hello.encoder else None
         former = former_fingerprint(data, self.reading) if regime.tells_reading else None
@@ -294,7 +297,7 @@ def stacked(arrays: Arrays, name: str, width: int, count: int | None = None) -> 
 
 def terms_of(request: Request) -> Terms | Hello | None:
     """What says which study a request belongs to, and under which protection."""
-    if isinstance(request, Browse):
+    if isinstance(request, Browse | Define):
         return None
     if isinstance(request, Hello):
         return request

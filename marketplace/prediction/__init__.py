@@ -1,18 +1,55 @@
 """A study's model at work on new rows: for `predict`, for a table, and for scikit-learn."""
 
 import logging
+import math
 from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from marketplace.codes import find_codes
+from marketplace.config.reading import ReadOptions
 from marketplace.data.dataset import Dataset
 from marketplace.data.encoder import model_inputs
 from marketplace.data.table import TableData
 from marketplace.errors import InputError
-from marketplace.learning.delivered import Delivered
+from marketplace.learning.delivered import Delivered, open_delivered
+from marketplace.schema import Schema
 
 _log = logging.getLogger("fedmarket")
+_OF_A_FILE = [
+    f"data.{name}"
+    for name in (
+        "decimal",
+        "date_order",
+        "encoding",
+        "sheet",
+        "missing",
+        "rename",
+        "recode",
+        "convert",
+    )
+]
 _CHUNK = 1024  # rows that are scaled and predicted at once, which bounds the memory for images
+
+
+def opened(study: Path, overrides: Sequence[str]) -> tuple[Delivered, ReadOptions]:
+    """The model, and how its study's file was read, unless a setting says that this one differs."""
+    stated = _stated(overrides) if overrides else {}
+    model = open_delivered(study)
+    return model, model.card.reading.updated(stated)
+
+
+def _stated(overrides: Sequence[str]) -> dict[str, Any]:
+    from marketplace.config.compose import configure
+
+    settings = configure(overrides)
+    if others := [key for key in settings.typed if key not in _OF_A_FILE]:
+        raise InputError(f"predict takes no {others[0]}; it takes {', '.join(_OF_A_FILE)}")
+    names = {key.removeprefix("data.") for key in settings.typed}
+    return settings.data.model_dump(include=names)
 
 
 def model_outputs(model: Delivered, data: Dataset) -> np.ndarray:
@@ -21,7 +58,8 @@ def model_outputs(model: Delivered, data: Dataset) -> np.ndarray:
     for column in layout.columns if data.kind == "table" else []:
         known[column.name].update(column.categories or ())
     for name, categories in known.items():
-        if categories and (values := set(data.texts(name)) - {""}) and not values & categories:
+        values = set(np.unique(data.texts(name)).tolist()) - {""} if categories else set()
+        if values and max(find_codes(values, list(categories))) < 0:
             _log.warning("%s: the model knows none of the values in column '%s'", data.path, name)
     chunks = np.array_split(np.arange(data.rows), -(-data.rows // _CHUNK))
     outputs = [model.outputs(model_inputs(data, rows, layout, missing=True)) for rows in chunks]
@@ -48,6 +86,12 @@ def answers(model: Delivered, data: Dataset, outputs: np.ndarray) -> list[str] |
     return found if exposures is None else (exposures * found).tolist()
 
 
-def as_text(answer: str | float) -> str:
-    """Eight digits are all that a model's float32 holds."""
-    return answer if isinstance(answer, str) else f"{answer:.8g}"
+def as_texts(values: Sequence[str | float], layout: Schema) -> list[str]:
+    """A model's float32 holds eight digits of the labels' spread, however far from 0 they lie."""
+    digits = 8 + min(int(math.log10(max(abs(layout.target_centre) / layout.target_scale, 1))), 9)
+    return [own if isinstance(own, str) else _figure(own, digits) for own in values]
+
+
+def _figure(value: float, digits: int) -> str:
+    """A large one is written out, as a spreadsheet would not round it."""
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e17 else f"{value:.{digits}g}"

@@ -1,5 +1,6 @@
 """A study's model as a fitted scikit-learn estimator."""
 
+import re
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ class StudyModel(BaseEstimator):
         self.delivered = delivered
         layout = delivered.card.layout
         if names := layout.array_order or [column.name for column in layout.file_columns]:
-            self.feature_names_in_ = np.array(names, dtype=object)
+            self.feature_names_in_ = np.array([*map(delivered.card.reading.in_file, names)], object)
         self.n_features_in_ = len(names) or int(np.prod(layout.shape))
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -83,9 +84,11 @@ def load_estimator(study: Path) -> StudyClassifier | StudyRegressor | StudySurvi
 
 
 def _typed(labels: list[str]) -> np.ndarray:
-    """The labels in the type that pandas gives a column of them."""
+    """The labels in the type that pandas gives a column of them, unless that would lose a zero."""
     texts = np.array(labels, dtype=object)
     if {label.lower() for label in labels} == {"false", "true"}:
         return np.array([label.lower() == "true" for label in labels])
+    if any(re.match(r"0\d", label) for label in labels):
+        return texts
     numbers = pd.to_numeric(texts, errors="coerce")
     return numbers if pd.notna(numbers).all() and len(set(numbers)) == len(labels) else texts

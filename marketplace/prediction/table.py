@@ -2,26 +2,28 @@
 
 import csv
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
 from marketplace.data.unseen import read_with_ids
 from marketplace.errors import InputError, storage_error
 from marketplace.files import write_whole
-from marketplace.learning.delivered import open_delivered
-from marketplace.prediction import answers, as_text, model_outputs
+from marketplace.prediction import answers, as_texts, model_outputs, opened
 from marketplace.wording import harmless
 
 _DELIMITERS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
 
 
-def write_predictions(study: Path, source: Path, output: Path, id_column: str | None) -> int:
+def write_predictions(
+    study: Path, source: Path, output: Path, id_column: str | None, overrides: Sequence[str] = ()
+) -> int:
     """Write one line for each row of `source`, and return their number."""
     _check_place(output, source)
-    model = open_delivered(study)
-    data, columns = read_with_ids(source, model.card.reading, model.card.layout, id_column)
+    model, reading = opened(study, overrides)
+    data, columns = read_with_ids(source, reading, model.card.layout, id_column)
     outputs = model_outputs(model, data)
     found = {model.task.answer: answers(model, data, outputs), **model.details(outputs)}
-    results = {name: list(map(as_text, values)) for name, values in found.items()}
+    results = {name: as_texts(values, model.layout) for name, values in found.items()}
     if taken := columns.keys() & results.keys():
         raise InputError(f"the output has its own column '{taken.pop()}'; rename the id column")
     columns |= results

@@ -14,7 +14,9 @@ class Coverage(NamedTuple):
 
 COVERAGE = {
     "browse": Coverage(
-        "public", "The number and shape of the rows, column names, the terms, and what is for sale"
+        "public",
+        "The number and shape of the rows, column names, the terms, what is for sale, and any "
+        "dictionary that the owner has published",
     ),
     "hello": Coverage(
         "public",
@@ -34,6 +36,7 @@ COVERAGE = {
     "train": Coverage("off", "Exact model updates and losses"),
     "sums": Coverage("off", "Exact histograms for trees"),
     "play": Coverage("off", "Exact scores of other sellers' models on its rows"),
+    "define": Coverage("off", "A dictionary, which a buyer sends"),
     **dict.fromkeys(
         ["evaluate", "assess", "finish"], Coverage("off", "Scores, which a buyer sends")
     ),

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+from marketplace.dictionary import Dictionary
 from marketplace.federation.messages import Listing
 from marketplace.sales import Sale
 from marketplace.study.result import Catalog
-from marketplace.wording import counted, filled_columns, money
+from marketplace.wording import counted, filled_columns, money, number
 
 Table = list[dict[str, str]]
 _COLUMNS = 12  # that an entry names
@@ -63,6 +64,29 @@ def _terms(own: Listing) -> Iterable[str]:
         yield f"a free sample of {counted(own.free_rows, 'row')}"
     if own.max_pilot:
         yield f"a pilot of at most {counted(own.max_pilot, 'row')}"
+
+
+def subject(dictionary: Dictionary) -> str:
+    label = f"Its label is '{dictionary.label}'." if dictionary.label else ""
+    return f"{label} {dictionary.predicts}".strip()
+
+
+def dictionary_table(dictionary: Dictionary) -> Table:
+    return filled_columns(
+        [
+            {
+                "column": name,
+                "kind": own.kind,
+                "meaning": own.meaning,
+                "unit": own.unit,
+                "usual": " to ".join(map(number, own.usual[::2])) if own.usual else "",
+                "codes": ", ".join(
+                    f"{c} ({o.meaning})" if o.meaning else c for c, o in own.codes.items()
+                ),
+            }
+            for name, own in dictionary.columns.items()
+        ]
+    )
 
 
 def sales_table(sales: Sequence[Sale]) -> Table:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from marketplace.config import identity
 from marketplace.config.compose import configure
-from marketplace.config.settings import Command, ReadOptions, Settings
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import Command, Settings
 from marketplace.data.simulated import market_folder
 from marketplace.errors import InputError, MarketError, OtherStudyError
 from marketplace.events import Watcher, ignore

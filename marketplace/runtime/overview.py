@@ -9,7 +9,8 @@ from pydantic import Field
 from marketplace.errors import InputError, MarketError
 from marketplace.party.consent import Consent, requests
 from marketplace.party.ledger import LEDGER_FILE, Ledger
-from marketplace.party.reading import fixed_reading
+from marketplace.party.matches import Match, matches
+from marketplace.party.reading import open_doubts
 from marketplace.records import Frozen
 from marketplace.runtime.kits import Kit
 from marketplace.runtime.queue.client import Client
@@ -51,6 +52,7 @@ class Status(Frozen):
     studies: list[Entry] = Field(default_factory=list)  # that run or wait
     requests: list[Consent] = Field(default_factory=list)  # that wait for this seller's answer
     reading: list[str] = Field(default_factory=list)  # what waits for its owner to confirm
+    matches: list[Match] = Field(default_factory=list)  # what buyers want of this seller's table
 
 
 class History(Frozen):
@@ -80,7 +82,8 @@ def status(kit: Kit, link: str | None = None) -> Status:
         fault=fault,
         studies=[Entry.of_job(job) for job in jobs if job.open],
         requests=[asked for asked in requests(state) if asked.answer == "waiting"],
-        reading=found.lines() if (found := fixed_reading(state)) else [],
+        reading=open_doubts(state),
+        matches=matches(state),
     )
 
 

@@ -53,6 +53,7 @@ def _refit(out: Path, result: Result, data: Path) -> None:
     from buyer_client import Buyer
     from buyer_client.shelf import open_shelf
     from marketplace.data.folder import BUYER, sole_data
+    from marketplace.data.tables import with_kinds
     from marketplace.federation.messages import Agreement, Sgd
     from marketplace.federation.profile import Terms
     from marketplace.learning.modelfile import MODEL_FILE, load_model
@@ -67,7 +68,8 @@ def _refit(out: Path, result: Result, data: Path) -> None:
     with closing(Store(out / STORE_FILE)) as store:
         plan = store.read(PLAN, Plan)  # The study of a buyer's kit has it on the platform.
     layout = plan.agreement.layout if plan else with_limits(card.layout)
-    shelf, policy = open_shelf(out, first=any(bought.values())), local_policy(None, card.reading)
+    shelf = open_shelf(out, first=any(bought.values()))
+    policy = local_policy(None, with_kinds(card.reading, layout))
     with (
         tempfile.TemporaryDirectory(prefix="fedmarket-") as scratch,
         closing(Buyer(BUYER, sole_data(data), policy, Path(scratch))) as buyer,

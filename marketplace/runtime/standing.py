@@ -8,6 +8,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from marketplace.dictionary import DICTIONARY_FILE
 from marketplace.errors import InputError
 from marketplace.records import Role
 from marketplace.runtime.keys import NODE_KEY
@@ -82,7 +83,15 @@ def run_party(
             if data is None:
                 raise InputError("give your data with --data FILE")
             policy, key = kit.policy(), kit.config / NODE_KEY
-            spec = WorkerSpec(name=name, role=role, data=data, policy=policy, state=state, key=key)
+            spec = WorkerSpec(
+                name=name,
+                role=role,
+                data=data,
+                policy=policy,
+                state=state,
+                key=key,
+                dictionary=kit.config / DICTIONARY_FILE,
+            )
             supervisor.add([services.worker(spec, socket)])
         if part != "worker":
             from marketplace.runtime.clock import ClockCheck

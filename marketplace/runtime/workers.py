@@ -29,6 +29,7 @@ class WorkerSpec(Frozen):
     policy: Policy
     state: Path
     key: Path | None = None  # with which it signs its sales
+    dictionary: Path | None = None  # where its owner may publish one
 
     def open(self) -> "Worker":
         from buyer_client import Buyer
@@ -39,6 +40,8 @@ class WorkerSpec(Frozen):
         kind = Seller if self.role == "seller" else Buyer
         worker = kind(self.name, sole_data(self.data), self.policy, self.state)
         worker.key = read_private_key(self.key) if self.key else None
+        worker.dictionary_file = self.dictionary
+        worker.dictionary()  # A fault in it shows now, and not during a study.
         return worker
 
 
@@ -66,6 +69,7 @@ def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]
             data=holding.data,
             policy=policy,
             state=state / file_name(holding.name),
+            dictionary=market / "dictionaries" / f"{file_name(holding.name)}.yaml",
         )
         for holding, policy in zip(parties, policies, strict=True)
     ]

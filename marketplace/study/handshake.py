@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from marketplace.check import FINDINGS
 from marketplace.config.identity import Origin
 from marketplace.config.settings import Protection
+from marketplace.dictionary import Dictionary
 from marketplace.errors import DeclinedError, OtherStudyError, quoted
 from marketplace.events import Event
 from marketplace.federation.messages import Header, Hello, Payload, Purpose
@@ -18,7 +19,7 @@ from marketplace.study.federation import Federation
 from marketplace.study.plan import Plan
 from marketplace.study.planning import declared, make_plan
 from marketplace.study.planning.order import listed_price
-from marketplace.study.protection import agree_protection
+from marketplace.study.protection import agree_protection, ask_terms
 from marketplace.study.regime import regime_of
 from marketplace.study.regime.cheating import CHEATING
 from marketplace.study.request import StudyRequest
@@ -49,9 +50,10 @@ def handshake(request: StudyRequest, federation: Federation) -> Plan:
         if store.has(QUOTE) or not _lends_less(stored, headers):
             return _with_study_keys(stored, headers)
 
-    before, protection = federation.dispatcher.exchanges, agree_protection(request, federation)
+    before, (offers, wanted) = federation.dispatcher.exchanges, ask_terms(request, federation)
+    protection = agree_protection(request, store, offers)
     regime_of(protection).check(request.settings)  # before any owner is asked
-    headers = _greet(request, federation, protection, study)
+    headers = _greet(request, federation, protection, study, dictionary=wanted)
     # Whoever has seen or accepted a quote must be asked about the one that takes its place.
     revision = stored.revision + (store.has(RESULT) or store.has(ACCEPTANCE)) if stored else 1
     federation.progress(_TITLE, 1, 3)
@@ -103,6 +105,7 @@ def _greet(
     protection: Protection,
     study: str,
     only: Sequence[str] = (),
+    dictionary: Dictionary | None = None,
 ) -> dict[str, Header]:
     """The headers of those who are there. The buyer's comes first."""
     dispatcher, settings = federation.dispatcher, request.settings
@@ -120,10 +123,11 @@ def _greet(
         )
         return Hello(
             study=study,
-            model=None if request.command == "value" else settings.model,
+            model=request.model,
             encoder=settings.features.encoder,
             text_encoder=settings.features.text_encoder,
             purpose=purpose,
+            dictionary=None if name == roster.buyer else dictionary,
             **dict(protection),
         )
 

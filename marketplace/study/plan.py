@@ -9,13 +9,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
-from marketplace.config.settings import (
-    Command,
-    Protection,
-    ReadOptions,
-    SelectorSettings,
-    StrategySettings,
-)
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import Command, Protection, SelectorSettings, StrategySettings
 from marketplace.design import Design
 from marketplace.federation.messages import Agreement, ReleaseRequest, Source
 from marketplace.notes import Note

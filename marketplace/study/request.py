@@ -6,7 +6,8 @@ from typing import Any, Literal, Protocol
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from marketplace.config.settings import Command, ReadOptions, Settings
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import Command, ModelSettings, Settings
 from marketplace.errors import InputError, quoted
 from marketplace.records import Frozen, Member, Role
 from marketplace.schema import fold
@@ -52,6 +53,10 @@ class StudyRequest(Instruction):
     @property
     def books(self) -> list[Path]:
         return [self.out] if self.book is None else [self.out, self.book]
+
+    @property
+    def model(self) -> ModelSettings | None:
+        return None if self.command == "value" else self.settings.model
 
     @property
     def buyer_elsewhere(self) -> bool:

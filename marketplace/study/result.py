@@ -229,7 +229,7 @@ class Result(Selection, Comparison, Delivery, Judgement, Basket, Valuation):
 
 
 class Catalog(Frozen):
-    format: Literal[3] = 3
+    format: Literal[4] = 4
     sellers: dict[str, Listing]
     excluded: dict[str, str]  # why each other seller has no entry
 

@@ -40,6 +40,7 @@ SENTENCES: dict[str, Sentence] = {
     # The file
     "not_utf8": "the text is not UTF-8, and is read as {encoding}; see data.encoding",
     "title_above_header": "line {line} is taken as the header, and what is above as a title",
+    "stray_cells": "cells that lie outside the table are left out, such as {cell}",
     "no_such_column": _no_such_column,
     # Columns
     "empty_column": "column {columns} is empty",
@@ -58,6 +59,21 @@ SENTENCES: dict[str, Sentence] = {
         "data.categorical makes it text"
     ),
     "numbers_and_codes": "column {columns} mixes numbers and codes, and is taken as text",
+    "codes_as_text": (
+        "column {columns} is taken as text, since as numbers some of its codes would be rounded or "
+        "merged; data.numeric overrides that"
+    ),
+    "categories_merged": (
+        "categories in column {columns} that differ only in letter case, spaces or a final .0 are "
+        "taken as one"
+    ),
+    "durations": "the durations in column {columns} are read as days",
+    "some_value_labels": (
+        "column {columns} has labels for only some values, and is read as its numbers; if those "
+        "stand for missing, list them in data.missing"
+    ),
+    "recode_unused": "no cell of column {columns} has a code that its recode lists",
+    "recode_merges": "the recode of column {columns} makes several codes into one",
     "decimal_of_other_columns": (
         "column {columns} is read with a decimal {mark}, as other columns are"
     ),
@@ -110,7 +126,13 @@ SENTENCES: dict[str, Sentence] = {
     ),
     "no_label_column": "it has no column {columns}",
     "unlabelled_rows_left_out": "rows without a label are left out",
-    "label_spellings_merged": "labels that differ only in letter case or spaces are taken as one",
+    "label_spellings_merged": (
+        "labels that differ only in letter case, spaces or a final .0 are taken as one"
+    ),
+    "labels_with_other_zeros": (
+        "some labels are the same number with other zeros. As classes they stay apart, and as "
+        "quantities they do not; see data.task and data.recode"
+    ),
     "labels_with_full_stop": (
         "labels that differ only in a full stop are taken as different classes"
     ),

@@ -96,11 +96,18 @@ _LABELS: dict[str, Sentence] = {
         "them."
     ),
     "foreign_labels": "None of the labels of {parties} is among the buyer's. If they mean the same "
-    "classes, spell them alike.",
+    "classes, `fedmarket match` proposes a rule such as "
+    "reading: {{recode: {{label: {{OLD: NEW}}}}}}",
     "few_known_labels": "Most rows of {parties} have none of the buyer's labels, and teach "
-    "nothing. If they mean the same classes, spell them alike; otherwise see exclude=.",
+    "nothing. If they mean the same classes, give them the buyer's names with reading.recode; "
+    "otherwise see exclude=.",
     "foreign_categories": "In column {columns}, no common value of {parties} is common at the "
-    "buyer. If they mean the same, spell them alike.",
+    "buyer. If they mean the same, `fedmarket match` proposes a rule such as "
+    "reading: {{recode: {{COLUMN: {{OLD: NEW}}}}}}",
+    "matched_by_value": lambda note: (
+        f"At {some(note.parties)}, some codes in {some(note.columns) or 'the label'} have other "
+        "zeros than the buyer's, as 007 and 7 do, and are taken as the same."
+    ),
 }
 _MODELS: dict[str, Sentence] = {
     "model_forbidden": "model=auto skipped {model}, since the rule 'models' of {parties} does not "

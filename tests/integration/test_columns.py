@@ -27,6 +27,7 @@ def test_a_column_that_only_one_side_has_is_left_out():
     odd = trained("odd", b=patients(1).assign(pulse=noise), buyer=patients(2).assign(mood=noise))
     assert odd.achieved == trained("plain").achieved
     assert {n.code: (n.parties, n.columns) for n in odd.notes if n.columns} == {
+        "check.renamed": (["b"], ["mood"]),
         "column_unwanted": (["b"], ["pulse"]),
         "column_unsold": (["buyer"], ["mood"]),
     }

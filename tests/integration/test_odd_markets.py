@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from marketplace import api
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.reader import read
 from marketplace.errors import InputError
 from marketplace.selection.mixtures import apportion

@@ -77,7 +77,7 @@ def test_a_frame_gives_the_answers_of_a_file(cli, learner):
     for wrong, says in [
         (frame.drop(columns="age"), "no column 'age'"),
         (frame.assign(Age=1), "two columns"),
-        (frame.assign(dose="high"), "'dose' must hold numbers"),
+        (frame.assign(dose="high"), "'high' in the numeric column 'dose'"),
         (frame[:0], "no rows"),
         (frame.to_numpy(), "give a data frame"),
     ]:

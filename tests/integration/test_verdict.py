@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from sklearn.ensemble import RandomForestClassifier
 
 from marketplace import api
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.reader import read
 from marketplace.federation.envelope import Envelope
 from tests.helpers import QUICK, answer, codes, noted, result_in, set_policy, tables, tamper

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data import roles
 from marketplace.data.calendar import useful_columns
 from marketplace.data.dataset import Dataset

@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import r2_score, roc_auc_score
 
-from marketplace.config.settings import MarketSettings, ReadOptions
-from marketplace.data.dataset import TABLE_SUFFIXES, Dataset, table_suffix
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import MarketSettings
+from marketplace.data.dataset import Dataset
 from marketplace.data.dealt import SourcedTable, read_sourced
+from marketplace.data.forms import TABLE_SUFFIXES, table_suffix
 from marketplace.data.table import TableData
 from marketplace.errors import InputError
 from marketplace.experiments.experiment import Experiment

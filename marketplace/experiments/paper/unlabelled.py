@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from marketplace.config.compose import configure
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.public import load
 from marketplace.data.reader import read
 from marketplace.experiments.experiment import Experiment, Findings, spread

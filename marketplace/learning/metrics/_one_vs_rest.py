@@ -7,8 +7,9 @@ from abc import abstractmethod
 
 import numpy as np
 
+from marketplace.codes import label_key
 from marketplace.learning.metrics import Predictions, Proportion
-from marketplace.schema import Schema, label_key
+from marketplace.schema import Schema
 
 _YES = ("yes", "y", "true", "t", "positive", "pos", "present")
 _NO = re.compile(r"(no|n|false|f|negative|neg|absent|none)|(no|not|non)[ _-].*")

@@ -2,7 +2,8 @@
 
 from operator import attrgetter
 
-from marketplace.config.settings import MarketSettings, ReadOptions, RuntimeSettings, Settings
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import MarketSettings, RuntimeSettings, Settings
 from marketplace.errors import InputError
 from marketplace.schema import fold
 

@@ -30,7 +30,7 @@ def common_columns(settings: Settings, tables: list[Header], text_widths: int) -
     if apart := [t.name for t in alien if kinds[t.name].keys().isdisjoint(map(fold, names))]:
         raise InputError(
             f"'{apart[0]}' has none of the columns of '{first.name}', such as '{names[0]}'; "
-            "name them alike"
+            "name them alike, as with the rule `rename` that `fedmarket match` proposes"
         )
     columns, count = [], len(texts & set(map(fold, names)))
     for name in names:
@@ -48,7 +48,8 @@ def common_columns(settings: Settings, tables: list[Header], text_widths: int) -
             cure = "text" if fold(name) in texts else "categorical"
             raise InputError(
                 f"column '{name}' holds numbers at '{by_kind[True]}' but text at "
-                f"'{by_kind[False]}'; correct it, or set data.{cure}=[{name}]"
+                f"'{by_kind[False]}'; correct it, or set data.{cure}=[{name}]. If they are "
+                "two ways to code it, `fedmarket match` proposes a rule for `recode`"
             )
         if fold(name) in texts:
             columns.append(Column(name=name, text=_text(settings, tables, count, text_widths)))

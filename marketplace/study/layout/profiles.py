@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from marketplace.check.rare import real_spread
+from marketplace.codes import agreed_codes, label_order
+from marketplace.config.limits import MOST_CLASSES, too_many_classes
 from marketplace.config.settings import DataSettings
 from marketplace.errors import InputError, some
 from marketplace.federation.messages import Header, ReleaseRequest
@@ -22,7 +24,7 @@ from marketplace.federation.profile import (
 )
 from marketplace.federation.replies import refuse
 from marketplace.notes import Note, note
-from marketplace.schema import Column, Schema, Squash, Windows, fold, label_key, label_order
+from marketplace.schema import Column, Schema, Squash, Windows, fold
 from marketplace.study.layout.scaling import centre_and_scale, pooled, squash_for, squashed_scaling
 from marketplace.study.layout.windows import deep_parties, found_windows, stated_windows
 from marketplace.tasks import task_of
@@ -87,11 +89,12 @@ class Profiles(ABC):
             "clipped": {number: own.limit for number, own in enumerate(scaled) if own.limit},
         }
         if layout.discrete:
-            named = [*(label for own in every for label in own.labels), *(data.labels or [])]
-            spelling = {label_key(label): label for label in reversed(named)}
-            if len(spelling) < 2:
+            labels = agreed_codes([*(own.labels for own in every), data.labels or []])
+            if len(labels) > MOST_CLASSES:
+                raise InputError(f"the parties name {too_many_classes(len(labels))}")
+            if len(labels) < 2:
                 raise InputError(f"the parties name fewer than two classes; {self._label_cure}")
-            update["labels"] = sorted(spelling.values(), key=label_order)
+            update["labels"] = sorted(labels, key=label_order)
         else:
             centre, scale, *_ = self._target(data, asked, every)
             update |= {"target_centre": centre, "target_scale": scale, "target_limit": _LIMIT}
@@ -249,7 +252,7 @@ def _by_column(
     columns, scaled = [], []
     for column in sorted(layout.columns, key=lambda c: (c.text is not None, fold(c.name))):
         if column.categories is not None:
-            seen = {c for own in profiles for c in own.categories.get(column.name, [])}
+            seen = agreed_codes([own.categories.get(column.name, []) for own in profiles])
             column = Column(name=column.name, categories=sorted(seen))
         scaled += [scaling[column.name]] if column.numeric else [_Scaled()] * column.width
         columns.append(column)

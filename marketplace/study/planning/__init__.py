@@ -2,8 +2,9 @@
 
 import secrets
 
+from marketplace.check.renamed import renamed_notes
 from marketplace.config.settings import Protection, Settings
-from marketplace.errors import InputError
+from marketplace.errors import DeclinedError, InputError
 from marketplace.federation.dispatcher import Dispatcher
 from marketplace.federation.messages import Agreement, Header, ReleaseRequest
 from marketplace.federation.profile import Terms
@@ -19,6 +20,7 @@ from marketplace.study.planning.training import check_round, default_sgd, plan_t
 from marketplace.study.regime import regime_of
 from marketplace.study.request import StudyRequest
 from marketplace.tasks import task_of
+from marketplace.wording.notes import sentence
 
 
 def make_plan(
@@ -39,6 +41,8 @@ def make_plan(
     buyer = next(iter(headers.values()))
     regime.check(settings)
     regime.check_parties(headers)
+    if request.command == "run":
+        _check_names(headers)
 
     order, pilot, notes = take_order(
         request.command, settings, headers, regime.usual_pilot, regime.picks_rows
@@ -102,6 +106,19 @@ def make_plan(
         reading=request.reading,
         notes=[*notes, *regime.privacy_notes(headers, agreement)],
     )
+
+
+def _check_names(headers: dict[str, Header]) -> None:
+    """Nobody is bought from whose rows would lose much of their worth to other names."""
+    reasons = {
+        own.parties[0]: "its columns do not line up with the buyer's. `fedmarket match` proposes "
+        "rules, and its owner lists under 'ignore' the columns that really are others. "
+        + sentence(own)
+        for own in renamed_notes(headers)
+        if own.values["many"]
+    }
+    if reasons:
+        raise DeclinedError(f"'{min(reasons)}' is left out: {reasons[min(reasons)]}", reasons)
 
 
 def declared(header: Header) -> Declared:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from marketplace.check.renamed import renamed_notes
 from marketplace.check.strays import is_nines
 from marketplace.config.settings import Settings
 from marketplace.federation.messages import Header, ReleaseRequest
@@ -26,6 +27,7 @@ def data_notes(
 ) -> list[Note]:
     """The buyer comes first in `headers`. `findings` are those of the data check."""
     return [
+        *renamed_notes(headers),
         *(own for own in findings if _is_fault(own, release.layout)),
         *(own for own in _from_readers(headers) if _is_open(own, settings)),
         *_judging(headers, release),

@@ -7,6 +7,7 @@ import numpy as np
 from marketplace.check.columns import Subject, subjects
 from marketplace.check.noisy import column_findings, usual_size
 from marketplace.check.vocabulary import vocabulary_notes
+from marketplace.codes import agreed_codes
 from marketplace.errors import InputError
 from marketplace.federation.dispatcher import Dispatcher
 from marketplace.federation.messages import Header, Payload
@@ -14,7 +15,7 @@ from marketplace.federation.private import Inquire, Inquired
 from marketplace.federation.profile import Describe, Moments, Profile, Question, Sketch
 from marketplace.federation.replies import read_body, refuse
 from marketplace.notes import Note
-from marketplace.schema import fold, label_key
+from marketplace.schema import fold
 from marketplace.study.layout.scaling import pooled
 
 _LABEL = Subject(part="label")
@@ -60,14 +61,12 @@ def _shared(seller: Header, asked: Describe, own: Profile) -> dict[Subject, Sket
 
 
 def _merged(own: Profile, sellers: list[Profile], target: bool) -> Profile:
-    labels = {label_key(n): n for profile in (*sellers, own) for n in profile.labels}
+    labels = agreed_codes([profile.labels for profile in (own, *sellers)])
     categories = {
-        column: sorted(
-            {n for profile in (own, *sellers) for n in profile.categories.get(column, [])}
-        )
+        column: agreed_codes([profile.categories.get(column, []) for profile in (own, *sellers)])
         for column in own.categories
     }
-    found: dict[str, object] = {"labels": list(labels.values()), "categories": categories}
+    found: dict[str, object] = {"labels": labels, "categories": categories}
     if target:
         if not (seen := [profile.target for profile in sellers if profile.target.count]):
             raise InputError(

@@ -8,7 +8,7 @@ from buyer_client import scoring
 from buyer_client.later_rows import LaterRows
 from buyer_client.own_rows import Answers, OwnRows
 from marketplace.config.compose import configure
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.reader import read
 from marketplace.federation.messages import Agreement, Sgd
 from marketplace.federation.profile import Terms

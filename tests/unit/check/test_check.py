@@ -1,6 +1,7 @@
 """The data check names the party and the column of each fault, and is silent on clean markets."""
 
 import json
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -53,8 +54,8 @@ def heats(low, high):
     return {"quartiles": approx([low, high], abs=4), "other_quartiles": approx([10, 20], abs=3)}
 
 
-def units(**values):
-    return "check.units", lambda rows: values
+def units(times, plus=0, **values):
+    return "check.units", lambda rows: values | {"convert": {"times": times, "plus": approx(plus)}}
 
 
 def code(value):
@@ -63,10 +64,18 @@ def code(value):
 
 # The column, its new cells, the finding's code, and its values by the number of rows described.
 FAULTS = {
-    "larger": ("age", lambda frame: frame.age * 1000, *units(factor=approx(1000, rel=0.3))),
-    "smaller": ("tilt", lambda frame: frame.tilt / 25, *units(factor=approx(1 / 25, rel=0.2))),
-    "kelvin": ("heat", lambda frame: frame.heat + 273.15, *units(**heats(283, 293))),
-    "fahrenheit": ("heat", lambda frame: frame.heat * 1.8 + 32, *units(**heats(49, 69))),
+    "larger": ("age", lambda frame: frame.age * 1000, *units(0.001, factor=approx(1000, rel=0.3))),
+    "smaller": (
+        "tilt",
+        lambda frame: frame.tilt / 25,
+        *units(approx(25, rel=0.25), factor=approx(1 / 25, rel=0.2)),
+    ),
+    "kelvin": ("heat", lambda frame: frame.heat + 273.15, *units(1, -273.15, **heats(283, 293))),
+    "fahrenheit": (
+        "heat",
+        lambda frame: frame.heat * 1.8 + 32,
+        *units(approx(5 / 9), -160 / 9, **heats(49, 69)),
+    ),
     "constant": ("heat", 7.0, "check.constant", lambda rows: {"value": 7}),
     "empty": (
         "age",
@@ -103,7 +112,10 @@ def test_a_seller_that_spells_its_labels_differently_hides_no_leak_at_another():
     frames = clinics()
     frames["a"] = frames["a"].replace({"label": {"yes": "ill", "no": "well"}})
     frames["b"] = frames["b"].assign(tilt=leaking)
-    assert Market(frames).notes() == [note("check.leak", ["b"], ["tilt"])]
+    assert Market(frames).notes() == [
+        note("check.codes", ["a"], part="label", recode={"ill": "yes", "well": "no"}),
+        note("check.leak", ["b"], ["tilt"]),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -139,7 +151,13 @@ def test_two_swapped_classes_among_many_are_named():
     [
         (
             {"label": lambda frame: frame.label * 100},
-            note("check.units", ["b"], part="label", factor=approx(100, rel=0.2)),
+            note(
+                "check.units",
+                ["b"],
+                part="label",
+                factor=approx(100, rel=0.2),
+                convert={"times": 0.01, "plus": 0},
+            ),
         ),
         ({"label": lambda frame: 130 - frame.label}, note("check.swap", ["b"], classes=[])),
         ({"label": every(600, "label", 1e6)}, note("check.wild", ["b"], part="label", rows=1)),
@@ -157,6 +175,7 @@ def test_columns_of_categories_are_checked_too():
     frames["b"]["ward"] = "x"
     frames["c"].loc[100:, "ward"] = ""
     assert Market(frames).notes() == [
+        note("check.codes", ["a"], ["ward"], recode=ANY),
         note("check.leak", ["a"], ["ward"]),
         note("check.constant", ["b"], ["ward"], value=None),
         note("check.empty", ["c"], ["ward"], missing=1900, rows=2000),

@@ -6,7 +6,8 @@ import pytest
 from scipy.stats import skew
 from sklearn.linear_model import LinearRegression
 
-from marketplace.config.settings import ModelSettings, ReadOptions
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import ModelSettings
 from marketplace.learning.learners import get_learner
 from marketplace.learning.modelfile import load_model, save_model
 from tests.unit.check.markets import Market, clinics, readings, table

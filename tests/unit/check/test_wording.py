@@ -52,7 +52,9 @@ def test_findings_are_folded_by_kind_where_the_first_stood(monkeypatch):
     assert worded([first, a, b, last, leak, c]) == [
         "First.",
         sentence(leak),
-        "Data check: a column is constant at 'a' and 'b' in 'x'; at 'c' in 'y'.",
+        "Data check: a column is constant at 'a' and 'b' in 'x'; at 'c' in 'y'. If that is a "
+        "fault, the policy of 'a' and 'b' needs reading: {ignore: [x]}; the policy of 'c' needs "
+        "reading: {ignore: [y]}",
         "Last.",
     ]
 

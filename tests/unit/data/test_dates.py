@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from marketplace import api
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.reader import read
 from marketplace.errors import InputError
 from tests.helpers import tables

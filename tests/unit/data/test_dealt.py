@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from marketplace import api
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.folder import holdings
 from marketplace.data.reader import read
 from tests.helpers import QUICK, codes, patients
@@ -62,7 +62,7 @@ def test_a_study_runs_and_resumes_on_a_sample_of_the_table(frame):
         ("market.buyer=west", "choose from 'a/b', 'North'"),
         ("market.buyer_rows=81", "the 80 rows of 'North'"),
         ("market.path=absent.csv", "does not exist"),
-        ("market.path=.", "needs one csv"),
+        ("market.path=.", "needs one table"),
         ("market.path=null", "needs market.path=FILE"),
         ("market.path=cut.csv.gz", "not a readable gzip file"),
         ("market.path=alone.csv", "there is no seller"),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.decisions import Reading
 from marketplace.data.people import people_in, person_column
 from marketplace.data.reader import read

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.design import structure_of
 from marketplace.data.reader import read
 from marketplace.errors import InputError

@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 from marketplace import api
-from marketplace.config.settings import ReadOptions, ReleaseSettings
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import ReleaseSettings
 from marketplace.data.arrays import from_arrays
 from marketplace.data.imagefile import open_image
 from marketplace.data.reader import read

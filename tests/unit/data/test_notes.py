@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.reader import read
 from marketplace.notes import note
 from marketplace.wording.notes import sentence

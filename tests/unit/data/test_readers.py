@@ -16,8 +16,8 @@ import pytest
 from PIL import Image
 
 from marketplace.check.summary import describe
-from marketplace.config.settings import ReadOptions
-from marketplace.data import dataset, images
+from marketplace.config.reading import ReadOptions
+from marketplace.data import forms, images
 from marketplace.data.reader import read
 from marketplace.errors import InputError
 from marketplace.notes import note
@@ -201,7 +201,7 @@ def test_labels_keep_their_spelling_and_unlabelled_rows_are_set_aside():
 
 def test_a_file_beyond_the_limit_is_refused_unread():
     with Path("huge.csv").open("wb") as file:
-        file.truncate(dataset.MAX_FILE_BYTES + 1)
+        file.truncate(forms.MAX_FILE_BYTES + 1)
     with pytest.raises(InputError, match="4 GiB"):
         read(Path("huge.csv"), ReadOptions())
 

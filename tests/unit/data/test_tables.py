@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from marketplace.config.compose import configure
-from marketplace.config.settings import ReadOptions
-from marketplace.data import delimited
+from marketplace.config.reading import ReadOptions
+from marketplace.data import forms
 from marketplace.data.folder import holdings, read_prices
 from marketplace.data.reader import read
 from marketplace.errors import InputError
@@ -91,7 +91,7 @@ def test_a_gzipped_seller_keeps_its_name_and_is_bounded(monkeypatch):
         Path("m", name).write_bytes(gzip.compress(b"a,label\n" + b"1,x\n" * 500))
     seller, _ = holdings(Path("m"))
     assert seller.name == "st.mary" and read(seller.data, ReadOptions()).rows == 500
-    monkeypatch.setattr(delimited, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(forms, "MAX_FILE_BYTES", 1000)
     with pytest.raises(InputError, match="unpacks to over"):
         read(seller.data, ReadOptions())
 

@@ -9,7 +9,8 @@ from safetensors.torch import load_file
 from torch.nn.functional import cross_entropy
 
 from marketplace.config.compose import configure
-from marketplace.config.settings import ModelSettings, ReadOptions
+from marketplace.config.reading import ReadOptions
+from marketplace.config.settings import ModelSettings
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import Agreement, Sgd
 from marketplace.federation.profile import Terms

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from marketplace.config.settings import ReadOptions
+from marketplace.config.reading import ReadOptions
 from marketplace.data.reader import read
 from marketplace.errors import RuleError
 from marketplace.federation.messages import Job

@@ -18,6 +18,7 @@ DATA, ARRAY = "fingerprint", np.arange(6, dtype="<f4").reshape(2, 3)
 # `only_sums` lets less leave than an owner has approved.
 LEFT_OUT = {(Describe, "kind"), (Describe, "terms"), (Hello, "kind"), (Hello, "only_sums")}
 LEFT_OUT |= {(Purpose, "buying")}  # The request for a free sale has that as its budget.
+LEFT_OUT |= {(Hello, "dictionary")}  # It informs the owner, and changes nothing that is sent.
 
 
 def records(case):

@@ -1,0 +1,69 @@
+"""The bytes of a text table, which may be packed. They are measured before they are held."""
+
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from marketplace.data.forms import TEXT_SUFFIXES, check_extent, check_unpacked
+from marketplace.data.header import HEAD
+from marketplace.errors import InputError, some
+
+LONGEST_ROW = 16 << 20  # bytes
+_BLOCK = 1 << 20
+_BLANK = b"\r\n \0"
+_TAIL = 4096  # blank bytes at the end that are kept, a multiple of any character's
+_DAMAGE = (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError)
+
+
+def text_bytes(path: Path) -> bytes:
+    """Without a long run of blank lines at the end."""
+    try:
+        with _opened(path) as file:
+            size = _filled_size(path, file)
+            file.seek(0)
+            return file.read(size - size % 4 + _TAIL)
+    except (*_DAMAGE, UnicodeError) as error:
+        form = "zip" if path.suffix.lower() == ".zip" else "gzip"
+        raise InputError(f"{path} is not a readable {form} file: {error}") from None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive, archive.open(_member(path, archive)) as member:
+            yield member
+    else:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+
+
+def _member(path: Path, archive: zipfile.ZipFile) -> str:
+    """macOS adds a hidden twin of each file, and people add a README."""
+    files = [own.filename for own in archive.infolist() if not own.is_dir()]
+    files = [name for name in files if not PurePosixPath(name).name.startswith(".")]
+    tables = [name for name in files if name.lower().endswith(TEXT_SUFFIXES)]
+    tables = [name for name in tables if not name.lower().endswith(".txt")] or tables
+    if len(found := tables or files * (len(files) == 1)) != 1:
+        raise InputError(
+            f"{path} must hold one csv file, and holds {some(files) or 'none'}; unpack it"
+        )
+    return found[0]
+
+
+def _filled_size(path: Path, file: IO[bytes] | gzip.GzipFile) -> int:
+    size = filled = lines = row = 0
+    while block := file.read(_BLOCK):
+        ends = max(block.count(b"\n"), block.count(b"\r"))
+        if kept := len(block.rstrip(_BLANK)):
+            filled = size + kept
+            check_extent(path, lines - HEAD)
+        size, lines, row = size + len(block), lines + ends, 0 if ends else row + len(block)
+        check_unpacked(path, size)
+        if row > LONGEST_ROW:
+            raise InputError(f"{path} has a row of over {LONGEST_ROW >> 20} MiB; is it a table?")
+    return filled

@@ -1,0 +1,132 @@
+"""Compares a party's table with a dictionary, and proposes the rules that would line it up."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from marketplace.check.draft import MOST_ROWS, entries_of, has_classes, label_entry, table
+from marketplace.check.relations import Targets
+from marketplace.codes import find_codes
+from marketplace.config.reading import ReadOptions
+from marketplace.data.reader import read
+from marketplace.data.table import TableData
+from marketplace.dictionary import MOST_CODES, Dictionary, Entries, Entry
+from marketplace.errors import InputError, some
+from marketplace.lineup import evidence, names
+from marketplace.lineup.evidence import CLEAR
+from marketplace.lineup.pairs import Pair, pair_up
+from marketplace.lineup.rules import Proposal, Rule
+from marketplace.schema import fold
+
+_LEAST = 2  # The summaries stay at home, so they may show any code that recurs.
+_TRIED = 4  # columns, as the label
+
+
+def match(path: Path, options: ReadOptions, wanted: Dictionary) -> tuple[ReadOptions, Proposal]:
+    """Also returns the options with the name of the label, which may be any in the file."""
+    data = table(read(path, options))
+    if data.labels is not None or wanted.label is None:
+        label = options.label or "label"
+        same = fold(label) == fold(wanted.label or label) == "label"
+        return options if same else options.updated({"label": label}), propose(data, label, wanted)
+    if options.label is not None:
+        raise InputError(f"{path} has no column '{options.label}' for data.label")
+    hints, found = _label_hints(data, wanted), []
+    for name in sorted(hints, key=lambda own: -hints[own])[:_TRIED]:
+        proposal = propose(table(read(path, own := options.updated({"label": name}))), name, wanted)
+        found.append((hints[name] + proposal.fit, own, proposal))
+    found.sort(key=lambda each: -each[0])
+    if found and all(found[0][0] - score > CLEAR for score, *_ in found[1:]):
+        return found[0][1:]
+    guesses = f"; it may be {some([own.label or '' for _, own, _ in found])}" * bool(found)
+    raise InputError(
+        f"{path}: name the column that is the dictionary's '{wanted.label}' with "
+        f"data.label=COLUMN{guesses}"
+    )
+
+
+def _label_hints(data: TableData, wanted: Dictionary) -> dict[str, float]:
+    """The evidence of each column's name and place, if its values could be the label's."""
+    label, features = wanted.label or "", set(map(fold, wanted.features))
+    if same := [name for name in data.columns if fold(name) == fold(label)]:
+        return {same[0]: 0.0}
+    entry, found = wanted.columns[label], {}
+    for name in (name for name in data.columns if fold(name) not in features):
+        values, listed = len(set(data.texts(name).tolist()) - {""}), len(entry.codes)
+        if entry.kind == "category":
+            fits = 1 < values <= (2 if listed == 2 else 2 * listed + 2)
+        else:
+            fits = bool(data.columns[name]) and values > max(listed / 2, MOST_CODES * (not listed))
+        if fits:
+            texts = (
+                (name, data.meanings.get(name, "")),
+                (label, "label", entry.meaning, wanted.predicts),
+            )
+            last = name == list(data.columns)[-1]
+            found[name] = max(names.likeness(a, b) for a in texts[0] for b in texts[1]) + 2 * last
+    return found
+
+
+def propose(data: TableData, label: str, wanted: Dictionary) -> Proposal:
+    """`label` is the table's name for its label, which need not be the dictionary's."""
+    rows, rules = data.order("")[:MOST_ROWS], list[Rule]()
+    if data.labels is not None and wanted.label is not None:
+        rules += _label_pair(data, label, wanted.columns[wanted.label], wanted, rows).rules()
+    classes = rules[0].reading.get("recode", {}).get(label, {}) if rules else {}
+    own = entries_of(data, rows, _LEAST, _targets(data, rows, classes))
+    pairs = list(pair_up(own, wanted.features))
+    settled = {
+        pair.new: pair.own for pair, _ in pairs if not (pair.coded and pair.recoding.foreign)
+    }
+    products = evidence.products(settled, wanted.features)
+    for pair, lead in pairs:
+        pair = replace(pair, related=evidence.agrees(products, pair.new))
+        found = [*([pair.rename()] if lead < math.inf else []), *pair.rules(), *pair.kind()]
+        rules += [rule.model_copy(update={"sure": rule.sure and lead > CLEAR}) for rule in found]
+    matched = {pair.old: pair.new for pair, lead in pairs if lead > CLEAR}
+    return Proposal(
+        rules=rules,
+        lacking=[name for name in wanted.features if name not in matched.values()],
+        unused=[name for name in own if name not in matched],
+        fit=sum(pair.fit() for pair, _ in pairs),
+    )
+
+
+def _label_pair(
+    data: TableData, name: str, other: Entry, wanted: Dictionary, rows: np.ndarray
+) -> Pair:
+    """A class is known by how the columns go with it, as a code is by how the classes do."""
+    own = label_entry(data, name, rows, 1)
+    if has_classes(data):
+        features = entries_of(data, rows, _LEAST)
+        blind = entries_of(data, rows, _LEAST, Targets.of(None, rows, True, _LEAST))
+        pairs = [pair for pair, lead in pair_up(blind, wanted.features) if lead > CLEAR]
+        # A column's codes may be the other way round, so those count only for want of quantities.
+        pairs = [pair for pair in pairs if not pair.coded] or pairs
+        own = _by_columns(own, {pair.new: features[pair.old] for pair in pairs})
+        other = _by_columns(other, {pair.new: pair.other for pair in pairs})
+    return Pair(name, name, own, other)
+
+
+def _by_columns(label: Entry, columns: Entries) -> Entry:
+    classes = list(label.codes)
+    found: dict[str, dict[str, float]] = {name: {} for name in classes}
+    for column, entry in columns.items():
+        places = find_codes(entry.correlation, classes)
+        for place, value in zip(places, entry.correlation.values(), strict=True):
+            if place >= 0:
+                found[classes[place]][column] = value
+                if len(classes) == 2:
+                    found[classes[1 - place]][column] = -value
+    coded = {c: own.model_copy(update={"correlation": found[c]}) for c, own in label.codes.items()}
+    return label.model_copy(update={"codes": coded})
+
+
+def _targets(data: TableData, rows: np.ndarray, classes: dict[str, str]) -> Targets:
+    """By the dictionary's names. Of two classes it has both, as the dictionary may list either."""
+    found = Targets.of(data.labels, rows, has_classes(data), _LEAST)
+    if data.labels and has_classes(data) and len(data.labels.names) == 2 and found.names:
+        found = Targets(data.labels.names, np.hstack([1 - found.y, found.y]))
+    return Targets([classes.get(name, name) for name in found.names], found.y)

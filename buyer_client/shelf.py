@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,15 @@ from marketplace.config.reading import ReadOptions
 from marketplace.federation.messages import Earlier
 from marketplace.files import write_whole
 from marketplace.learning.blend.model import BLEND_FILE, Blend, Estimates
-from marketplace.learning.delivered import Model, inputs_for, save_models
+from marketplace.learning.delivered import Model, inputs_for
 from marketplace.learning.learners import Learner
-from marketplace.learning.modelfile import MODEL_FILE, load_model, read_card, save_model
+from marketplace.learning.modelfile import (
+    MODEL_FILE,
+    load_model,
+    model_bytes,
+    read_card,
+    weights_digest,
+)
 from marketplace.party import study_folder
 from marketplace.sales import read_sales
 from marketplace.schema import fold
@@ -83,17 +89,19 @@ def keep(
     folder: Path, shelf: Shelf, own: Model | None, blend: Blend | None, reading: ReadOptions
 ) -> None:
     """`own` becomes the study's first model, if that has bought none."""
-    if blend is not None:
-        _set_aside(folder, blend.to_bytes())
-    if own is not None:
-        save_models(folder, [own], reading, blended=blend is not None)
-    for number, (name, bought) in enumerate(shelf.items(), own is not None):
-        file, learner = f"{name}.safetensors" if number else MODEL_FILE, bought.learner
-        save_model(folder / file, learner, bought.weights, reading, bool(blend) and not number)
+    files = {MODEL_FILE: model_bytes(*own, reading, blend is not None)} if own else {}
+    judged = {}
+    for name, bought in shelf.items():
+        file, learner = f"{name}.safetensors" if files else MODEL_FILE, bought.learner
+        files[file] = model_bytes(learner, bought.weights, reading, bool(blend) and not files)
         if not np.array_equal(bought.judged, bought.weights, equal_nan=True):
-            save_model(folder / (_JUDGED + file), learner, bought.judged, reading)
+            judged[_JUDGED + file] = model_bytes(learner, bought.judged, reading)
     if blend is not None:
-        write_whole(folder / BLEND_FILE, blend.to_bytes())
+        parts = {file: weights_digest(content) for file, content in files.items()}
+        files[BLEND_FILE] = replace(blend, parts=parts).to_bytes()
+        _set_aside(folder, files[BLEND_FILE])
+    for file, content in (judged | files).items():
+        write_whole(folder / file, content)
 
 
 def _set_aside(folder: Path, blend: bytes) -> None:

@@ -12,6 +12,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from marketplace.errors import InputError, described, explain
+from marketplace.wording import escaped
 
 M = TypeVar("M", bound=BaseModel)
 _WHOLE = r"0|-?[1-9][0-9]{0,17}"
@@ -141,6 +142,8 @@ class _Dumper(yaml.SafeDumper):
         if isinstance(data, str) and re.fullmatch(_WHOLE, data):
             data = int(data)
         node = super().represent_data(data)
+        if isinstance(node, yaml.ScalarNode) and escaped(node.value) != node.value:
+            node.style = '"'  # in which a control character can be spelled out
         if isinstance(node, yaml.CollectionNode) and not node.flow_style:
             values = data.values() if isinstance(data, dict) else data
             node.flow_style = all(re.fullmatch(r"[-+.e\d]+|None", str(own)) for own in values)
@@ -152,7 +155,7 @@ class _Dumper(yaml.SafeDumper):
 
 def as_yaml(content: Any, one_line: bool = False) -> str:
     """For people to read and to edit."""
-    return yaml.dump(
+    text = yaml.dump(
         content,
         None,
         _Dumper,
@@ -161,6 +164,7 @@ def as_yaml(content: Any, one_line: bool = False) -> str:
         allow_unicode=True,
         sort_keys=False,
     )
+    return "\n".join(map(escaped, text.split("\n")))
 
 
 def write_model(path: Path, model: BaseModel) -> None:

@@ -103,5 +103,5 @@ class Site(ExitStack):
             self.kit(name),
             {"name": name, "role": self.roles[name], "data": self.files[name]},
         )
-        key = kit.config / "node.key"
-        return WorkerSpec(**own, policy=kit.policy(), state=kit.state, key=key).open()
+        files = {"key": kit.config / "node.key", "dictionary": kit.config / "dictionary.yaml"}
+        return WorkerSpec(**own, **files, policy=kit.policy(), state=kit.state).open()

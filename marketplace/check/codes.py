@@ -9,12 +9,13 @@ import numpy as np
 
 from marketplace.codes import find_codes
 from marketplace.dictionary import Entries, Entry
-from marketplace.lineup.evidence import SURE, agrees, of_opposites, products
+from marketplace.lineup.evidence import SURE, agrees, gaps, of_opposites, products, stands_out
 from marketplace.lineup.recoding import Mapping, Recoding, changes, is_coded
 from marketplace.lineup.units import reflection
 from marketplace.notes import Note, note
 
 _WITNESSES = 5  # further parties with which one is compared
+_MANY = 20  # columns
 _LIKE = 0.8  # the cosine between two parties' correlations of all columns
 
 
@@ -24,57 +25,76 @@ class Codes:
     def __init__(self, parties: dict[str, Entries], alike: Callable[[str, str], bool]) -> None:
         self._parties, self._alike = parties, alike
         self._buyer, *self._sellers = parties
-        self._products = cache(self._products_of)
+        self._products = cache(lambda a, b: products(parties[a], parties[b]))
+        self._gaps = cache(lambda a, b: gaps(parties[a], parties[b]))
 
     def findings(self) -> Iterator[Note]:
         for column, entry in self._parties[self._buyer].items():
             sellers = [
                 name for name in self._sellers if self._parties[name].get(column, Entry()).rows
             ]
+            # A quantity may take few values at some parties, but codes do at all.
             coded = [name for name in sellers if is_coded(self._parties[name][column])]
-            if is_coded(entry):
+            if is_coded(entry) and (entry.kind == "category" or coded == sellers):
                 yield from self._recoded(column, coded)
-            rest = [name for name in sellers if not (is_coded(entry) and name in coded)]
-            yield from self._turned(column, rest)
+            else:
+                yield from self._turned(column, sellers)
 
     def _recoded(self, column: str, sellers: list[str]) -> Iterator[Note]:
-        def recoding(party: str, other: str) -> Recoding:
-            entries = self._parties[party][column], self._parties[other][column]
-            return Recoding(*entries, self._related(party, other, column))
+        found = {name: changes(self._recoding(column, name, self._buyer)) for name in sellers}
+        doubted = {name: own[0][0] for name, own in found.items() if own and own[0][1] > SURE / 4}
+        trials = {
+            name: [self._buyer, *(n for n in sellers if n not in (name, *doubted))]
+            for name in sellers
+        }
+        if len(doubted) == len(sellers) > 1 and _all_alike(list(doubted.values())):
+            trials, doubted = {self._buyer: sellers}, {}
+        for name, others in trials.items():
+            judges = [self._recoding(column, name, other) for other in others[: 1 + _WITNESSES]]
+            leads = []
+            # The buyer's rows may be too few to tell, but they must not speak clearly against it.
+            for mapping, lead in found.get(name) or changes(judges[0]):
+                if lead > -SURE / 2 and not self._has_both(column, name, others[0], mapping):
+                    # Shares that several parties have are no sign of a fault.
+                    shared = any(own == mapping for n, own in doubted.items() if n != name)
+                    own = [replace(each, by_shares=0) for each in judges] if shared else judges
+                    total = _together([each.lead(mapping) for each in own])
+                    leads.append((total - judges[0].cost(mapping), mapping))
+            if leads and (best := max(leads, key=lambda each: each[0]))[0] > SURE:
+                changed = {old: new for old, new in best[1].items() if old != new}
+                yield note("check.codes", [name], [column], recode=changed)
 
-        found = {name: changes(recoding(name, self._buyer)) for name in sellers}
-        doubted = {name: own for name, own in found.items() if own and own[0][1] > 0}
-        witnesses = [name for name in sellers if name not in doubted][:_WITNESSES]
-        sure: dict[str, Mapping] = {}
-        for name, candidates in doubted.items():
-            others = [recoding(name, other) for other in (self._buyer, *witnesses)]
-            if len(doubted) > 1:  # Shares that several parties have are no sign of a fault.
-                others = [replace(own, by_shares=0) for own in others]
-            leads = [
-                _together([own.lead(mapping) for own in others]) - others[0].cost(mapping)
-                for mapping, _ in candidates
-            ]
-            if max(leads) > SURE:
-                sure[name] = candidates[leads.index(max(leads))][0]
-        if len(sure) == len(sellers) > 1 and _all_alike(list(sure.values())):
-            back = {new: old for own in sure.values() for old, new in own.items()}
-            sure = {self._buyer: back}
-        for name, mapping in sure.items():
-            changed = {old: new for old, new in mapping.items() if old != new}
-            yield note("check.codes", [name], [column], recode=changed)
+    def _recoding(self, column: str, party: str, other: str) -> Recoding:
+        entries = self._parties[party][column], self._parties[other][column]
+        return Recoding(*entries, self._related(party, other, column))
+
+    def _has_both(self, column: str, party: str, other: str, mapping: Mapping) -> bool:
+        """Whether somebody has a word that the `other` lacks beside the one that it would become."""
+        wanted = list(self._parties[other][column].codes)
+        pairs = [
+            pair
+            for pair in mapping.items()
+            if pair[0] != pair[1] and find_codes(pair[:1], wanted) == [-1]
+        ]
+        others = (own for name, own in self._parties.items() if name != party and column in own)
+        lists = [list(own[column].codes) for own in others if own[column].kind == "category"]
+        return any(min(find_codes(pair, codes)) >= 0 for pair in pairs for codes in lists)
 
     def _turned(self, column: str, sellers: list[str]) -> Iterator[Note]:
         def lead(party: str, other: str) -> float:
             own, theirs = self._parties[party][column], self._parties[other][column]
-            return of_opposites(own, theirs) if self._related(party, other, column) else 0.0
+            lead = of_opposites(own, theirs) if self._related(party, other, column) else 0.0
+            return lead if lead <= 0 or stands_out(self._gaps(party, other), column) else 0.0
 
+        # Among many quantities, some really do turn, as the readings of ageing sensors do.
+        needed = SURE + 2 * math.log(max(len(self._parties[self._buyer]) / _MANY, 1))
         doubted = [name for name in sellers if lead(name, self._buyer) > 0]
         witnesses = [name for name in sellers if name not in doubted][:_WITNESSES]
         pairs = [(name, [self._buyer, *witnesses]) for name in doubted]
         if len(doubted) == len(sellers) > 1:
             pairs = [(self._buyer, sellers[:_WITNESSES])]
         for name, others in pairs:
-            if _together([lead(name, other) for other in others]) > SURE and (
+            if _together([lead(name, other) for other in others]) > needed and (
                 turn := reflection(self._parties[name][column], self._parties[others[0]][column])
             ):
                 yield note("check.sign", [name], [column], convert=turn.rule.model_dump())
@@ -82,9 +102,6 @@ class Codes:
     def _related(self, party: str, other: str, column: str) -> bool:
         """If the labels are swapped, every column seems to be."""
         return self._alike(party, other) and agrees(self._products(party, other), column)
-
-    def _products_of(self, party: str, other: str) -> dict[str, float]:
-        return products(self._parties[party], self._parties[other])
 
 
 def other_labels(parties: dict[str, Entries], labels: dict[str, list[str]]) -> Iterator[Note]:
@@ -113,8 +130,9 @@ def other_labels(parties: dict[str, Entries], labels: dict[str, list[str]]) -> I
 
 
 def _together(leads: list[float]) -> float:
-    """All comparisons share the one party, so they are not independent."""
-    return sum(leads) / math.sqrt(len(leads))
+    """All comparisons share the one party, so they are not independent. Some say nothing."""
+    sizes = np.abs(leads)
+    return float(sum(leads) * np.linalg.norm(sizes) / sizes.sum()) if sizes.any() else 0.0
 
 
 def _all_alike(mappings: list[Mapping]) -> bool:

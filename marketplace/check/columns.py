@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from marketplace.check import units
 from marketplace.check.codes import Codes, other_labels
-from marketplace.check.relations import entry_of
+from marketplace.check.relations import MOST_RELATED, entry_of
 from marketplace.codes import label_key
 from marketplace.federation.profile import Profile, Question, Sketch
 from marketplace.lineup.evidence import SURE
@@ -84,13 +84,12 @@ class Comparison:
         for party, profile in self._profiles.items():
             for subject, own in subjects(self._asked, profile).items():
                 columns.setdefault(subject, {})[party] = own
+        narrow = len(columns) <= MOST_RELATED + 1
         entries = {
             party: {
                 name: entry_of(own[party], name not in self._asked.categories)
                 for subject, own in columns.items()
-                if (name := subject.column)
-                and party in own
-                and (own[party].codes or own[party].correlation)
+                if (name := subject.column) and party in own and own[party].tame and narrow
             }
             for party in self._profiles
         }
@@ -128,19 +127,18 @@ class Comparison:
 
         def is_quantity(a: str, b: str) -> bool:
             coded = is_coded(entries(a)) and is_coded(entries(b))
-            return not (coded or _small_count(sketches[a]) or _small_count(sketches[b]))
+            few = _small_count(sketches[a]) or _small_count(sketches[b])
+            return not coded and not (few and 0.5 < values[a].size / values[b].size < 2)
 
         def differ(a: str, b: str) -> bool:
             if units.differ(values[a], values[b], excuse(a, b)):
                 return True
-            apart = units.separation(values[a].quantiles, values[b].quantiles) > _ALIKE + excuse(
-                a, b
-            )
-            return (
-                apart
-                and is_quantity(a, b)
-                and bool(usual_conversion(name, entries(a), entries(b), SURE))
-            )
+            # Where both have every class, other shares of those move fewer values.
+            moved = excuse(a, b) / (1 + (self._covers(a, b) and self._covers(b, a)))
+            own, other = values[a].quantiles, values[b].quantiles
+            if units.separation(own[own != 0], other[other != 0]) <= _ALIKE + moved:
+                return False
+            return is_quantity(a, b) and bool(usual_conversion(name, entries(a), entries(b), SURE))
 
         odd = dict(_odd(values, differ))
         if not odd and subject != _LABEL and (alone := units.alone_in_scale(values)):

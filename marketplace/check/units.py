@@ -15,6 +15,7 @@ APART = 0.9  # Kolmogorov's distance; two normal columns have it 3.3 deviations 
 _ALIKE = 0.3
 _FACTOR, GROSS_FACTOR = 5.0, 100.0  # The second holds whatever the parties' labels are.
 _HALF = math.log(1.8)  # of the least factor between two usual units
+_MANIFOLD = math.log(8)  # of a factor that needs no other sign
 _ALONE = 3.5  # times the other parties' deviation
 
 
@@ -41,6 +42,10 @@ class Values:
         points = bins[left] + (at - normal[left]) * (np.diff(bins) / np.diff(normal))[left]
         usual = min(_POINTS * sketch.usual_count // (sketch.tame - sketch.usual_count), _POINTS**2)
         points = np.sort(np.append(points, np.full(usual, sketch.usual or 0.0)))
+        if sketch.usual != 0:  # The bins blur the zeros, whose number is known.
+            points[
+                np.argsort(np.abs(points))[: round(len(points) * sketch.zeros / sketch.tame)]
+            ] = 0
         return cls(points, np.sort(np.abs(points[points != 0])), count) if points.any() else None
 
     @cached_property
@@ -96,9 +101,9 @@ def difference(own: Values, other: Values) -> dict[str, float | list[float]]:
 def plain_factor(own: Values, other: Values) -> float | None:
     """How much larger its values are, if other units are likelier than other people."""
     factor = own.size / other.size * float(np.sign(own.middle * other.middle))
-    tight = all(each.spread < each.size / 3 for each in (own, other))
+    tight = all(each.spread < each.size / 2 for each in (own, other))
     scaled = "factor" in difference(own, other)
-    if (tight or scaled) and abs(math.log(abs(factor) or 1)) > _HALF:
+    if abs(math.log(abs(factor) or 1)) > (_HALF if tight or scaled else _MANIFOLD):
         return factor
     return -1.0 if factor < 0 else None
 

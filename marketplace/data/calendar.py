@@ -16,7 +16,8 @@ from marketplace.schema import CALENDAR
 
 _PARTS = ("year|yr|yyyy", "month|mon|mnth|mo|mm", "day|dd|dom|day[ _]?of[ _]?month", "hour|hr|hh")
 _BIRTH = re.compile(r"birth|born|\bdob\b|_dob|dob_|geb|naissance|nacim")
-_HAPPENED = re.compile(
+SPREADSHEET_DAYS = 25_000, 65_000  # from 1968 to 2077
+HAPPENED = re.compile(
     r"^(date|time|datetime|timestamp|day)$|admi|visit|encounter|order|claim|service|index"
 )
 _WEEKDAYS = np.array(["thursday", "friday", "saturday", "sunday", "monday", "tuesday", "wednesday"])
@@ -39,7 +40,7 @@ def _is_full(days: np.ndarray) -> bool:
 def time_column(dates: Dates) -> str | None:
     """Of a table's columns of dates, the one that most likely says when each row happened."""
     full = [name for name, days in dates.items() if not _is_birth(name) and _is_full(days)]
-    return max(full, key=lambda name: _HAPPENED.search(name) is not None, default=None)
+    return max(full, key=lambda name: HAPPENED.search(name) is not None, default=None)
 
 
 def part_columns(names: list[str]) -> list[str]:

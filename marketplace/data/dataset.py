@@ -40,10 +40,15 @@ class Labels:
         self.kind: LabelKind = kind or _kind(numbers)
 
     @cached_property
-    def names(self) -> list[str]:
+    def spellings(self) -> list[str]:
+        """The commonest come first."""
         spellings, counts = np.unique(self.texts, return_counts=True)
+        return spellings[np.argsort(-counts, kind="stable")].tolist()
+
+    @cached_property
+    def names(self) -> list[str]:
         commonest: dict[str, str] = {}
-        for spelling in spellings[np.argsort(-counts, kind="stable")].tolist():
+        for spelling in self.spellings:
             commonest.setdefault(code_key(spelling), spelling)
         return sorted(commonest.values(), key=label_order)
 
@@ -56,7 +61,8 @@ class Labels:
 
     @cached_property
     def codes(self) -> np.ndarray:
-        spellings, index = np.unique(self.texts, return_inverse=True)
+        spellings = np.sort(self.spellings)
+        index = spellings.searchsorted(self.texts)
         code = {code_key(name): number for number, name in enumerate(self.names)}
         return np.array([code[code_key(s)] for s in spellings.tolist()])[index]
 
@@ -66,7 +72,9 @@ class Labels:
             (values == values.round()).all() and np.abs(values).max() < 2**53
         )
         texts = values.astype(np.int64) if whole and values.dtype.kind == "f" else values
-        return cls(texts.astype(str), values.astype(np.float64), kind)
+        # numpy would give every whole number the room of the longest that there is.
+        width = max(len(str(texts.min(initial=0))), len(str(texts.max(initial=0)))) if whole else ""
+        return cls(texts.astype(f"U{width}"), values.astype(np.float64), kind)
 
     def among(self, codes: list[str] | None) -> np.ndarray:
         """Which rows (rows,) have one of these."""
@@ -137,7 +145,7 @@ class Dataset(ABC):
         self.notes: list[Note] = []  # shared with the platform, so they quote no cell
         self.conventions = Conventions()
         classes = labels is not None and labels.kind in ("text", "classes")
-        if labels and classes and len(np.unique(labels.texts)) > len(labels.names):
+        if labels and classes and len(labels.spellings) > len(labels.names):
             self.notes.append(note("label_spellings_merged"))
 
     @abstractmethod

@@ -45,7 +45,7 @@ _EITHER = re.compile(r"[^.,]*|-?[1-9]\d{0,2}[.,]\d{3}")  # a number under both d
 
 def read_delimited(path: Path, options: ReadOptions, keep_empty: bool, convert: bool) -> RawTable:
     raw = RawTable()
-    content = _as_utf8(path, text_bytes(path), options, raw)
+    content = _as_utf8(path, text_bytes(path, keep_empty), options, raw)
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
     try:
         top = list(islice(io.TextIOWrapper(io.BytesIO(content), "utf-8"), HEAD))
@@ -93,7 +93,7 @@ def _code_page(found: str, stated: str | None) -> dict[str, str]:
 
 def code_page_without(path: Path, options: ReadOptions, lines: Container[int]) -> dict[str, str]:
     """The decision on the encoding, as it would fall if the file lacked these lines."""
-    numbered = enumerate(text_bytes(path).splitlines(keepends=True), 1)
+    numbered = enumerate(text_bytes(path, False).splitlines(keepends=True), 1)
     kept = b"".join(line for number, line in numbered if number not in lines)
     return _code_page(_guessed(kept), options.encoding)
 

@@ -50,8 +50,8 @@ def check_unpacked(path: Path, size: int) -> None:
         raise InputError(f"{path} unpacks to over {MAX_FILE_BYTES >> 30} GiB; use a sample")
 
 
-def check_extent(path: Path, rows: int, columns: int = 1) -> None:
+def check_extent(path: Path, rows: int, columns: int, noun: str = "rows") -> None:
     if rows > MAX_ROWS:
-        raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows; use a sample")
+        raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} {noun}; use a sample")
     if rows * columns > MAX_CELLS:
         raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells; use a sample")

@@ -6,7 +6,9 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from marketplace.data.calendar import HAPPENED, SPREADSHEET_DAYS
 from marketplace.data.rawtable import TEXT, RawTable
+from marketplace.schema import fold
 from marketplace.seeds import generator
 
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+)|.*[a-z](Id|ID)")
@@ -86,6 +88,12 @@ def doubt(
         return "id_left_out"
     if kept or typed.dtype.kind != "f":
         return None
+    if (
+        HAPPENED.search(fold(name))
+        and typed.dropna().between(*SPREADSHEET_DAYS).all()
+        and typed.any()
+    ):
+        return "possible_dates"
     if _all_different(typed):
         return "possible_id"
     cells = raw.cells[name].iloc[:1000]

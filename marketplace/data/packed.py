@@ -16,15 +16,16 @@ from marketplace.errors import InputError, some
 LONGEST_ROW = 16 << 20  # bytes
 _BLOCK = 1 << 20
 _BLANK = b"\r\n \0"
-_TAIL = 4096  # blank bytes at the end that are kept, a multiple of any character's
+_SEPARATORS = b",;\t|"
+_TAIL = 1 << 17  # blank bytes that are kept, which hold the rest of the widest row
 _DAMAGE = (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError)
 
 
-def text_bytes(path: Path) -> bytes:
-    """Without a long run of blank lines at the end."""
+def text_bytes(path: Path, keep_empty: bool) -> bytes:
+    """Without a long run of blank lines at the end, or of empty rows unless `keep_empty`."""
     try:
         with _opened(path) as file:
-            size = _filled_size(path, file)
+            size = _filled_size(path, file, _BLANK + _SEPARATORS * (not keep_empty))
             file.seek(0)
             return file.read(size - size % 4 + _TAIL)
     except (*_DAMAGE, UnicodeError) as error:
@@ -55,14 +56,15 @@ def _member(path: Path, archive: zipfile.ZipFile) -> str:
     return found[0]
 
 
-def _filled_size(path: Path, file: IO[bytes] | gzip.GzipFile) -> int:
-    size = filled = lines = row = 0
+def _filled_size(path: Path, file: IO[bytes] | gzip.GzipFile, blank: bytes) -> int:
+    size = filled = lines = cells = row = 0
     while block := file.read(_BLOCK):
         ends = max(block.count(b"\n"), block.count(b"\r"))
-        if kept := len(block.rstrip(_BLANK)):
+        if kept := len(block.rstrip(blank)):
             filled = size + kept
-            check_extent(path, lines - HEAD)
+            check_extent(path, lines - HEAD, cells // max(lines, 1), "lines")
         size, lines, row = size + len(block), lines + ends, 0 if ends else row + len(block)
+        cells += max(map(block.count, _SEPARATORS))
         check_unpacked(path, size)
         if row > LONGEST_ROW:
             raise InputError(f"{path} has a row of over {LONGEST_ROW >> 20} MiB; is it a table?")

@@ -29,7 +29,7 @@ _EVENTS = {"1": 1.0, "yes": 1.0, "0": 0.0, "no": 0.0, "": np.nan}
 _DATE_NAME = re.compile(r"(?i:(\b|_)(date|datetime|timestamp)(\b|_))|[a-z]Date")
 # Counts of time: their range, how many make a day, and the days that they had counted by 1970.
 _COUNTS = {
-    "a spreadsheet's days": (25_000, 65_000, 1, 25_569),
+    "a spreadsheet's days": (*calendar.SPREADSHEET_DAYS, 1, 25_569),
     "seconds since 1970": (3e8, 4e9, 86_400, 0),
     "milliseconds since 1970": (3e11, 4e12, 86_400_000, 0),
 }

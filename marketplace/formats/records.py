@@ -32,4 +32,5 @@ MODEL = {
 BLEND = {
     1: lambda card: card | {"texts": []},
     2: lambda card: card | {"calibration": []},
+    3: lambda card: card | {"parts": {}},
 }

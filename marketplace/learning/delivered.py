@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from marketplace.config.reading import ReadOptions
+from marketplace.errors import InputError
+from marketplace.files import write_whole
 from marketplace.learning.blend.model import BLEND_FILE, Blend, Estimates
 from marketplace.learning.learners import Learner
-from marketplace.learning.modelfile import MODEL_FILE, Card, load_model, save_model
+from marketplace.learning.modelfile import MODEL_FILE, Card, load_model, model_bytes, weights_digest
 from marketplace.schema import Schema, held
 from marketplace.tasks import Task, task_of
 
@@ -87,15 +89,22 @@ def save_models(
 ) -> None:
     for number, (learner, weights) in enumerate(models):
         name = f"{learner.spec.name}.safetensors" if number else MODEL_FILE
-        save_model(folder / name, learner, weights, reading, blended and not number)
+        write_whole(folder / name, model_bytes(learner, weights, reading, blended and not number))
 
 
 def open_delivered(folder: Path) -> Delivered:
     learner, weights, card = load_model(folder / MODEL_FILE)
     models = {card.model.name: (learner, weights)}
+    blend = Blend.load(folder / BLEND_FILE) if (folder / BLEND_FILE).exists() else None
+    for name, digest in blend.parts.items() if blend else ():
+        if (folder / name).exists() and weights_digest((folder / name).read_bytes()) != digest:
+            raise InputError(
+                f"{folder}: {name} and {BLEND_FILE} are not of one study, or one is damaged; copy "
+                "all of the model's files again from the buyer's own folder for this study"
+            )
     if not card.blended:
         return Delivered(card, models, None)
-    if not (folder / BLEND_FILE).exists():
+    if blend is None:
         logging.getLogger("fedmarket").warning(
             "%s lacks %s, so the purchased model answers alone, and the study's scores do not "
             "hold for it. The finished model is in the buyer's own folder for this study.",
@@ -103,7 +112,6 @@ def open_delivered(folder: Path) -> Delivered:
             BLEND_FILE,
         )
         return Delivered(card, models, None)
-    blend = Blend.load(folder / BLEND_FILE)
     for name in blend.purchased - models.keys():
         models[name] = load_model(folder / f"{name}.safetensors")[:2]
     return Delivered(card, {name: models[name] for name in blend.purchased}, blend)

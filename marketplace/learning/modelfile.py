@@ -1,5 +1,6 @@
 """model.safetensors: a model's weights, with the preprocessing and the labels in its metadata."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Literal
@@ -10,7 +11,6 @@ from safetensors import SafetensorError, safe_open
 from marketplace.config.reading import ReadOptions, Remembered
 from marketplace.config.settings import ModelSettings
 from marketplace.errors import InputError
-from marketplace.files import write_whole
 from marketplace.formats import upgraded
 from marketplace.formats.records import MODEL
 from marketplace.learning.learners import Learner, get_learner
@@ -28,12 +28,17 @@ class Card(Frozen):
     blended: bool = False  # is it part of a blend?
 
 
-def save_model(
-    path: Path, learner: Learner, weights: np.ndarray, reading: ReadOptions, blended: bool = False
-) -> None:
+def model_bytes(
+    learner: Learner, weights: np.ndarray, reading: ReadOptions, blended: bool = False
+) -> bytes:
     remembered = Remembered.of(reading, reading.before)
     card = Card(model=learner.spec, layout=learner.layout, reading=remembered, blended=blended)
-    write_whole(path, learner.save(weights, {"fedmarket": card.model_dump_json()}))
+    return learner.save(weights, {"fedmarket": card.model_dump_json()})
+
+
+def weights_digest(content: bytes) -> str:
+    """Of a model file without its header, whose first 8 bytes give its length."""
+    return hashlib.sha256(content[8 + int.from_bytes(content[:8], "little") :]).hexdigest()
 
 
 def read_card(path: Path) -> Card:

@@ -21,6 +21,7 @@ _SKEW = 0.15, 0.35  # in twice the median's place between the other two percenti
 _OTHER_SIGN = 6.0  # the evidence, where one is all below 0 and the other all above
 _ALIKE = 0.3  # the chance that two parties' people are of one population
 _AGREEMENT = 0.25  # of a column's own weight, by which the other columns must go with the label
+_STANDS_OUT, _LEAST_GAP = 3.0, 0.4  # times the other columns' gaps, and in correlation
 _MOST_LABELS = 3  # classes whose correlations count as independent
 
 
@@ -28,9 +29,9 @@ def rows_of(own: Entry, other: Entry) -> tuple[int, int]:
     return own.rows or UNKNOWN_ROWS, other.rows or UNKNOWN_ROWS
 
 
-def _student(gap: Any, scale: Any) -> Any:
-    """The log density, up to a constant, with 3 degrees of freedom."""
-    return -np.log(scale) - 4 * np.log(np.hypot(1, gap / scale / math.sqrt(3)))
+def _student(gap: Any, scale: Any, freedom: int = 3) -> Any:
+    """The log density, up to a constant."""
+    return -np.log(scale) - (freedom + 1) * np.log(np.hypot(1, gap / scale / math.sqrt(freedom)))
 
 
 def _or_alike(apart: Any, alike: Any) -> Any:
@@ -55,7 +56,7 @@ def paired(a: Mapping[str, float], b: Mapping[str, float]) -> list[tuple[float, 
 def of_correlations(pairs: list[tuple[float, float]], rows: tuple[int, int]) -> float:
     error = math.sqrt(1 / rows[0] + 1 / rows[1])
     fits = [
-        _student(a - b, math.hypot(error, _CORRELATION + _OF_ITS_SIZE * (abs(a) + abs(b)) / 2))
+        _student(a - b, math.hypot(error, _CORRELATION + _OF_ITS_SIZE * (abs(a) + abs(b)) / 2), 7)
         - _student(0, _ANY_CORRELATION)
         for a, b in pairs
     ]
@@ -102,3 +103,16 @@ def of_opposites(own: Entry, other: Entry) -> float:
     pairs = paired(own.correlation, other.correlation)
     turned = of_correlations([(-a, b) for a, b in pairs], rows)
     return turned - of_correlations(pairs, rows)
+
+
+def gaps(own: Entries, other: Entries) -> dict[str, float]:
+    """For each column of numbers, how far its correlations with the label lie apart."""
+    pairs = {n: paired(e.correlation, other[n].correlation) for n, e in own.items() if n in other}
+    return {name: float(np.sqrt(np.mean(np.diff(own) ** 2))) for name, own in pairs.items() if own}
+
+
+def stands_out(gaps: dict[str, float], column: str) -> bool:
+    """Where many relations differ, so do the populations, and some relation may really turn."""
+    others = [gap for name, gap in gaps.items() if name != column]
+    usual = np.quantile(others or [0], 0.75, method="lower")
+    return gaps.get(column, 0) > max(_STANDS_OUT * usual, _LEAST_GAP)

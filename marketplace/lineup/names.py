@@ -7,13 +7,16 @@ from functools import lru_cache
 from marketplace.schema import fold
 
 SAME, SYNONYM, SHORTENED, SIMILAR = 6.0, 5.0, 4.5, 2.5
+_YES = {"yes", "y", "true", "positive", "pos", "present"}
+_NO = {"no", "n", "false", "negative", "neg", "absent", "none"}
+_ILL, _WELL = {"ill", "sick", "disease", "diseased", "dead", "died"}, {"well", "healthy", "alive"}
 _SYNONYMS = [
     {"sex", "gender"},
     {"label", "target", "outcome", "class", "y", "result", "response", "diagnosis"},
     {"male", "m", "man", "men"},
     {"female", "f", "woman", "women"},
-    {"yes", "y", "true", "t", "positive", "pos", "present"},
-    {"no", "n", "false", "f", "negative", "neg", "absent", "none"},
+    _YES | {"t"},
+    _NO | {"f"},
     {"pulse", "heartrate", "hr"},
     {"weight", "wt", "mass"},
     {"height", "ht", "stature"},
@@ -67,7 +70,4 @@ def _abbreviates(short: str, long: tuple[str, ...]) -> bool:
 def truth(code: str) -> str | None:
     """The digit that a word such as yes or absent usually becomes."""
     word = "".join(words(code))
-    found = [
-        digit for digit, own in zip("10", _SYNONYMS[4:6], strict=True) if word in own - {"f", "t"}
-    ]
-    return next(iter(found), None)
+    return "1" if word in _YES | _ILL else "0" if word in _NO | _WELL else None

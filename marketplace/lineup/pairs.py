@@ -22,6 +22,7 @@ from marketplace.wording import number
 
 _MOST_UNNAMED = 200  # columns on each side that are compared by their values
 _SAME_KIND, _OTHER_KIND = 2.0, -8.0
+_BY_SHARES = 2.0  # Beside one other party, shares alone say even less.
 _FEW = 30  # rows, with which a code may well be missing from a dictionary
 _DIGITS = re.compile(r"-?\d+(\.\d+)?")
 
@@ -100,7 +101,9 @@ class Pair:
     def _recode(self) -> Iterator[Rule]:
         found = self.recoding
         # Shares that agree closely are no reason to change codes that could be the same.
-        options = changes(found if found.foreign else replace(found, maybe_alike=False))
+        options = changes(
+            found if found.foreign else replace(found, by_shares=_BY_SHARES, maybe_alike=False)
+        )
         if not options or (options[0][1] <= SURE / 2 and not found.foreign):
             return
         (mapping, lead), *others = options
@@ -145,7 +148,8 @@ class Pair:
         sure = lead > SURE and best.fit - second.fit > CLEAR and best.fit > -SURE / 2
         if not best.is_named:  # Then the values alone must fit well, and single it out.
             values = sorted(each.fit + each.cost for each in found if each is not best)
-            sure = sure and best.fit + best.cost > max(SURE, values[-1] + CLEAR / 3)
+            margin = CLEAR / 3 if math.log10(best.rule.times) % 1 == 0 else CLEAR
+            sure &= best.fit + best.cost > max(SURE, values[-1] + margin) and not best.rule.plus
         yield Rule.converting(self.new, best.rule, why, sure)
 
 

@@ -20,6 +20,7 @@ _FOREIGN = 0.5  # the share of the rows from which the codes count as another se
 _FEWEST_HIDDEN = 10  # rows. A summary lists no code with fewer.
 _BY_SHARES = 3.5
 _ROUNDING = 0.015  # by which the shares of all codes may fall short of 1
+_FEW_CODES = 5
 _UNUSUAL = 1.0  # against words that mean their opposites, or codes both shifted and reversed
 _CONVENTION = 3.0  # that yes is 1, or that a shift keeps the order
 
@@ -62,19 +63,24 @@ class Recoding:
         # Where a list was cut off, either may have the other's codes further down.
         if any(len(own.codes) == MOST_CODES and _hidden(own) > _ROUNDING for own in sides):
             return False
-        if not mine or not theirs or len(mine) == len(self.own.codes):
-            return bool(mine and theirs)
+        if not mine or not theirs or len(self.own.codes) == len(self.other.codes) == 1:
+            return False
+        if len(mine) == len(self.own.codes):
+            return True
         shares = (
             sum(self._share(self.own, code) for code in mine) - _hidden(self.other),
             sum(self._share(self.other, code) for code in theirs) - _hidden(self.own),
         )
         spelled = any(self._words(a, b) >= names.SHORTENED for a, b in product(mine, theirs))
         # An unlisted code may be the very one that is common at the other.
-        return spelled or (min(shares) > _FOREIGN and max(map(_hidden, sides)) < _ROUNDING)
+        whole = len(mine) == len(theirs) and max(map(_hidden, sides)) < _ROUNDING
+        return spelled or (whole and min(shares) > _FOREIGN)
 
     def candidates(self) -> Iterator[tuple[Mapping, float]]:
         """The likely changes, each with what it must overcome."""
         codes, known = list(self.own.codes), list(self.other.codes)
+        if len(codes) == len(known) == 1 and known != [*self.unchanged.values()]:
+            return  # Each site may be all of one kind, as of one region.
         if codes and known and all(map(_WHOLE.fullmatch, [*codes, *known])):
             yield from self._in_order(sorted(map(int, codes)), sorted(map(int, known)))
         elif len(both := sorted({*known, *self.unchanged.values()})) == 2:
@@ -124,12 +130,27 @@ class Recoding:
         shares, related, words = np.subtract(self._parts(mapping), self._parts(self.unchanged))
         if self.foreign:
             return float(shares + related + words + _BY_SHARES)
-        lacking = self._lacking(self.unchanged) - self._lacking(mapping)
-        if lacking == 1 and self._gap(self.unchanged) < self._gap(mapping):
+        if self._mends_both_ends(mapping):
+            return float(max(shares, 0) + related + 1.5 * _BY_SHARES)
+        left = self._lacking(mapping)
+        mended = self._lacking(self.unchanged) - left
+        if mended > 0 and self._gap(self.unchanged) < self._gap(mapping):
             return 0.0  # The one only lacks a value, as of a count that is never 0 there.
-        if lacking > 1 or (lacking and {*mapping.values()} == {*self.other.codes}):
-            return float(shares + related + _BY_SHARES)
-        return float(min(shares, self.by_shares + lacking) + related)
+        found = np.clip(shares, -_BY_SHARES / 2, self.by_shares) + related
+        # Many values with a rare end are those of a count, whose range may really differ.
+        moves = {*mapping.values()} != {*self.unchanged.values()} and len(mapping) <= _FEW_CODES
+        if mended > 0 and moves and not left:
+            found += mended * self.by_shares / 2
+        return float(found + _BY_SHARES * min(mended, 0))
+
+    def _mends_both_ends(self, mapping: Mapping) -> bool:
+        """Whether a few codes reach beyond the other's at one end and fall short at the other."""
+        if not all(map(_WHOLE.fullmatch, [*mapping, *mapping.values(), *self.other.codes])):
+            return False
+        own, other = sorted(map(int, mapping)), sorted(map(int, self.other.codes))
+        moved = (own[0] - other[0]) * (own[-1] - other[-1]) > 0 and 1 < len(own) <= _FEW_CODES
+        lands = min(map(int, mapping.values())) == other[0] and self._lacking(self.unchanged) == 2
+        return moved and lands
 
     def _gap(self, mapping: Mapping) -> float:
         """How far the shares differ among the codes that both have, if those are three or more."""

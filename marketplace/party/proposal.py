@@ -21,6 +21,7 @@ from marketplace.lineup.rules import Proposal, Rule
 from marketplace.schema import fold
 
 _LEAST = 2  # The summaries stay at home, so they may show any code that recurs.
+_TELLING = 6  # columns, by which the classes are known
 _TRIED = 4  # columns, as the label
 
 
@@ -103,8 +104,12 @@ def _label_pair(
         features = entries_of(data, rows, _LEAST)
         blind = entries_of(data, rows, _LEAST, Targets.of(None, rows, True, _LEAST))
         pairs = [pair for pair, lead in pair_up(blind, wanted.features) if lead > CLEAR]
-        # A column's codes may be the other way round, so those count only for want of quantities.
-        pairs = [pair for pair in pairs if not pair.coded] or pairs
+        # Some of them may be the other way round, and are outvoted.
+        pairs = [
+            pair for pair in pairs if pair.other.correlation and features[pair.old].correlation
+        ]
+        pairs.sort(key=lambda pair: -max(map(abs, pair.other.correlation.values())))
+        del pairs[_TELLING:]
         own = _by_columns(own, {pair.new: features[pair.old] for pair in pairs})
         other = _by_columns(other, {pair.new: pair.other for pair in pairs})
     return Pair(name, name, own, other)

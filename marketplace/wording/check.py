@@ -10,7 +10,7 @@ from marketplace.wording import counted, listed, printable
 
 PREFIX = "Data check: "
 _SHOWN = 6  # parties in a line, and columns of a party
-_RULES = 600  # characters, beyond which a line has no further party's rules
+_LONG_LINE = 1200  # characters, beyond which a line has no further party's rules
 _LONGEST = 80  # characters of a name
 # In the order in which they are told. The places go in the braces.
 _LINES = {
@@ -58,10 +58,11 @@ def _line(findings: list[Note]) -> str:
     ]
     if rest := [party for parties in list(alike.values())[_SHOWN:] for party in parties]:
         parts[_SHOWN:] = [f"and at {_some(list(map(_named, rest)))}"]
-    return PREFIX + _LINES[findings[0].code].format("; ".join(parts)) + _cure(findings)
+    line = PREFIX + _LINES[findings[0].code].format("; ".join(parts))
+    return line + _cure(findings, _LONG_LINE - len(line))
 
 
-def _cure(findings: list[Note]) -> str:
+def _cure(findings: list[Note], room: int) -> str:
     """The rules for each party's policy. Nothing follows the last, so that it can be copied."""
     rules: dict[str, dict[str, Any]] = {}
     for finding in findings:
@@ -81,7 +82,7 @@ def _cure(findings: list[Note]) -> str:
         for rule, names in alike.items()
     ]
     ends = accumulate(map(len, parts))
-    parts[1:] = [part for part, end in zip(parts, ends, strict=True) if end < _RULES][1:]
+    parts[1:] = [part for part, end in zip(parts, ends, strict=True) if end < room][1:]
     return f" If that is a fault, {'; '.join(parts)}" * bool(parts)
 
 

@@ -50,6 +50,10 @@ SENTENCES: dict[str, Sentence] = {
     "possible_id": (
         "column {columns} is used as a feature, though it may be an id; data.ignore drops it"
     ),
+    "possible_dates": (
+        "column {columns} is taken as a quantity, though it may be a spreadsheet's dates; "
+        "data.time reads it as those"
+    ),
     "stored_as_categories": (
         "column {columns} is taken as a quantity, though stored as categories; "
         "data.categorical makes it text"

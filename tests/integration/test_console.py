@@ -16,6 +16,7 @@ from marketplace.runtime.queue import runner
 from marketplace.runtime.supervisor import free_ports
 from marketplace.sales import read_sales
 from tests.helpers import FEDMARKET, QUICK, on, wait_for
+from tests.integration.test_lining_up import asked, hospitals
 from tests.market_site import Site, add_rules, serving
 
 ODD = "<img src=x>Ü & co"
@@ -149,3 +150,27 @@ def test_a_folders_console_needs_its_secret_and_its_own_origin(market):
         finally:
             process.terminate()
     assert read_sales(Path("studies/<i>one"))
+
+
+def test_a_seller_confirms_the_rules_that_it_has_ticked(visit):
+    with hospitals() as site:
+        published = "columns: {gender: {meaning: <i>At birth, codes: {M: male}}}"
+        (site.kit("north").config / "dictionary.yaml").write_text(published)
+        buyer = visit(address_of(site, "lab"))
+        buyer.get_by_role("button", name="Ask the sellers").click()
+        site.turn()
+        buyer.reload()
+        buyer.get_by_text("The dictionary of north").click()
+        expect(buyer.locator("details tr", has_text="<i>At birth")).to_contain_text("M (male)")
+
+        asked(site, "lab")
+        seller = visit(address_of(site, "north"))
+        seller.get_by_role("checkbox", name="recode: {pain").uncheck()
+        seller.get_by_role("button", name="Confirm the ticked rules").click()
+        expect(seller.locator("#matches li")).to_have_count(5)
+        expect(seller.get_by_role("checkbox")).to_have_count(1)
+        assert not asked(site, "lab")[1].result.excluded
+        seller.reload()
+        expect(seller.locator("#check")).to_contain_text("recode: {pain: {1: 4")
+        seller.get_by_role("button", name="Take them back").click()
+        expect(seller.locator("#matches li")).to_have_count(0)

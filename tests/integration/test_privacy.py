@@ -108,7 +108,7 @@ def test_a_request_against_policy_is_refused_by_its_rule(
     else:
         assert api.quote(*asked).excluded["b"].startswith(f"its policy's rule '{rule}'")
     answered = {kind for sender, kind, r in replies if sender == party and r.payloads}
-    assert answered <= {"browse", "hello"}
+    assert answered <= {"browse", "define", "hello"}
 
 
 def test_the_worker_checks_every_request_not_just_the_first(market):

@@ -49,13 +49,14 @@ class Member(Frozen):
 
 
 class _Card(Frozen):
-    format: Literal[3] = 3
+    format: Literal[4] = 4
     members: list[Member]
     kinds: dict[str, str]  # of each smoother's features
     offsets: list[float]
     categories: list[Column]
     texts: list[Column]
     calibration: list[float]
+    parts: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Blend:
     # By these it widens the schema: its further categories, and then its further text.
     columns: list[Column] = field(default_factory=list)
     calibration: list[float] = field(default_factory=list)  # see `Task.calibration`
+    parts: dict[str, str] = field(default_factory=dict)  # a digest of each file that it goes with
 
     @property
     def purchased(self) -> set[str]:
@@ -107,6 +109,7 @@ class Blend:
             categories=[column for column in self.columns if not column.text],
             texts=texts,
             calibration=self.calibration,
+            parts=self.parts,
         )
         groups = {name: vars(features) for name, features in self.features.items()}
         groups |= {"readout": self.readouts, "scaling": vars(self.scaling) if self.scaling else {}}
@@ -130,7 +133,16 @@ class Blend:
             features = {s: KINDS[kind](**groups.get(s, {})) for s, kind in card.kinds.items()}
             scaling = Scaling(**groups["scaling"]) if features else None
         except (SafetensorError, KeyError, TypeError, ValueError, ValidationError):
-            raise InputError(f"{path} is not a fedmarket blend of format 1 to 3") from None
+            raise InputError(f"{path} is not a fedmarket blend of format 1 to 4") from None
         readouts, columns = groups.get("readout", {}), card.categories + card.texts
         offsets = np.array(card.offsets)
-        return cls(card.members, offsets, scaling, features, readouts, columns, card.calibration)
+        return cls(
+            card.members,
+            offsets,
+            scaling,
+            features,
+            readouts,
+            columns,
+            card.calibration,
+            card.parts,
+        )

@@ -34,7 +34,7 @@ def pooled(parts: list[Moments]) -> tuple[float, float]:
     mean = sum(part.count * part.mean for part in parts) / count
     variance = sum(part.count * (part.variance + (part.mean - mean) ** 2) for part in parts) / count
     deviation = math.sqrt(variance)
-    return mean, deviation if deviation > 1e-9 * abs(mean) else abs(mean) or 1.0
+    return mean, deviation if deviation > 1e-13 * abs(mean) else abs(mean) or 1.0
 
 
 def centre_and_scale(parts: list[Moments], sketches: list[Sketch]) -> tuple[float, float]:
@@ -72,7 +72,7 @@ def _typical_offset(parties: list[tuple[Moments, Sketch]]) -> float:
     telling = [
         offset
         for offset, (_, sketch) in zip(offsets, parties, strict=True)
-        if offset > 1e-9 * abs(anchor) and (sketch.usual is None or sketch.bins)
+        if offset > 1e-13 * abs(anchor) and (sketch.usual is None or sketch.bins)
     ]
     return max(offsets[0], median_low(telling) if telling else median_high(offsets))
 

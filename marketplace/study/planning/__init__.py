@@ -4,7 +4,7 @@ import secrets
 
 from marketplace.check.renamed import renamed_notes
 from marketplace.config.settings import Protection, Settings
-from marketplace.errors import DeclinedError, InputError
+from marketplace.errors import DeclinedError, InputError, some
 from marketplace.federation.dispatcher import Dispatcher
 from marketplace.federation.messages import Agreement, Header, ReleaseRequest
 from marketplace.federation.profile import Terms
@@ -42,7 +42,7 @@ def make_plan(
     regime.check(settings)
     regime.check_parties(headers)
     if request.command == "run":
-        _check_names(headers)
+        _check_names(settings, headers)
 
     order, pilot, notes = take_order(
         request.command, settings, headers, regime.usual_pilot, regime.picks_rows
@@ -108,17 +108,20 @@ def make_plan(
     )
 
 
-def _check_names(headers: dict[str, Header]) -> None:
-    """Nobody is bought from whose rows would lose much of their worth to other names."""
-    reasons = {
-        own.parties[0]: "its columns do not line up with the buyer's. `fedmarket match` proposes "
-        "rules, and its owner lists under 'ignore' the columns that really are others. "
-        + sentence(own)
-        for own in renamed_notes(headers)
-        if own.values["many"]
-    }
-    if reasons:
-        raise DeclinedError(f"'{min(reasons)}' is left out: {reasons[min(reasons)]}", reasons)
+def _check_names(settings: Settings, headers: dict[str, Header]) -> None:
+    """Nobody is bought from whose rows would lose much of their worth to other names.
+
+    A market goes on without such a seller. On one machine, the user can mend it at once.
+    """
+    cure = "`fedmarket match` proposes rules, and columns that really are others go under 'ignore'"
+    found = {own.parties[0]: sentence(own) for own in renamed_notes(headers) if own.values["many"]}
+    if not found:
+        return
+    message = f"the columns of {some(list(found))} do not line up; {cure}. {found[min(found)]}"
+    if settings.runtime.name != "remote":
+        raise InputError(message)
+    reasons = {n: f"its columns do not line up; {cure}. {own}" for n, own in found.items()}
+    raise DeclinedError(message, reasons)
 
 
 def declared(header: Header) -> Declared:

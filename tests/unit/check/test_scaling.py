@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression
 from marketplace.config.reading import ReadOptions
 from marketplace.config.settings import ModelSettings
 from marketplace.learning.learners import get_learner
-from marketplace.learning.modelfile import load_model, save_model
+from marketplace.learning.modelfile import load_model, model_bytes
 from tests.unit.check.markets import Market, clinics, readings, table
 
 
@@ -123,7 +123,7 @@ def test_a_models_file_scales_rows_as_the_study_did(tmp_path, heavy):
         frame["tilt"] = np.exp(30 * frame.tilt)
     market, spec = Market(frames), ModelSettings(name="linear")
     learner, path = get_learner(spec)(spec, market.layout), tmp_path / "model.safetensors"
-    save_model(path, learner, np.zeros(learner.size, np.float32), ReadOptions())
+    path.write_bytes(model_bytes(learner, np.zeros(learner.size, np.float32), ReadOptions()))
     card, rows = load_model(path)[2], pd.concat(frames.values())
     assert bool(card.layout.squashed) == heavy
     assert (table(rows).inputs(np.arange(len(rows)), card.layout) == market.inputs(rows)).all()

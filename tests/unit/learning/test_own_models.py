@@ -17,7 +17,7 @@ from marketplace.federation.profile import Terms
 from marketplace.learning.learners import LocalRound, agreed_learner, draw_batches, start_seed
 from marketplace.learning.learners.network import NetworkLearner
 from marketplace.learning.learners.network.buffers import Slot
-from marketplace.learning.modelfile import load_model, save_model
+from marketplace.learning.modelfile import load_model, model_bytes
 from marketplace.schema import Schema
 from marketplace.wording.notes import worded
 from tests.unit.learning import own_models
@@ -53,7 +53,7 @@ def delivered(agreement, held=True, x=X, y=Y):
         ]
         weights = np.mean(found, axis=0)
         assert np.isfinite(weights).all()
-    save_model(Path("model.safetensors"), buyer, weights, ReadOptions())
+    Path("model.safetensors").write_bytes(model_bytes(buyer, weights, ReadOptions()))
     learner, loaded, _ = load_model(Path("model.safetensors"))
     outputs = learner.predict(loaded, x)
     np.testing.assert_allclose(outputs, sellers[0].predict(weights, x), rtol=1e-5, atol=1e-6)

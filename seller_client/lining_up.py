@@ -50,6 +50,8 @@ def compare(
         found = {"wanted": wanted, "proposal": proposal, "compared": digest}
         keep_match(state, kept.model_copy(update=found))
         if proposal.rules:
-            log.warning("Your file may not line up with %s's; see `fedmarket status`", buyer)
+            log.warning(
+                "Your file may not line up with %s's; see `fedmarket status` or `match`", buyer
+            )
     except Exception as error:
         log.warning("Your file could not be compared with %s's dictionary: %r", buyer, error)

@@ -7,7 +7,7 @@ import numpy as np
 
 from marketplace.data.reader import read
 from marketplace.data.table import TableData
-from marketplace.errors import InputError, RefusalError, broken
+from marketplace.errors import InputError, RefusalError, RuleError, broken
 from marketplace.federation.messages import (
     Agreement,
     Appraise,
@@ -37,7 +37,7 @@ from marketplace.party.masks import Masks
 from marketplace.party.officer import privacy_page
 from marketplace.party.owner import Owner
 from marketplace.party.policy import Policy
-from marketplace.party.worker import Worker, terms_of
+from marketplace.party.worker import Worker, log, terms_of
 from marketplace.sales import Sale, record_sales
 from marketplace.schema import fold
 from marketplace.seeds import key_of
@@ -75,7 +75,11 @@ class Seller(Worker):
         """Read the file again, if the owner has confirmed other rules for this buyer."""
         if rules == self._rules:
             return
-        data = read(self.data.path, reading := with_rules(self._filed, rules))
+        try:
+            data = read(self.data.path, reading := with_rules(self._filed, rules))
+        except InputError as error:
+            log.error("%s. `fedmarket withdraw` takes back the rules for a buyer", error)
+            raise RuleError("the rules that its owner confirmed do not fit its file") from None
         self.usable = self.offered = data.order(self.name)[: self.policy.max_rows]
         self.data, self.reading, self._rules = data, reading, rules
         self.policy = self.policy.model_copy(update={"reading": reading})

@@ -69,7 +69,7 @@ class Codes:
         return Recoding(*entries, self._related(party, other, column))
 
     def _has_both(self, column: str, party: str, other: str, mapping: Mapping) -> bool:
-        """Whether somebody has a word that the `other` lacks beside the one that it would become."""
+        """Whether somebody has a word that the `other` lacks beside the one it would become."""
         wanted = list(self._parties[other][column].codes)
         pairs = [
             pair

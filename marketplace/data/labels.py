@@ -10,7 +10,7 @@ from marketplace.config.limits import MOST_CLASSES
 from marketplace.config.reading import ReadOptions
 from marketplace.data import numbers
 from marketplace.data.dataset import Labels
-from marketplace.data.rawtable import TEXT, RawTable, spelled_out
+from marketplace.data.rawtable import RawTable, spelled_out
 from marketplace.errors import InputError
 from marketplace.notes import note
 from marketplace.schema import fold
@@ -54,12 +54,16 @@ def labels_in(
 def _as_written(raw: RawTable, cells: pd.Series, values: np.ndarray) -> Labels:
     """Numbers may be the codes of classes, so they keep their spelling."""
     plain = Labels.of_numbers(values)
-    if cells.dtype.kind == "f" or cells.nunique() > 10 * MOST_CLASSES:
+    if cells.dtype == float or cells.nunique() > 10 * MOST_CLASSES:
         return plain
-    codes, written = pd.factorize(cells.astype(TEXT))
+    codes, written = pd.factorize(cells)
+    # A short float has the digits that it was saved from, as 2.1 and not 2.0999999.
+    short = cells.dtype.kind == "f"
+    written = [own.removesuffix(".0" * short) for own in written.to_numpy().astype(str).tolist()]
+    number = cells.dtype.type if short else float
     firsts = np.unique(codes, return_index=True)[1]
     names = [
-        own if _CODE.fullmatch(own) and float(own.replace(",", ".")) == value else usual
+        own if _CODE.fullmatch(own) and number(own.replace(",", ".")) == value else usual
         for own, value, usual in zip(written, values[firsts], plain.texts[firsts], strict=True)
     ]
     if names == plain.texts[firsts].tolist() or max(map(len, names)) > 40:

@@ -48,6 +48,9 @@ def read_statistics(path: Path, options: ReadOptions, keep_empty: bool) -> RawTa
     for name, form in meta.variable_to_label.items():
         if form in labels:
             raw.value_labels[name] = {code_key(str(c)): w.strip() for c, w in labels[form].items()}
+    for name, kind in meta.readstat_variable_types.items():
+        if kind == "float" and frame[name].dtype.kind == "f":  # Stata's 5.1 is not 5.0999999.
+            frame[name] = frame[name].to_numpy("float32").astype(str).astype(float)
     cells = {name: stored_cells(raw, name, _whole(frame[name])) for name in frame}
     return with_cells(raw, cells, keep_empty)
 

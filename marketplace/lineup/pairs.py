@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from marketplace.dictionary import Code, Entries, Entry
+from marketplace.errors import some
 from marketplace.lineup import evidence, names
 from marketplace.lineup.evidence import CLEAR, SURE
 from marketplace.lineup.recoding import Recoding, assignment, changes, is_coded
@@ -112,8 +113,14 @@ class Pair:
         clear = all(lead - other > SURE / 2 for _, other in others)
         # Among many classes or categories, the two may simply have different ones.
         fits = found.fit(mapping) > 0 or max(len(self.own.codes), len(self.other.codes)) < 3
-        sure = whole and clear and (fits if found.foreign else lead > SURE)
+        sure = whole and clear and fits and (found.foreign or lead > SURE)
         why = "; ".join(self._compared(old, new) for old, new in changed.items())
+        if found.foreign and (
+            left := [old for old in mapping if mapping[old] == old not in self.other.codes]
+        ):
+            why += (
+                f". The dictionary lists nothing for {some(left)}, which you must recode yourself"
+            )
         yield Rule(reading={"recode": {self.new: changed}}, why=f"{why}.", sure=sure)
 
     def _is_rare(self, code: str) -> bool:
@@ -136,7 +143,8 @@ class Pair:
             why = "It goes with the label the other way round than there."
             yield Rule.converting(self.new, turn.rule, why, turned > SURE and not turn.rule.plus)
             return
-        best, second, *_ = found = conversions((self.old, self.new), own, other)
+        best, *others = found = conversions((self.old, self.new), own, other)
+        second = next(each for each in others if each.is_named or not best.is_named)
         lead = best.fit - next(each.fit for each in found if not each.units)
         if lead < CLEAR:
             return
@@ -147,7 +155,7 @@ class Pair:
             why += f"{_range(other.usual)}."
         sure = lead > SURE and best.fit - second.fit > CLEAR and best.fit > -SURE / 2
         if not best.is_named:  # Then the values alone must fit well, and single it out.
-            values = sorted(each.fit + each.cost for each in found if each is not best)
+            values = sorted(each.fit + each.cost for each in others)
             margin = CLEAR / 3 if math.log10(best.rule.times) % 1 == 0 else CLEAR
             sure &= best.fit + best.cost > max(SURE, values[-1] + margin) and not best.rule.plus
         yield Rule.converting(self.new, best.rule, why, sure)

@@ -13,18 +13,18 @@ from marketplace.dictionary import Entry
 from marketplace.lineup import evidence
 from marketplace.lineup.names import words
 
-_TIME = "age stay duration tenure los"
+_SPAN = "stay duration tenure los"
 _LENGTH = "height ht length width depth waist stature"
 _PRESSURE = "pressure bp sbp dbp trestbps pres"
 _HEAT = "temp heat dewp"
 # One of the first unit is `times` of the second, `plus` an offset. Last, how such names begin.
 _TABLE: list[tuple[str, str, float, float, str]] = [
-    ("years", "months", 12, 0, _TIME),
-    ("years", "days", 365.25, 0, _TIME),
-    ("weeks", "days", 7, 0, _TIME),
-    ("days", "hours", 24, 0, _TIME),
-    ("hours", "minutes", 60, 0, _TIME),
-    ("minutes", "seconds", 60, 0, _TIME),
+    ("years", "months", 12, 0, f"age {_SPAN}"),
+    ("years", "days", 365.25, 0, f"age {_SPAN}"),
+    ("weeks", "days", 7, 0, f"gest {_SPAN}"),
+    ("days", "hours", 24, 0, _SPAN),
+    ("hours", "minutes", 60, 0, _SPAN),
+    ("minutes", "seconds", 60, 0, _SPAN),
     ("inches", "cm", 2.54, 0, _LENGTH),
     ("m", "cm", 100, 0, _LENGTH),
     ("ft", "cm", 30.48, 0, _LENGTH),

@@ -13,9 +13,11 @@ from marketplace import api
 from marketplace.cli.help import SETTINGS
 from marketplace.cli.main import _commands
 from marketplace.config.compose import GROUPS, choices, composed, configure
+from marketplace.dictionary import Dictionary
+from marketplace.files import read_model
 from marketplace.party.policy import Policy
 from marketplace.study.result import Result
-from tests.helpers import ROOT
+from tests.helpers import ROOT, patients
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
@@ -139,3 +141,13 @@ def test_links_between_pages_lead_somewhere():
     ]
     assert len(links) > 10 and [link for link in links if not leads_somewhere(*link)] == []
     assert set(DOCS.glob("*.md")) <= {page for page, _ in links}
+
+
+def test_the_rules_and_the_dictionary_of_the_manual_are_valid(follow):
+    for number, code in enumerate(re.findall(r"```yaml\n(.*?)```", text("matching.md"), re.DOTALL)):
+        Path(f"{number}.yaml").write_text(code)
+    assert read_model(Path("0.yaml"), Dictionary).columns["sex"].codes["0"].meaning == "female"
+    assert read_model(Path("1.yaml"), Policy).reading.recode["label"]["ill"] == "yes"
+    for name in "buyer", "north":
+        patients(len(name)).to_csv(f"{name}.csv", index=False)
+    follow([(language, re.sub(" *#.*", "", code)) for language, code in blocks("matching.md")])

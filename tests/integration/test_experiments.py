@@ -11,12 +11,13 @@ from sklearn.linear_model import LogisticRegression
 from marketplace.config.compose import choices
 from marketplace.data.public import _DEBIAN_FASHION, load
 from marketplace.errors import MarketError
-from marketplace.experiments.bench import markets
+from marketplace.experiments.bench import lineup, markets
 from marketplace.experiments.bench.growth import metered
 from marketplace.experiments.paper import fedwad
 from marketplace.experiments.paper.sweeps import grid
 from marketplace.experiments.paper.unlabelled import daved
 from tests.helpers import blobs, patients
+from tests.unit.check.test_codes import patients as coded_patients
 
 pytestmark = pytest.mark.usefixtures("rough_verdicts")
 TINY = "cases=[digits]", "seeds=[0]", "mixtures=8", "scale=0.013", "training.rounds=2"
@@ -175,3 +176,18 @@ def test_no_study_sees_a_person_or_a_day_of_the_rows_that_give_its_true_score():
             assert set(pd.concat(seen)[market.group]).isdisjoint(unseen[market.group])
         else:
             assert market.group not in own
+
+
+def test_altered_tables_are_set_before_the_check_and_before_match(cli, monkeypatch):
+    sources = {name: coded_patients(seed) for seed, name in enumerate("abc")}
+    monkeypatch.setattr(
+        lineup, "all_markets", lambda _: [markets.Market("wards", "independent", sources)]
+    )
+    assert cli("bench", "lineup", "seeds=[0]", "studies=1")[0] == 0
+    found = json.loads(Path("results/lineup.json").read_text())
+    named = {row["fault"]: row["named"] for row in found["table"]}
+    assert (named["another name"], named["shifted codes"]) == ("6 of 6", "2 of 2")
+    assert (
+        found["table"][-1]["match: right"] > 10
+        and found["unaltered"][0]["findings about codes"] == 0
+    )

@@ -121,7 +121,7 @@ def test_a_draft_has_no_id_no_rare_code_and_no_row_s_value(cli):
 def test_nothing_is_bought_from_a_seller_whose_columns_have_other_names():
     renamed = patients(1).rename(columns={"chol": "cholesterol", "sex": "gender"})
     market = tables("m", a=renamed, b=patients(2), buyer=patients(3))
-    with pytest.raises(api.InputError, match="'a' .*{rename: {gender: sex, cholesterol: chol}}$"):
+    with pytest.raises(api.InputError, match=r"'a' .*{rename: {gender: sex, cholesterol: chol}}$"):
         api.run(*market, *BARE, budget=300)
     assert noted(api.value(*market), "check.renamed")[0].columns == ["sex", "chol"]
     set_policy(Path("m"), "a", "reading: {ignore: [cholesterol, gender]}")
@@ -243,3 +243,14 @@ def test_a_part_of_another_study_s_model_is_refused():
         shutil.copy(f"s1/{name}.safetensors", mixed)
         with pytest.raises(api.InputError, match=f"{name}.safetensors .*not of one study"):
             api.predict(mixed, "m/buyer.csv")
+
+
+def test_a_market_goes_on_without_a_seller_that_has_words_for_numbers():
+    with hospitals() as site:
+        north(patients(1)).rename(columns={"gender": "sex"})[["sex", "label"]].to_csv(
+            site.files["north"], index=False
+        )
+        result = asked(site, "lab")[1].result
+        assert (
+            list(result.sellers) == ["south"] and "'sex' holds numbers" in result.excluded["north"]
+        )

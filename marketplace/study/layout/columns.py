@@ -3,13 +3,20 @@
 from collections.abc import Iterator
 
 from marketplace.config.settings import Settings
-from marketplace.errors import InputError
+from marketplace.errors import DeclinedError, InputError
 from marketplace.federation.messages import Header
 from marketplace.federation.replies import refuse
 from marketplace.notes import Note, note
 from marketplace.schema import Column, Schema, Text, calendar_names, fold
 
 _MOST_TEXTS = 16
+
+
+def unlike(settings: Settings, message: str, sellers: dict[str, str]) -> InputError:
+    """A market goes on without sellers that do not line up. On one machine the user mends them."""
+    if sellers and settings.runtime.name == "remote":
+        return DeclinedError(message, sellers)
+    return InputError(message)
 
 
 def common_columns(settings: Settings, tables: list[Header], text_widths: int) -> list[Column]:
@@ -28,10 +35,11 @@ def common_columns(settings: Settings, tables: list[Header], text_widths: int) -
     made = calendar_names(names, first.dates)  # A seller makes these of its own dates.
     alien = (t for t in tables if not (made and t.dated))
     if apart := [t.name for t in alien if kinds[t.name].keys().isdisjoint(map(fold, names))]:
-        raise InputError(
-            f"'{apart[0]}' has none of the columns of '{first.name}', such as '{names[0]}'; "
-            "name them alike, as with the rule `rename` that `fedmarket match` proposes"
+        fault = (
+            f"has none of the columns of '{first.name}', such as '{names[0]}'; name them alike, as "
+            "with the rule `rename` that `fedmarket match` proposes"
         )
+        raise unlike(settings, f"'{apart[0]}' {fault}", dict.fromkeys(apart, f"it {fault}"))
     columns, count = [], len(texts & set(map(fold, names)))
     for name in names:
         held = {party: own[fold(name)] for party, own in kinds.items() if fold(name) in own}
@@ -46,11 +54,15 @@ def common_columns(settings: Settings, tables: list[Header], text_widths: int) -
         by_kind = {kind: party for party, kind in held.items()}
         if True in by_kind and False in by_kind:
             cure = "text" if fold(name) in texts else "categorical"
-            raise InputError(
+            fault = (
                 f"column '{name}' holds numbers at '{by_kind[True]}' but text at "
                 f"'{by_kind[False]}'; correct it, or set data.{cure}=[{name}]. If they are "
                 "two ways to code it, `fedmarket match` proposes a rule for `recode`"
             )
+            odd = [
+                party for party, kind in held.items() if {kind, held[first.name]} == {True, False}
+            ]
+            raise unlike(settings, fault, dict.fromkeys(odd, fault))
         if fold(name) in texts:
             columns.append(Column(name=name, text=_text(settings, tables, count, text_widths)))
         else:

@@ -4,13 +4,14 @@ import secrets
 
 from marketplace.check.renamed import renamed_notes
 from marketplace.config.settings import Protection, Settings
-from marketplace.errors import DeclinedError, InputError, some
+from marketplace.errors import InputError, some
 from marketplace.federation.dispatcher import Dispatcher
 from marketplace.federation.messages import Agreement, Header, ReleaseRequest
 from marketplace.federation.profile import Terms
 from marketplace.learning.metrics import get_metric
 from marketplace.notes import note
 from marketplace.schema import Schema
+from marketplace.study.layout.columns import unlike
 from marketplace.study.layout.profiles import continued
 from marketplace.study.plan import Declared, Plan
 from marketplace.study.planning.models import allowed_models, check_early, with_models
@@ -109,19 +110,14 @@ def make_plan(
 
 
 def _check_names(settings: Settings, headers: dict[str, Header]) -> None:
-    """Nobody is bought from whose rows would lose much of their worth to other names.
-
-    A market goes on without such a seller. On one machine, the user can mend it at once.
-    """
+    """Nobody is bought from whose rows would lose much of their worth to other names."""
     cure = "`fedmarket match` proposes rules, and columns that really are others go under 'ignore'"
     found = {own.parties[0]: sentence(own) for own in renamed_notes(headers) if own.values["many"]}
     if not found:
         return
     message = f"the columns of {some(list(found))} do not line up; {cure}. {found[min(found)]}"
-    if settings.runtime.name != "remote":
-        raise InputError(message)
     reasons = {n: f"its columns do not line up; {cure}. {own}" for n, own in found.items()}
-    raise DeclinedError(message, reasons)
+    raise unlike(settings, message, reasons)
 
 
 def declared(header: Header) -> Declared:

@@ -161,3 +161,22 @@ def test_a_damaged_file_is_named(suffix):
     Path(f"t{suffix}").write_bytes(b"no such form " * 100)
     with pytest.raises(InputError, match=f"t{suffix} is not a readable"):
         read(Path(f"t{suffix}"), ReadOptions())
+
+
+def test_short_floats_keep_the_digits_that_they_were_saved_from():
+    rows = pd.DataFrame({"x": [5.1, 4.9, 4.9], "label": [2.1, 3, 2.1]}, dtype="float32")
+    rows.to_parquet("t.parquet")
+    rows.to_stata("t.dta", write_index=False)
+    assert read(Path("t.parquet"), ReadOptions()).labels.names == ["3", "2.1"]
+    assert read(Path("t.dta"), ReadOptions()).column("x").tolist() == [5.1, 4.9, 4.9]
+
+
+def test_sas_takes_its_value_labels_from_the_catalog_beside_it():
+    """Both files were written by ReadStat's C library, since no Python one can."""
+    with zipfile.ZipFile(Path(__file__).with_name("sas.zip")) as archive:
+        archive.extractall()
+    data = read(Path("rows.sas7bdat"), ReadOptions())
+    assert data.texts("sex")[:2].tolist() == ["male", "female"] and data.dates["seen"][0] == 19723
+    np.testing.assert_equal(data.column("dose")[:3], [0, 0.125, np.nan])
+    Path("formats.sas7bcat").unlink()
+    assert read(Path("rows.sas7bdat"), ReadOptions()).column("sex")[:2].tolist() == [1, 2]

@@ -61,8 +61,8 @@ class Codes:
                     total = _together([each.lead(mapping) for each in own])
                     leads.append((total - judges[0].cost(mapping), mapping))
             if leads and (best := max(leads, key=lambda each: each[0]))[0] > SURE:
-                changed = {old: new for old, new in best[1].items() if old != new}
-                yield note("check.codes", [name], [column], recode=changed)
+                rule = judges[0].rule(best[1], [code for own in judges for code in own.other.codes])
+                yield note("check.codes", [name], [column], recode=rule)
 
     def _recoding(self, column: str, party: str, other: str) -> Recoding:
         entries = self._parties[party][column], self._parties[other][column]

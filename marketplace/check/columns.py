@@ -1,7 +1,7 @@
 """The findings about each column, from the sketches of all parties or of an owner alone."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
 from statistics import median_low
 from typing import Any, Literal, NamedTuple
@@ -9,11 +9,9 @@ from typing import Any, Literal, NamedTuple
 from marketplace.check import units
 from marketplace.check.codes import Codes, other_labels
 from marketplace.check.relations import MOST_RELATED, entry_of
+from marketplace.check.scales import Scales, is_small_count, odd_ones
 from marketplace.codes import label_key
 from marketplace.federation.profile import Profile, Question, Sketch
-from marketplace.lineup.evidence import SURE
-from marketplace.lineup.recoding import is_coded
-from marketplace.lineup.units import usual_conversion
 from marketplace.notes import Note, note
 
 Sketches = dict[str, Sketch]  # of one column, by party
@@ -114,48 +112,20 @@ class Comparison:
             sizes = {p: units.rough_size(own.moments[number]) for p, own in self._profiles.items()}
             known = {party: size for party, size in sizes.items() if size}
             subject = _FEATURES if self._asked.moments == "shared" else numeric[number]
-            for party, _ in _odd(known, partial(_roughly_differ, known)):
+            for party, _ in odd_ones(known, partial(_roughly_differ, known)):
                 yield subject.finding("check.units", party)
 
     def _units(self, subject: Subject, sketches: Sketches) -> Iterator[Note]:
-        values = {p: known for p, own in sketches.items() if (known := units.Values.of(own))}
-        entries = cache(lambda party: entry_of(sketches[party]))
-        name = subject.column or subject.part or ""
-
-        def excuse(a: str, b: str) -> float:
-            return 0 if subject == _LABEL else self._excuse(a, b)
-
-        def is_quantity(a: str, b: str) -> bool:
-            coded = is_coded(entries(a)) and is_coded(entries(b))
-            few = _small_count(sketches[a]) or _small_count(sketches[b])
-            return not coded and not (few and 0.5 < values[a].size / values[b].size < 2)
-
-        def differ(a: str, b: str) -> bool:
-            if units.differ(values[a], values[b], excuse(a, b)):
-                return True
-            # Where both have every class, other shares of those move fewer values.
-            moved = excuse(a, b) / (1 + (self._covers(a, b) and self._covers(b, a)))
-            own, other = values[a].quantiles, values[b].quantiles
-            if units.separation(own[own != 0], other[other != 0]) <= _ALIKE + moved:
-                return False
-            return is_quantity(a, b) and bool(usual_conversion(name, entries(a), entries(b), SURE))
-
-        odd = dict(_odd(values, differ))
-        if not odd and subject != _LABEL and (alone := units.alone_in_scale(values)):
-            other = next(party for party in values if party != alone)
-            odd = (
-                {alone: other}
-                if is_quantity(alone, other) and excuse(alone, other) <= _ALIKE
-                else {}
-            )
-        for party, other in odd.items():
-            found: dict[str, Any] = units.difference(values[party], values[other])
-            if usual := usual_conversion(name, entries(party), entries(other)):
-                found["convert"] = usual.rule.model_dump()
-            elif factor := units.plain_factor(values[party], values[other]):
-                found["convert"] = {"times": float(f"{1 / factor:.2g}"), "plus": 0.0}
-            code = "check.units" if "convert" in found else "check.apart"
-            yield subject.finding(code, party, **found)
+        """Labels really differ between sites, and excuse nothing of their own."""
+        excuse = (lambda a, b: 0.0) if subject == _LABEL else self._excuse
+        scales = Scales(
+            subject.column or "",
+            sketches,
+            excuse,
+            lambda a, b: self._covers(a, b) and self._covers(b, a),
+        )
+        for code, party, values in scales.findings(subtle=subject != _LABEL):
+            yield subject.finding(code, party, **values)
 
     def _same_classes(self, a: str, b: str) -> bool:
         """How a column goes with one class depends on which other classes there are."""
@@ -190,7 +160,7 @@ class Comparison:
             if expected < _FEWEST_ZEROS or other.zeros > expected / 20:
                 continue
             theirs = units.Values.of(other)
-            varied = len(set(other.bins)) > 3 and not (_small_count(own) or _small_count(other))
+            varied = len(set(other.bins)) > 3 and not (is_small_count(own) or is_small_count(other))
             alike = values and theirs and units.alike(values, theirs) and varied
             apart = own.code == 0 or (varied and 2 * other.bins[0] > other.bins[-1] - other.bins[0])
             if self._covers(name, party) and (apart or alike):
@@ -242,21 +212,6 @@ class Comparison:
         return 0.0
 
 
-def _odd(parties: Collection[str], differ: Callable[[str, str], bool]) -> list[tuple[str, str]]:
-    """Those that differ from the first and from all that are like it, each with whom to compare.
-
-    If the first differs from several others, which are like each other, it is the odd one.
-    """
-    if len(parties) < 2:
-        return []
-    first, *rest = parties
-    apart = [party for party in rest if differ(party, first)]
-    if len(apart) == len(rest) > 1 and not any(differ(party, rest[0]) for party in rest[1:]):
-        return [(first, rest[0])]
-    alike = [party for party in rest if party not in apart]
-    return [(party, first) for party in apart if all(differ(party, other) for other in alike)]
-
-
 def _roughly_differ(sizes: dict[str, float], a: str, b: str) -> bool:
     return max(sizes[a] / sizes[b], sizes[b] / sizes[a]) >= units.GROSS_FACTOR
 
@@ -292,12 +247,6 @@ def _varied_share(sketch: Sketch, value: float | None) -> float:
         else sketch.tame / 2
     )
     return 1 - (sketch.usual_count or same) / sketch.tame
-
-
-def _small_count(sketch: Sketch) -> bool:
-    """Whether its values other than zero are so few that most runs repeat another's mean."""
-    bins = [value for value in sketch.bins if value]
-    return 0 < len(set(bins)) <= len(bins) / 2
 
 
 def _constant(sketch: Sketch) -> bool:

@@ -1,6 +1,5 @@
 """A table's column of labels."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +9,14 @@ from marketplace.config.limits import MOST_CLASSES
 from marketplace.config.reading import ReadOptions
 from marketplace.data import numbers
 from marketplace.data.dataset import Labels
-from marketplace.data.rawtable import RawTable, spelled_out
+from marketplace.data.rawtable import TEXT, RawTable, spelled_out
 from marketplace.errors import InputError
 from marketplace.notes import note
 from marketplace.schema import fold
 
 _NO_LABEL = ["n/a", "nan", "null", "?", ".", "<na>", *numbers.ERRORS]  # A label may well be "-".
 _LONGEST = 1000  # characters
-_CODE = re.compile(r"[-+]?\d+([.,]\d+|E\d+)?")
+_CODE = r"[-+]?[0-9]{1,30}(?:[.,][0-9]{1,20}|E[0-9]{1,2})?"
 
 
 def are_numbers(raw: RawTable, name: str, options: ReadOptions) -> bool:
@@ -52,26 +51,27 @@ def labels_in(
 
 
 def _as_written(raw: RawTable, cells: pd.Series, values: np.ndarray) -> Labels:
-    """Numbers may be the codes of classes, so they keep their spelling."""
+    """Numbers may be the codes of classes, so each keeps its spelling if that is a plain one."""
     plain = Labels.of_numbers(values)
-    if cells.dtype == float or cells.nunique() > 10 * MOST_CLASSES:
+    if cells.dtype == float:
         return plain
-    codes, written = pd.factorize(cells)
-    # A short float has the digits that it was saved from, as 2.1 and not 2.0999999.
-    short = cells.dtype.kind == "f"
-    written = [own.removesuffix(".0" * short) for own in written.to_numpy().astype(str).tolist()]
-    number = cells.dtype.type if short else float
+    codes, distinct = pd.factorize(cells)
     firsts = np.unique(codes, return_index=True)[1]
-    names = [
-        own if _CODE.fullmatch(own) and number(own.replace(",", ".")) == value else usual
-        for own, value, usual in zip(written, values[firsts], plain.texts[firsts], strict=True)
-    ]
-    if names == plain.texts[firsts].tolist() or max(map(len, names)) > 40:
+    if short := cells.dtype.kind == "f":  # A short float was saved from 2.1, and not 2.0999999.
+        written = pd.Series(distinct.to_numpy().astype(str), dtype=TEXT).str.removesuffix(".0")
+    else:
+        written = pd.Series(distinct, dtype=TEXT)
+    kept = written.str.fullmatch(_CODE)
+    meant = (
+        written.where(kept, "nan").str.replace(",", ".").to_numpy(cells.dtype if short else float)
+    )
+    names = written.where(meant == values[firsts], plain.texts[firsts].astype(object))
+    if (names == plain.texts[firsts]).all():
         return plain
-    found = Labels(np.array(names, str)[codes], values)
-    if found.kind == "scattered" and any(re.fullmatch(r"0\d+|\d{16,}", own) for own in names):
+    found = Labels(np.array(names.tolist(), str)[codes], values)
+    if found.kind == "scattered" and names.str.fullmatch(r"(?:0\d+|\d{16,})").any():
         found.kind = "unclear"
-    if len(found.names) == len(plain.names):
+    if len(names) > 10 * MOST_CLASSES or len(found.names) == len(plain.names):
         found.hashed = plain
     elif len(names) < len(values) / 5:
         raw.notes.append(note("labels_with_other_zeros"))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -117,6 +117,23 @@ class Recoding:
                 own[banned] = -1e6
             found = {codes[a]: known[b] for a, b in assignment(own)}
             yield self.unchanged | found, _CONVENTION * numbers
+
+    def rule(self, mapping: Mapping, codes: Iterable[str] = ()) -> Mapping:
+        """What it changes. A shift or a reversal also brings back these codes, and the other's.
+
+        Their own forms may be too rare to be listed, and would otherwise merge with others.
+        """
+        wanted = [code for code in (*self.other.codes, *codes) if code not in mapping.values()]
+        more = {new: old for old, new in mapping.items() if old in wanted}
+        if all(map(_WHOLE.fullmatch, [*mapping, *mapping.values(), *wanted])):
+            pairs = [(int(old), int(new)) for old, new in mapping.items()]
+            shifts, sums = {new - old for old, new in pairs}, {new + old for old, new in pairs}
+            if len(shifts) == 1 and not (len(sums) == 1 and more):
+                more = {str(int(code) - min(shifts)): code for code in wanted}
+            elif len(sums) == 1:
+                more = {str(min(sums) - int(code)): code for code in wanted}
+        whole = mapping | {old: new for old, new in more.items() if old not in mapping}
+        return {old: new for old, new in whole.items() if old != new}
 
     def cost(self, mapping: Mapping) -> float:
         return min(cost for own, cost in self.candidates() if own == mapping)

@@ -20,7 +20,7 @@ from marketplace.lineup.pairs import Pair, pair_up
 from marketplace.lineup.rules import Proposal, Rule
 from marketplace.schema import fold
 
-_LEAST = 2  # The summaries stay at home, so they may show any code that recurs.
+_LEAST = 1  # The summaries stay at home, so they may show every code.
 _TELLING = 6  # columns, by which the classes are known
 _TRIED = 4  # columns, as the label
 
@@ -99,7 +99,7 @@ def _label_pair(
     data: TableData, name: str, other: Entry, wanted: Dictionary, rows: np.ndarray
 ) -> Pair:
     """A class is known by how the columns go with it, as a code is by how the classes do."""
-    own = label_entry(data, name, rows, 1)
+    own = label_entry(data, name, rows, _LEAST)
     if has_classes(data):
         features = entries_of(data, rows, _LEAST)
         blind = entries_of(data, rows, _LEAST, Targets.of(None, rows, True, _LEAST))

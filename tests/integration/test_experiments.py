@@ -186,7 +186,7 @@ def test_altered_tables_are_set_before_the_check_and_before_match(cli, monkeypat
     assert cli("bench", "lineup", "seeds=[0]", "studies=1")[0] == 0
     found = json.loads(Path("results/lineup.json").read_text())
     named = {row["fault"]: row["named"] for row in found["table"]}
-    assert (named["another name"], named["shifted codes"]) == ("6 of 6", "2 of 2")
+    assert (named["another name"], named["shifted codes"]) == ("5 of 5", "2 of 2")
     assert (
         found["table"][-1]["match: right"] > 10
         and found["unaltered"][0]["findings about codes"] == 0

@@ -111,3 +111,16 @@ def test_values_that_no_unit_explains_are_said_to_differ_and_get_no_rule():
 def test_a_finding_ends_with_its_rule(change, rule):
     [found] = Market(hospitals(b=change)).notes()
     assert yaml.safe_load(sentence(found).partition("of 'b' needs ")[2]) == {"reading": rule}
+
+
+@pytest.mark.parametrize(
+    ("change", "rule"),
+    [(lambda sex: 1 - sex, {"0": "1", "1": "0"}), (lambda sex: sex + 1, {"2": "1", "1": "0"})],
+)
+def test_a_rule_also_mends_a_code_that_is_too_rare_to_be_listed(change, rule):
+    frames = {name: patients(seed, men=0.9) for seed, name in enumerate(["buyer", "a", "c"])}
+    rows = patients(7, men=0.985)
+    found = Market(frames | {"b": rows.assign(sex=change(rows.sex))}).notes()
+    assert (rows.sex == 0).sum() < 10 and found == [
+        note("check.codes", ["b"], ["sex"], recode=rule)
+    ]

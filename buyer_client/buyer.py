@@ -55,6 +55,7 @@ _RELEASED = 2_000  # rows in the buyer's release, unless the sellers' pilots are
 _SCORED = 10_000  # rows in each half; more would add time and little precision
 # A ridge regression's time grows with the cube of its rows or columns, whichever are fewer.
 _WIDE, _SCORED_IF_WIDE = 4_096, 2_000
+_MOST_ESTIMATES = 1_000_000  # rows times classes in each half, with which the blend's memory grows
 _MOST_PAIRS = 1_000_000  # of rows within one group, with which leaving groups out is still quick
 _NO_PURCHASE: Estimates = {}  # Its blend is the own model.
 Purchases = Callable[[np.ndarray], list[Estimates]]  # what each one's models say of some rows
@@ -264,7 +265,8 @@ class Buyer(Worker):
             layout = agreement.layout.widened(own_columns(self.data, agreement))
             slow = agreement.own_rows and math.prod(layout.input_shape) > _WIDE
             split = self._structure.split(self.data, agreement.terms.period)
-            halves = self._halves(split, agreement, _SCORED_IF_WIDE if slow else _SCORED)
+            most = min(_SCORED_IF_WIDE if slow else _SCORED, _MOST_ESTIMATES // layout.outputs)
+            halves = self._halves(split, agreement, most)
             kind = OwnRows if split.times is None else LaterRows
             self._rows = wanted, kind(self.data, split, halves, agreement, self._owned(agreement))
         return self._rows[1]

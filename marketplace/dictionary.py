@@ -65,6 +65,8 @@ class Dictionary(Frozen):
     format: Literal[1] = 1
     predicts: Words = ""  # in the buyer's words
     label: str | None = None  # which of the columns that is
+    event: str | None = None  # as in `data.event`
+    exposure: str | None = None
     columns: Entries = Field(max_length=20_001)
 
     @field_validator("predicts", mode="before")
@@ -73,9 +75,10 @@ class Dictionary(Frozen):
         return "" if words is None else words
 
     @model_validator(mode="after")
-    def _has_its_label(self) -> Self:
-        if self.label is not None and self.label not in self.columns:
-            raise ValueError(f"the label '{self.label}' must be one of the columns")
+    def _has_its_columns(self) -> Self:
+        for role in "label", "event", "exposure":
+            if (name := getattr(self, role)) is not None and name not in self.columns:
+                raise ValueError(f"the {role} '{name}' must be one of the columns")
         return self
 
     @property

@@ -100,20 +100,25 @@ for _tag, _form in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_form})$"), None)
 
 
+def parse_yaml(text: str | bytes, source: str | Path) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except RecursionError:
+        raise InputError(f"{source} is nested too deeply; remove the surplus brackets") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source} is not valid YAML{line}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # as of !!timestamp
+        raise InputError(f"{source} is not valid YAML: {described(error)}; correct it") from None
+
+
 def read_yaml(path: Path) -> dict[Any, Any]:
     try:
         if path.stat().st_size > _LARGEST_YAML:
             raise InputError(f"{path} has over {_LARGEST_YAML >> 20} MiB; is it the right file?")
-        content = yaml.load(path.read_bytes(), _Loader)
+        content = parse_yaml(path.read_bytes(), path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply; remove the surplus brackets") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path} is not valid YAML{line}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # as of !!timestamp
-        raise InputError(f"{path} is not valid YAML: {described(error)}; correct it") from None
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must hold lines of the form 'name: value'")
     return content or {}

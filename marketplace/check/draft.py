@@ -37,6 +37,7 @@ def draft(
     label = options.label or "label"
     return Dictionary(
         label=label,
+        **table(data).outcomes,
         columns={label: _coarse(label_entry(table(data), label, rows, least))} | entries,
     )
 
@@ -64,6 +65,9 @@ def entries_of(
         else:
             entry = summary(data.column(name)[rows], targets, least)
         found[name] = _worded(data, name, entry)
+    for role, name in data.outcomes.items() if data.labels else ():
+        values = getattr(data.labels, f"{role}s")[rows]
+        found[name] = _worded(data, name, summary(values, targets, least))
     return found
 
 

@@ -40,9 +40,11 @@ class Scales:
                 odd = [(alone, other)]
         for party, other in odd:
             found: dict[str, Any] = units.difference(values[party], values[other])
-            if usual := usual_conversion(self._name, self._entry(party), self._entry(other)):
+            usual = usual_conversion(self._name, self._entry(party), self._entry(other))
+            factor = units.plain_factor(values[party], values[other])
+            if usual and (usual.is_likely or not factor):
                 found["convert"] = usual.rule.model_dump()
-            elif factor := units.plain_factor(values[party], values[other]):
+            elif factor:
                 found["convert"] = {"times": float(f"{1 / factor:.2g}"), "plus": 0.0}
             yield "check.units" if "convert" in found else "check.apart", party, found
 

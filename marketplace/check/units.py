@@ -53,8 +53,9 @@ class Values:
         return float(np.median(self.magnitudes))
 
     @cached_property
-    def middle(self) -> float:
-        return float(np.median(self.quantiles[self.quantiles != 0]))
+    def sign(self) -> int:
+        """Of nearly all its values other than 0, or else 0."""
+        return int(np.sign(np.quantile(self.quantiles[self.quantiles != 0], [0.1, 0.9])).mean())
 
     @cached_property
     def spread(self) -> float:
@@ -100,7 +101,7 @@ def difference(own: Values, other: Values) -> dict[str, float | list[float]]:
 
 def plain_factor(own: Values, other: Values) -> float | None:
     """How much larger its values are, if other units are likelier than other people."""
-    factor = own.size / other.size * float(np.sign(own.middle * other.middle))
+    factor = own.size / other.size * (own.sign * other.sign or 1)
     tight = all(each.spread < each.size / 2 for each in (own, other))
     scaled = "factor" in difference(own, other)
     if abs(math.log(abs(factor) or 1)) > (_HALF if tight or scaled else _MANIFOLD):

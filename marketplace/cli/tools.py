@@ -22,6 +22,7 @@ from marketplace.wording import counted, escaped, harmless
 if TYPE_CHECKING:
     from marketplace.config.reading import ReadOptions
     from marketplace.config.settings import Settings
+    from marketplace.records import Task
 
 DataFile = Annotated[Path, word("FILE")]
 PolicyFile = Annotated[
@@ -82,7 +83,10 @@ def inspect(
         raise InputError(
             f"{dictionary} exists, and may hold your words; move it, or choose another name"
         )
-    data = read(path, reading := _reading(overrides, policy))
+    reading, task = _reading(overrides, policy)
+    data = read(path, reading)
+    if data.labels is not None:
+        data.labels.take_for(task)
     if dictionary is not None:
         from marketplace.check.draft import draft
 
@@ -104,19 +108,21 @@ def match(
     from marketplace.files import read_model
     from marketplace.party.proposal import match
 
-    reading, proposal = match(path, _reading(overrides, policy), read_model(dictionary, Dictionary))
+    reading, proposal = match(
+        path, _reading(overrides, policy)[0], read_model(dictionary, Dictionary)
+    )
     _show_lines(proposal.for_policy(reading))
 
 
-def _reading(overrides: list[str], policy: Path | None) -> "ReadOptions":
+def _reading(overrides: list[str], policy: Path | None) -> "tuple[ReadOptions, Task | None]":
     from marketplace.config.compose import configure
 
-    reading = configure(overrides).data.reading()
+    data = configure(overrides).data
     if policy is None:
-        return reading
+        return data.reading(), data.task
     from marketplace.party.policy import local_policy
 
-    return local_policy(policy, reading).reading or reading
+    return local_policy(policy, data.reading()).reading or data.reading(), data.task
 
 
 def _show_lines(text: str) -> None:

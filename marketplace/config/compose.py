@@ -22,8 +22,10 @@ from pydantic import BaseModel, ValidationError
 
 from marketplace.config.identity import typed_keys
 from marketplace.config.limits import MOST_STUDIES
+from marketplace.config.reading import LISTS
 from marketplace.config.settings import Settings
 from marketplace.errors import InputError, explain
+from marketplace.files import parse_yaml
 
 M = TypeVar("M", bound=BaseModel)
 _PACKAGE = Path(__file__).parent.parent
@@ -33,6 +35,8 @@ GROUPS = ("market", "features", "model", "strategy", "release", "selector", "run
 _TEXT = ("out", "market.path", "market.root", "runtime.state", "runtime.kit", "features.encoder",
          "features.text_encoder", "market.by", "market.buyer", "data.label", "data.sheet",
          "buyer", "cifar10", "tables")  # fmt: skip
+# Their lists and mappings hold columns' names and codes, and are read as a policy's are.
+_NAMES = {f"data.{name}" for name in (*LISTS, "missing", "labels", "rename", "recode", "convert")}
 # A setting that no longer exists is refused with its successor.
 _REMOVED = {
     "training.effort": "training.epochs, the passes over the purchase in each round",
@@ -56,6 +60,19 @@ def _literal(override: str) -> tuple[str, Any] | None:
             return key, json.loads(value)
         except ValueError:
             return None
+    if key in _NAMES and value.startswith(("[", "{")) and "\\" not in value:
+        return _names(key, value)
+    return None
+
+
+def _names(key: str, value: str) -> tuple[str, Any] | None:
+    """Hydra would take the code 2.10 for 2.1, and has no way to write a key such as <0.5."""
+    if value.startswith("{"):  # YAML wants a space after each colon.
+        value = re.sub(r"""('[^']*'|"[^"]*")|:""", lambda found: found[1] or ": ", value)
+    with suppress(InputError):
+        found = parse_yaml(value, key)
+        if isinstance(found, dict) or all(isinstance(own, str | int) for own in found):
+            return key, found
     return None
 
 

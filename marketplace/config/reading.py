@@ -116,8 +116,28 @@ class ReadOptions(Frozen):
     def either_name(self, columns: Iterable[str]) -> set[str]:
         return {fold(name) for column in columns for name in (column, self.in_file(column))}
 
+    def amended(self, values: Mapping[str, Any]) -> Self:
+        """As `updated`, but the rules and missing codes that these do not mention stay."""
+        rename = values.get("rename", {})
+        taken = set(map(fold, [*rename, *rename.values()]))
+        kept = {
+            old: new for old, new in self.rename.items() if taken.isdisjoint(map(fold, (old, new)))
+        }
+        more = self.updated({"recode": {}, "convert": {}, **values, "rename": kept | rename})
+        recode = {fold(name): own for name, own in self.recode.items()}
+        for name, codes in more.recode.items():
+            keys, own = set(map(code_key, codes)), recode.get(fold(name), {})
+            recode[fold(name)] = {
+                c: new for c, new in own.items() if code_key(c) not in keys
+            } | codes
+        convert = {
+            fold(name): own for rules in (self.convert, more.convert) for name, own in rules.items()
+        }
+        missing = more.missing and list(dict.fromkeys([*(self.missing or ()), *more.missing]))
+        return more.updated({"recode": recode, "convert": convert, "missing": missing})
+
     def updated(self, values: Mapping[str, Any]) -> Self:
-        """Unlike `model_copy`, this checks them."""
+        """With these in place of its own. Unlike `model_copy`, it checks them."""
         try:
             return self.model_validate(self.model_dump() | dict(values))
         except ValidationError as error:

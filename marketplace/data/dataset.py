@@ -14,7 +14,7 @@ from marketplace.config.reading import Conventions
 from marketplace.design import Period
 from marketplace.errors import InputError, RefusalError
 from marketplace.notes import Note, note
-from marketplace.records import LabelKind
+from marketplace.records import LabelKind, Task
 from marketplace.schema import Kind, Schema, Windows, held
 from marketplace.seeds import generator
 from marketplace.tasks import task_of
@@ -76,11 +76,22 @@ class Labels:
         width = max(len(str(texts.min(initial=0))), len(str(texts.max(initial=0)))) if whole else ""
         return cls(texts.astype(f"U{width}"), values.astype(np.float64), kind)
 
+    def take_for(self, task: Task | None) -> None:
+        """Numbers may be classes or quantities, and a task that is stated settles it."""
+        if task and self.kind in ("classes", "numbers", "scattered", "unclear"):
+            self.kind = (
+                "classes"
+                if task == "classification"
+                else "counts"
+                if task == "counts"
+                else "numbers"
+            )
+
     def among(self, codes: list[str] | None) -> np.ndarray:
         """Which rows (rows,) have one of these."""
         if not codes:
             return np.zeros(len(self.texts), bool)
-        return np.array(find_codes(self.names, codes))[self.codes] >= 0
+        return np.isin(list(map(code_key, self.names)), list(map(code_key, codes)))[self.codes]
 
     def under(self, layout: Schema, strict: bool = True) -> np.ndarray:
         """The task's y. Among class numbers, -1 is a label that the schema lacks.

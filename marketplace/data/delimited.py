@@ -18,7 +18,7 @@ import pyarrow.csv
 from marketplace.config.reading import Mark, ReadOptions
 from marketplace.data.forms import check_extent
 from marketplace.data.header import HEAD, Row, extent, header_line, misfit, rows_equal, under_header
-from marketplace.data.kinds import ID_NAME, LONGEST_NUMBER
+from marketplace.data.kinds import ID_NAME, LONGEST_NUMBER, ZEROS
 from marketplace.data.numbers import IN_ANY_CASE, MISSING
 from marketplace.data.packed import LONGEST_ROW, text_bytes
 from marketplace.data.rawtable import NO_DELIMITER, TEXT, RawTable
@@ -167,6 +167,8 @@ def _plain_numbers(
         # The first may hold a comment or 'Total'.
         if n and name and fold(name) not in as_text and not ID_NAME.fullmatch(name)
     }
+    # Cells such as 2.1 and 2.10 may be two codes.
+    columns = {n: cells for n, cells in columns.items() if not _has_twins(cells)}
     for mark in [options.decimal] if options.decimal else list(_PLAIN):
         plain = [n for n, cells in columns.items() if all(map(_PLAIN[mark].fullmatch, cells))]
         telling = (cell for n in plain for cell in columns[n] if not _EITHER.fullmatch(cell))
@@ -174,6 +176,11 @@ def _plain_numbers(
             return dict.fromkeys(plain, pa.float64()), mark
     whole = [n for n, cells in columns.items() if all(map(_WHOLE.fullmatch, cells))]
     return dict.fromkeys(whole, pa.int64()), None
+
+
+def _has_twins(cells: list[str]) -> bool:
+    padded = {cell.rstrip("0") for cell in cells if cell[-1] == "0" and re.fullmatch(ZEROS, cell)}
+    return not padded.isdisjoint(cells)
 
 
 def _body(

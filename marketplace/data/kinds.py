@@ -8,11 +8,13 @@ import pandas as pd
 
 from marketplace.data.calendar import HAPPENED, SPREADSHEET_DAYS
 from marketplace.data.rawtable import TEXT, RawTable
+from marketplace.dictionary import MOST_CODES
 from marketplace.schema import fold
 from marketplace.seeds import generator
 
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+)|.*[a-z](Id|ID)")
 LONGEST_NUMBER = 2**53  # Floats count exactly up to here.
+ZEROS = r"(?:0\d\d+|\d+[.,]\d*[1-9]0+)"  # that a number would lose
 _SAMPLE = 1000  # cells
 _ADDRESS = re.compile(r"\S+://\S*|\S+@\S+")
 # In scripts without spaces, a word is about two characters of Chinese or Japanese, or about five
@@ -56,10 +58,25 @@ def holds_codes(cells: pd.Series, values: pd.Series) -> bool:
         return False
     if (values.abs() >= LONGEST_NUMBER).any():
         return bool(cells[values.notna()].astype(TEXT).str.fullmatch(r"\d+").all())
-    if cells.dtype.kind in "iu" or not (padded := cells.str.match(r"0\d\d+$")).any():
+    if cells.dtype.kind in "iu":
         return False
-    twins = values.isin(values[padded].unique()) & cells.str.fullmatch(r"\d+")
-    return bool(cells[twins].nunique() > values[twins].nunique())
+    twins, spellings = _twins(cells, values)
+    padded = twins.str.fullmatch(r"0\d\d+").any()
+    return bool(
+        padded or (len(twins) and spellings <= MOST_CODES and twins.value_counts().min() > 2)
+    )
+
+
+def _twins(cells: pd.Series, values: pd.Series) -> tuple[pd.Series, int]:
+    """The cells whose number is also written with other zeros, and how many spellings there are."""
+    if not cells.str.fullmatch(ZEROS).any():
+        return cells[:0], 0
+    plain = cells[cells.str.fullmatch(r"\d+(?:[.,]\d+)?")].str.replace(r"[.,]0+$", "", regex=True)
+    firsts = plain.drop_duplicates()
+    twins = firsts[
+        values[firsts.index].dropna().duplicated(keep=False).reindex(firsts.index, fill_value=False)
+    ]
+    return plain[plain.isin(twins)], len(firsts)
 
 
 def is_id(column: pd.Series) -> bool:
@@ -101,4 +118,6 @@ def doubt(
         return "stored_as_categories"
     if cells.dtype.kind not in "iuf" and cells.str.fullmatch(r"0\d\d+").any():
         return "leading_zeros"
+    if cells.dtype.kind not in "iuf" and len(_twins(cells, typed)[0]) > len(cells) / 10:
+        return "other_zeros"
     return None

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from marketplace.codes import label_key
 from marketplace.config.limits import MOST_CLASSES
 from marketplace.config.reading import ReadOptions
 from marketplace.data import numbers
@@ -24,6 +25,8 @@ def are_numbers(raw: RawTable, name: str, options: ReadOptions) -> bool:
     cells = raw.cells[name]
     if cells.dtype.kind in "iuf" or fold(name) in map(fold, [*options.numeric, *options.convert]):
         return True
+    if fold(name) in map(fold, options.categorical):
+        return False
     counts = cells[~numbers.is_missing(cells, options)].value_counts()
     if counts.index.str.fullmatch(r"\d{30,}").any():
         return False
@@ -73,7 +76,7 @@ def _as_written(raw: RawTable, cells: pd.Series, values: np.ndarray) -> Labels:
         found.kind = "unclear"
     if len(names) > 10 * MOST_CLASSES or len(found.names) == len(plain.names):
         found.hashed = plain
-    elif len(names) < len(values) / 5:
+    elif len(names) < len(values) / 5 and len(set(map(label_key, found.names))) < len(found.names):
         raw.notes.append(note("labels_with_other_zeros"))
     return found
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from marketplace.codes import code_key
 from marketplace.config.reading import Mark, ReadOptions
 from marketplace.data.rawtable import NO_DELIMITER, RawTable
 from marketplace.data.stored import in_days
@@ -18,7 +19,18 @@ from marketplace.errors import InputError
 from marketplace.notes import note
 
 # What a spreadsheet writes where a formula has failed.
-ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
+ERRORS: tuple[str, ...] = (
+    "#n/a",
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "#name?",
+    "#num!",
+    "#null!",
+    "#spill!",
+    "#calc!",
+)
+ERRORS += ("#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#n/d", "#¡div/0!", "#¡valor!")
 MISSING = ("", "na", "n/a", "nan", "null", "?", "-", "--", ".", "\u2013", "\u2014", "<na>", *ERRORS)
 IN_ANY_CASE = pa.array(
     {"".join(cell) for code in MISSING for cell in product(*zip(code, code.upper(), strict=True))},
@@ -57,8 +69,9 @@ def without_marks(value: float) -> str:
 def is_missing(cells: pd.Series, options: ReadOptions, usual: bool = True) -> np.ndarray:
     """Whether each cell is empty, one of the `usual` codes, or one that data.missing names."""
     codes = options.missing or []
-    values = pd.to_numeric(pd.Series(codes, dtype=object), errors="coerce").dropna()
     if cells.dtype.kind in "iuf":
+        plain = pd.Series([code for code in codes if not re.match(r"0\d", code)], dtype=object)
+        values = pd.to_numeric(plain, errors="coerce").dropna()
         stored = values.to_numpy(cells.dtype if cells.dtype == np.float32 else float)
         return (cells.isna() | cells.isin(stored)).to_numpy(bool)
     found = np.array(pc.is_in(pa.array(cells), IN_ANY_CASE) if usual else cells == "", bool)
@@ -68,11 +81,11 @@ def is_missing(cells: pd.Series, options: ReadOptions, usual: bool = True) -> np
 
 
 def is_code(values: pd.Series, options: ReadOptions, usual: bool = True) -> np.ndarray:
-    """As `is_missing`, for a column of text in which numbers match the codes by value."""
+    """As `is_missing`, for a column of text in which -9.0 is the code -9 too."""
     found = is_missing(values, options, usual and options.missing != [])
     if options.missing and values.dtype.kind not in "iuf":
-        parsed = pd.to_numeric(values, errors="coerce")
-        found = found | (parsed.notna().to_numpy() & is_missing(parsed, options))
+        keys = set(map(code_key, options.missing))
+        found = found | values.isin([c for c in values.unique() if code_key(c) in keys]).to_numpy()
     return found
 
 
@@ -202,7 +215,9 @@ def decimal_mark(
         cells = " and ".join(columns[n].example(n, mark) for mark, n in unfit.items() if n)
         if options.decimal:
             raise InputError(f"{path}: {cells} has no decimal {known}; check data.decimal")
-        raise InputError(f"{path} mixes decimal marks: {cells}; use one")
+        raise InputError(
+            f"{path} mixes decimal marks: {cells}; use one, or list codes in data.categorical"
+        )
     if options.decimal:
         return options.decimal
     ambiguous, before = [name for name, own in columns.items() if own.ambiguous], options.before

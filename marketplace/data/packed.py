@@ -49,11 +49,11 @@ def _member(path: Path, archive: zipfile.ZipFile) -> str:
     files = [name for name in files if not PurePosixPath(name).name.startswith(".")]
     tables = [name for name in files if name.lower().endswith(TEXT_SUFFIXES)]
     tables = [name for name in tables if not name.lower().endswith(".txt")] or tables
-    if len(found := tables or files * (len(files) == 1)) != 1:
+    if len(tables) != 1:
         raise InputError(
             f"{path} must hold one csv file, and holds {some(files) or 'none'}; unpack it"
         )
-    return found[0]
+    return tables[0]
 
 
 def _filled_size(path: Path, file: IO[bytes] | gzip.GzipFile, blank: bytes) -> int:

@@ -41,6 +41,7 @@ class TableData(Dataset):
         self.exposures: np.ndarray | None = None  # of rows to predict
         self._calendar: dict[str, np.ndarray | None] = {}  # the columns that were made of dates
         self.hashed: dict[str, np.ndarray] = {}  # stand-ins for `values` in the fingerprint
+        self.outcomes: dict[str, str] = {}  # the columns of the event and the exposure, by setting
         self.meanings: dict[str, str] = {}  # the file's own words for its columns
         self.spellings: dict[str, dict[str, str]] = {}  # by column and category
         self.value_labels: dict[str, dict[str, str]] = {}  # that took the place of codes

@@ -220,6 +220,7 @@ def _table(path: Path, raw: RawTable, options: ReadOptions, expected: Schema | N
     if labels is not None:
         roles.attach_outcomes(data, labels, values)
     data.exposures = values.get("exposure")
+    data.outcomes = {role: name for role, name in outcomes.items() if role != "weight"}
     data.dates = {fold(name): own.iloc[rows].to_numpy() for name, own in days.items()}
     data.date_columns = list(days)
     roles.attach_times(

@@ -21,6 +21,7 @@ _SKEW = 0.15, 0.35  # in twice the median's place between the other two percenti
 _OTHER_SIGN = 6.0  # the evidence, where one is all below 0 and the other all above
 _ALIKE = 0.3  # the chance that two parties' people are of one population
 _AGREEMENT = 0.25  # of a column's own weight, by which the other columns must go with the label
+_AGREED = 0.05  # their sum of products that is enough beside any column
 _STANDS_OUT, _LEAST_GAP = 3.0, 0.4  # times the other columns' gaps, and in correlation
 _MOST_LABELS = 3  # classes whose correlations count as independent
 
@@ -94,7 +95,7 @@ def products(own: Entries, other: Entries) -> dict[str, float]:
 def agrees(products: dict[str, float], column: str) -> bool:
     """Whether the labels mean the same, as far as it matters for this column."""
     own = products.get(column, 0.0)
-    return own >= 0 or sum(products.values()) - own > -_AGREEMENT * own
+    return own >= 0 or sum(products.values()) - own > min(-_AGREEMENT * own, _AGREED)
 
 
 def of_opposites(own: Entry, other: Entry) -> float:

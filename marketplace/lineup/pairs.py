@@ -148,7 +148,7 @@ class Pair:
         lead = best.fit - next(each.fit for each in found if not each.units)
         if lead < CLEAR:
             return
-        why = f"This converts {best.units}."
+        why = f"This converts {best.units}{'' if best.is_likely else ', though no name says so'}."
         if own.usual and other.usual:
             after = through(own.usual, best.rule)
             why += f" It is {_range(own.usual)}, would be {_range(after)}, and there is "
@@ -156,8 +156,7 @@ class Pair:
         sure = lead > SURE and best.fit - second.fit > CLEAR and best.fit > -SURE / 2
         if not best.is_named:  # Then the values alone must fit well, and single it out.
             values = sorted(each.fit + each.cost for each in others)
-            margin = CLEAR / 3 if math.log10(best.rule.times) % 1 == 0 else CLEAR
-            sure &= best.fit + best.cost > max(SURE, values[-1] + margin) and not best.rule.plus
+            sure &= best.is_likely and best.fit + best.cost > max(SURE, values[-1] + CLEAR / 3)
         yield Rule.converting(self.new, best.rule, why, sure)
 
 

@@ -25,6 +25,13 @@ class Rule(Frozen):
         return cls(reading=reading, why=why, sure=sure)
 
     @property
+    def columns(self) -> set[str]:
+        """Those that it is about, by their names before it."""
+        return {
+            n for own in self.reading.values() for n in ([own] if isinstance(own, str) else own)
+        }
+
+    @property
     def text(self) -> str:
         return escaped(as_yaml(self.reading, one_line=True).strip()[1:-1])
 
@@ -34,6 +41,8 @@ class Proposal(Frozen):
     lacking: list[str] = Field(default_factory=list)  # of the dictionary's columns
     unused: list[str] = Field(default_factory=list)  # of the file's
     fit: float = 0.0  # the evidence that the file has the dictionary's columns
+    agreement: float = 0.0  # how strongly they go with the label, as a share of that there
+    label: str | None = None  # which column was taken for it and why, if that had to be found
 
     def remarks(self) -> list[str]:
         return [
@@ -55,6 +64,7 @@ class Proposal(Frozen):
             lines += [title] * bool(rules)
             lines += [line for rule in rules for line in (f"  {rule.text}", f"    {rule.why}")]
         lines = [*(lines or ["No rule is proposed."]), *self.remarks()]
+        lines += [f"The label is taken to be {self.label}."] * bool(self.label)
         content = with_rules(reading, sure).model_dump(exclude_defaults=True)
         for name, rule in content.get("convert", {}).items():
             content["convert"][name] = short_conversion(rule)
@@ -83,7 +93,9 @@ def with_rules(reading: ReadOptions, rules: Iterable[Rule]) -> ReadOptions:
             plus = first.plus * second.times + second.plus
             own["convert"][key] = {"times": first.times * second.times, "plus": plus}
         own["categorical"] += more.get("categorical", [])
-        reading = reading.updated(own)
+        reading = reading.updated(
+            own | {role: more[role] for role in ("event", "exposure") if role in more}
+        )
     return reading
 
 

@@ -14,13 +14,15 @@ from marketplace.lineup import evidence
 from marketplace.lineup.names import words
 
 _SPAN = "stay duration tenure los"
+_LONG = f"{_SPAN} time futime surviv follow day month year"
 _LENGTH = "height ht length width depth waist stature"
 _PRESSURE = "pressure bp sbp dbp trestbps pres"
 _HEAT = "temp heat dewp"
 # One of the first unit is `times` of the second, `plus` an offset. Last, how such names begin.
 _TABLE: list[tuple[str, str, float, float, str]] = [
-    ("years", "months", 12, 0, f"age {_SPAN}"),
-    ("years", "days", 365.25, 0, f"age {_SPAN}"),
+    ("years", "months", 12, 0, f"age {_LONG}"),
+    ("years", "days", 365.25, 0, f"age {_LONG}"),
+    ("months", "days", 30.4375, 0, _LONG),
     ("weeks", "days", 7, 0, f"gest {_SPAN}"),
     ("days", "hours", 24, 0, _SPAN),
     ("hours", "minutes", 60, 0, _SPAN),
@@ -44,6 +46,7 @@ _TABLE: list[tuple[str, str, float, float, str]] = [
     ("mg/dL", "µmol/L", 88.42, 0, "creat"),
     ("mg/dL", "µmol/L", 17.1, 0, "bili"),
     ("mg/dL", "µmol/L", 59.48, 0, "uric urate"),
+    ("percent", "mmol/mol", 10.929, -23.49735, "hba"),
     ("g/dL", "g/L", 10, 0, "hb hgb haemoglobin hemoglobin albumin protein"),
 ]
 _SPELLINGS = {
@@ -76,6 +79,11 @@ class Converted(NamedTuple):
         """Whether a name or a stated unit speaks for it, beside the values."""
         return self.cost <= _NAMED
 
+    @property
+    def is_likely(self) -> bool:
+        """Some factor or other of the table fits any column, so those count only if named."""
+        return self.is_named or (not self.rule.plus and math.log10(self.rule.times) % 1 == 0)
+
 
 def _both_ways() -> Iterator[tuple[str, str, Conversion, str]]:
     for old, new, times, plus, names in _TABLE:
@@ -97,13 +105,15 @@ _MOLAR = np.array(["mol" in old + new for old, new, *_ in _CONVERSIONS])  # by t
 @lru_cache(10_000)
 def _hints(name: str, meaning: str, unit: str) -> np.ndarray:
     """For each conversion (3, n), whether the column is of its quantity, old unit and new one."""
-    said = words(name) + words(meaning)
-    spelled = " ".join(_SPELLINGS.get(word, word) for word in words(unit or name))
+    said = (*words(name), *words(meaning), *["hba"] * ("a1c" in name.lower()))
+    spelled = " ".join(
+        _SPELLINGS.get(word, word) for word in words((unit or name).replace("%", " percent"))
+    )
 
     def has(wanted: tuple[str, ...]) -> bool:
         """A name may end in a unit or its first part, as chol_mmol does."""
         form = " ?".join(wanted)
-        return bool(re.fullmatch(form if unit else f".+ ({form}|{wanted[0]})", spelled))
+        return bool(re.fullmatch(form if unit else f"(.+ )?({form}|{wanted[0]})", spelled))
 
     found = [
         [

@@ -70,7 +70,7 @@ def confirm_rules(state: Path, id: str, numbers: list[int] | None = None) -> Mat
     chosen = [rule for number, rule in enumerate(rules, 1) if number in numbers]
     left = [rule for rule in rules if rule not in chosen]
     unnamed = {new for rule in left for new in rule.reading.get("rename", {}).values()}
-    if early := [rule for rule in chosen if unnamed & {*next(iter(rule.reading.values()))}]:
+    if early := [rule for rule in chosen if unnamed & rule.columns]:
         raise InputError(f"'{early[0].text}' needs its column's rename; confirm that too")
     proposal = found.proposal.model_copy(update={"rules": left})
     update = {"confirmed": [*found.confirmed, *chosen], "proposal": proposal}

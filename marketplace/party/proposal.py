@@ -9,6 +9,7 @@ import numpy as np
 from marketplace.check.draft import MOST_ROWS, entries_of, has_classes, label_entry, table
 from marketplace.check.relations import Targets
 from marketplace.codes import find_codes
+from marketplace.config.limits import MOST_CLASSES
 from marketplace.config.reading import ReadOptions
 from marketplace.data.reader import read
 from marketplace.data.table import TableData
@@ -22,12 +23,13 @@ from marketplace.schema import fold
 
 _LEAST = 1  # The summaries stay at home, so they may show every code.
 _TELLING = 6  # columns, by which the classes are known
+_AGREEMENT = 0.3  # from which a column without a telling name is taken for the label
 _TRIED = 4  # columns, as the label
 
 
 def match(path: Path, options: ReadOptions, wanted: Dictionary) -> tuple[ReadOptions, Proposal]:
     """Also returns the options with the name of the label, which may be any in the file."""
-    data = table(read(path, options))
+    data = _read(path, options, wanted)
     if data.labels is not None or wanted.label is None:
         label = options.label or "label"
         same = fold(label) == fold(wanted.label or label) == "label"
@@ -36,11 +38,17 @@ def match(path: Path, options: ReadOptions, wanted: Dictionary) -> tuple[ReadOpt
         raise InputError(f"{path} has no column '{options.label}' for data.label")
     hints, found = _label_hints(data, wanted), []
     for name in sorted(hints, key=lambda own: -hints[own])[:_TRIED]:
-        proposal = propose(table(read(path, own := options.updated({"label": name}))), name, wanted)
+        proposal = propose(
+            _read(path, own := options.updated({"label": name}), wanted), name, wanted
+        )
         found.append((hints[name] + proposal.fit, own, proposal))
     found.sort(key=lambda each: -each[0])
     if found and all(found[0][0] - score > CLEAR for score, *_ in found[1:]):
-        return found[0][1:]
+        _, own, proposal = found[0]
+        named = hints[own.label or ""] >= names.SHORTENED
+        if named or proposal.agreement > _AGREEMENT:
+            why = "its name" if named else "how the other columns go with it"
+            return own, proposal.model_copy(update={"label": f"'{own.label}', by {why}"})
     guesses = f"; it may be {some([own.label or '' for _, own, _ in found])}" * bool(found)
     raise InputError(
         f"{path}: name the column that is the dictionary's '{wanted.label}' with "
@@ -48,11 +56,18 @@ def match(path: Path, options: ReadOptions, wanted: Dictionary) -> tuple[ReadOpt
     )
 
 
+def _read(path: Path, options: ReadOptions, wanted: Dictionary) -> TableData:
+    data = table(read(path, options))
+    if data.labels is not None and wanted.label and wanted.columns[wanted.label].kind == "category":
+        data.labels.take_for("classification" if len(data.labels.names) <= MOST_CLASSES else None)
+    return data
+
+
 def _label_hints(data: TableData, wanted: Dictionary) -> dict[str, float]:
     """The evidence of each column's name and place, if its values could be the label's."""
     label, features = wanted.label or "", set(map(fold, wanted.features))
     if same := [name for name in data.columns if fold(name) == fold(label)]:
-        return {same[0]: 0.0}
+        return {same[0]: names.SAME}
     entry, found = wanted.columns[label], {}
     for name in (name for name in data.columns if fold(name) not in features):
         values, listed = len(set(data.texts(name).tolist()) - {""}), len(entry.codes)
@@ -66,7 +81,9 @@ def _label_hints(data: TableData, wanted: Dictionary) -> dict[str, float]:
                 (label, "label", entry.meaning, wanted.predicts),
             )
             last = name == list(data.columns)[-1]
-            found[name] = max(names.likeness(a, b) for a in texts[0] for b in texts[1]) + 2 * last
+            found[name] = (
+                max(names.likeness(a, b) for a in texts[0] for b in texts[1]) + CLEAR * last
+            )
     return found
 
 
@@ -82,9 +99,16 @@ def propose(data: TableData, label: str, wanted: Dictionary) -> Proposal:
         pair.new: pair.own for pair, _ in pairs if not (pair.coded and pair.recoding.foreign)
     }
     products = evidence.products(settled, wanted.features)
+    wanted_products = evidence.products(
+        {n: wanted.features[n] for n in settled}, wanted.features
+    ).values()
     for pair, lead in pairs:
         pair = replace(pair, related=evidence.agrees(products, pair.new))
         found = [*([pair.rename()] if lead < math.inf else []), *pair.rules(), *pair.kind()]
+        for role in "event", "exposure":
+            if pair.new == getattr(wanted, role) and role not in data.outcomes:
+                why = f"It is the dictionary's {role}, and no feature."
+                found.append(Rule(reading={role: pair.new}, why=why))
         rules += [rule.model_copy(update={"sure": rule.sure and lead > CLEAR}) for rule in found]
     matched = {pair.old: pair.new for pair, lead in pairs if lead > CLEAR}
     return Proposal(
@@ -92,6 +116,7 @@ def propose(data: TableData, label: str, wanted: Dictionary) -> Proposal:
         lacking=[name for name in wanted.features if name not in matched.values()],
         unused=[name for name in own if name not in matched],
         fit=sum(pair.fit() for pair, _ in pairs),
+        agreement=sum(map(abs, products.values())) / max(sum(wanted_products), 0.01),
     )
 
 

@@ -39,7 +39,7 @@ def opened(study: Path, overrides: Sequence[str]) -> tuple[Delivered, ReadOption
     """The model, and how its study's file was read, unless a setting says that this one differs."""
     stated = _stated(overrides) if overrides else {}
     model = open_delivered(study)
-    return model, model.card.reading.updated(stated)
+    return model, model.card.reading.amended(stated)
 
 
 def _stated(overrides: Sequence[str]) -> dict[str, Any]:

@@ -102,10 +102,12 @@ def _rule(finding: Note) -> dict[str, Any]:
             return {"recode": {names[0]: codes}}
         case _, {"convert": rule}:
             return {"convert": {names[0]: short_conversion(rule)}}
-        case "check.units" | "check.swap", _:
-            return {
-                "convert": {names[0]: {"times": "FACTOR" if finding.code == "check.units" else -1}}
-            }
+        case "check.swap", {"task": "survival"}:
+            return {"recode": {"EVENT": {"0": "1", "1": "0"}}}
+        case "check.swap", {"task": "regression"}:
+            return {"convert": {"label": {"times": -1, "plus": "OFFSET"}}}
+        case "check.units", _:
+            return {"convert": {names[0]: {"times": "FACTOR"}}}
         case "check.leak" | "check.constant" | "check.empty", _ if not label:
             return {"ignore": names}
     return {}

@@ -62,6 +62,10 @@ SENTENCES: dict[str, Sentence] = {
         "column {columns} is taken as a quantity, despite leading zeros; "
         "data.categorical makes it text"
     ),
+    "other_zeros": (
+        "column {columns} is taken as a quantity, so cells such as 2.1 and 2.10 are one; "
+        "data.categorical makes it text"
+    ),
     "numbers_and_codes": "column {columns} mixes numbers and codes, and is taken as text",
     "codes_as_text": (
         "column {columns} is taken as text, since as numbers some of its codes would be rounded or "

@@ -112,7 +112,7 @@ def test_warnings_pages_and_proposals_do_too(cli):
     market = tables("m", **{f"a{ESCAPE}": rows(0), "b": odd, "buyer": rows(2)})
     rows(3).assign(**{f"ward{ESCAPE}": "new"}).to_csv("new.csv", index=False)
     said = [
-        cli("run", *market, *BARE, "budget=100", "out=out"),
+        cli("train", *market, *BARE[1:], "mixture={b:1}", "budget=100", "out=out"),
         cli("predict", "out", "new.csv"),
         cli("inspect", "m/buyer.csv", "--dictionary", "d.yaml"),
         cli("match", "m/sellers/b.csv", "d.yaml"),

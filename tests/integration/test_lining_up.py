@@ -95,9 +95,36 @@ def test_a_dictionary_that_was_written_by_hand_is_matched_by_its_words(cli):
     }
 
 
-def test_a_label_that_cannot_be_found_is_asked_for(cli):
+def test_survival_lines_up_with_its_event_and_its_unit_of_time(cli):
+    def followed(seed):
+        rows, rng = patients(seed), np.random.default_rng(seed)
+        days = rng.exponential(900 / (1 + 3 * rows.label)).round() + 1
+        return rows.drop(columns="label").assign(died=1 * (days < 700), days=days.clip(0, 700))
+
+    assert drafted(cli, followed(3), "data.label=days", "data.event=died").event == "died"
+    own = followed(1).assign(days=lambda r: r.days / 30.4375, died=lambda r: 1 - r.died)
+    rules = yaml.safe_load(
+        matched(cli, own.rename(columns={"days": "months"}), "data.label=months")
+    )
+    assert rules["reading"] == {
+        "label": "months",
+        "event": "died",
+        "recode": {"died": {0: 1, 1: 0}},
+        "convert": {"months": {"times": 30.4375}},
+    }
+
+
+def test_inspect_and_its_draft_heed_the_task(cli):
+    rows = patients(3).assign(label=lambda r: r.pain.map({1: "2.1", 2: "2.10", 3: "3.5", 4: "3.5"}))
+    found = drafted(cli, rows, "data.task=classification")
+    assert list(found.columns["label"].codes) == ["2.1", "2.10", "3.5"]
+
+
+def test_a_label_is_found_by_how_the_columns_go_with_it_or_else_is_asked_for(cli):
     drafted(cli, patients(3))
-    patients(1).drop(columns="label").to_csv("own.csv", index=False)
+    assert "'v9', by how the other" in matched(cli, patients(1).rename(columns={"label": "v9"}))
+    unrelated = np.random.default_rng(0).choice(["no", "yes"], 400)
+    patients(1).drop(columns="label").assign(insured=unrelated).to_csv("own.csv", index=False)
     status, _, errors = cli("match", "own.csv", "d.yaml")
     assert status == 2 and "data.label=COLUMN" in errors
 

@@ -21,7 +21,9 @@ def swap_notes(request: ReleaseRequest, released: dict[str, Measure]) -> list[No
     parties = {party: own for party, own in found.items() if len(own.mass)}
     if len(parties) < 2:
         return []
-    return list(swaps(parties, next(iter(released)), request.layout.labels))
+    found_swaps = swaps(parties, next(iter(released)), request.layout.labels)
+    task = {} if request.layout.discrete else {"task": request.layout.task}
+    return [own.model_copy(update={"values": own.values | task}) for own in found_swaps]
 
 
 def _labelled(request: ReleaseRequest, measure: Measure) -> Labelled:

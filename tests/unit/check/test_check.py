@@ -159,7 +159,10 @@ def test_two_swapped_classes_among_many_are_named():
                 convert={"times": 0.01, "plus": 0},
             ),
         ),
-        ({"label": lambda frame: 130 - frame.label}, note("check.swap", ["b"], classes=[])),
+        (
+            {"label": lambda frame: 130 - frame.label},
+            note("check.swap", ["b"], classes=[], task="regression"),
+        ),
         ({"label": every(600, "label", 1e6)}, note("check.wild", ["b"], part="label", rows=1)),
         ({"tilt": lambda frame: (frame.label - 65) / 150}, note("check.leak", ["b"], ["tilt"])),
     ],

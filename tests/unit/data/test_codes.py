@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from marketplace.codes import agreed_codes, find_codes
+from marketplace.config.compose import configure
 from marketplace.config.reading import ReadOptions
 from marketplace.data.reader import read
 from marketplace.errors import InputError
@@ -151,3 +152,27 @@ def test_times_of_day_in_any_form(form):
 def test_a_spreadsheets_days_without_a_telling_name_get_a_note():
     data = from_text("visit,label\n" + "".join(f"{45000 + n / 4},x\n" for n in range(30)))
     assert codes(data.notes) == ["possible_dates"]
+
+
+def test_a_few_values_with_other_trailing_zeros_are_codes_and_many_get_a_note():
+    data = from_cells(["250.1", "250.10", "401.9"] * 50)
+    assert data.texts("x")[:2].tolist() == ["250.1", "250.10"]
+    data = from_cells([f"{n / 10:.{digits}f}" for n in range(100) for digits in (1, 2)])
+    assert data.column("x")[2:4].tolist() == [0.1, 0.1] and codes(data.notes) == ["other_zeros"]
+    assert from_cells([f"{n / 20:.2f}" for n in range(200)]).notes == []
+
+
+@pytest.mark.parametrize("code", ["0117", "117", "2.10", "2.1"])
+def test_a_code_for_missing_spares_the_codes_of_its_value(code):
+    cells = ["0117", "117", "2.10", "2.1"]
+    options = configure(["data.categorical=[x]", f"data.missing=[{code}]"]).data.reading()
+    data = from_cells(cells, **options.model_dump())
+    assert data.texts("x").tolist() == ["" if cell == code else cell for cell in cells]
+    assert set(labels_of(cells, missing=[code], categorical=["label"]).labels.names) == {*cells} - {
+        code
+    }
+
+
+def test_codes_with_a_point_can_be_the_labels_beside_decimal_commas():
+    data = from_text("a;label\n70,5;250.01\n1,25;250.1\n", categorical=["label"])
+    assert data.labels.names == ["250.01", "250.1"] and data.column("a")[0] == 70.5

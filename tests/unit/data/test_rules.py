@@ -196,3 +196,16 @@ def test_the_code_page_and_the_kinds_are_remembered():
     assert later("x,label\n1,a\n", "x,y\n007,1\n", column=words) == ["007"]
     with pytest.raises(InputError, match="line 2: 'high' in the numeric column 'x'"):
         later("x,label\n1,a\n", "x,y\nhigh,1\n")
+
+
+def test_rules_for_a_new_file_add_to_those_that_the_model_keeps():
+    typed = "data.recode={sex:{U:null,f:2},lead:{<0.5:0.25}}", "data.rename={Sex (at birth):sex}"
+    stated = configure([*typed, "data.convert={age:{times:12}}", "data.missing=[x]"]).data
+    values = stated.model_dump(include={"rename", "recode", "convert", "missing"})
+    found = RULES.updated({"missing": ["-9"]}).amended(values)
+    assert found.rename == {"Cholesterol": "chol", "outcome": "label", "Sex (at birth)": "sex"}
+    assert found.recode == RULES.recode | {
+        "sex": {"M": "1", "U": None, "f": "2"},
+        "lead": {"<0.5": "0.25"},
+    }
+    assert set(found.convert) == {"chol", "heat", "age"} and found.missing == ["-9", "x"]

@@ -21,6 +21,7 @@ _BIAS_STD = 0.7  # A unit's input has a deviation of 1, so most units bend among
 _PENALTIES = np.geomspace(1e-3, 1e3, 13)  # in multiples of a row's mean squared length
 _ROUNDING = 1e-10  # An eigenvalue below this share of the greatest counts as zero.
 _LEAVES = 500  # about the most in one tree, which bounds the file's size
+_LEAF_MEANS = 50_000  # leaves times outputs, which bounds it and a fit's memory with many classes
 _COLUMNS_AT_A_FORK = 32  # the most that a regression tree tries, unless their number's root is more
 
 
@@ -181,10 +182,11 @@ def _grow(
     if targets.shape[1] == 1:
         tried = max(tried, min(z.shape[1] // (1 if extra else 2), _COLUMNS_AT_A_FORK))
         least = 1 if extra else 2
+    leaves = min(_LEAVES, _LEAF_MEANS // targets.shape[1])
     grower = DecisionTreeRegressor(
         splitter="random" if extra else "best",
         max_features=tried,
-        min_samples_leaf=max(least, rows.least, len(z) // _LEAVES // 2),
+        min_samples_leaf=max(least, rows.least, len(z) // leaves // 2),
         random_state=np.random.RandomState(rng.integers(2**31)),
     )
     drawn = rows.split.bags(_TREES, rng) * rows.weights

@@ -15,7 +15,7 @@ from marketplace.errors import InputError
 from marketplace.learning.blend.blender import Blender, convex_weights
 from marketplace.learning.blend.features import Columns, Scaling
 from marketplace.learning.blend.model import Blend
-from marketplace.learning.blend.smoothers import _PENALTIES, Forest, Ridge, Rows
+from marketplace.learning.blend.smoothers import _PENALTIES, Forest, Ridge, Rows, _grow
 from marketplace.learning.examples import Examples
 from marketplace.learning.metrics import get_metric
 from marketplace.schema import Schema
@@ -56,6 +56,19 @@ def test_a_forest_predicts_as_its_trees_do_and_holds_out_by_their_samples():
     assert (forest.features(new) @ found.readout)[:, 0] == pytest.approx(expected)
     each = np.column_stack([tree.predict(z) for tree in trees])
     assert found.held_out[:, 0] == pytest.approx(np.average(each, axis=1, weights=drawn == 0))
+
+
+def test_a_forest_of_a_thousand_classes_is_not_ten_times_one_of_a_hundred():
+    def size(classes):
+        rng = np.random.default_rng(0)
+        z, targets = (
+            rng.normal(size=(1000, 1)).astype("f4"),
+            np.eye(classes)[np.arange(1000) % classes],
+        )
+        forest = _grow(z, targets, Rows(Split(1000), np.ones(1000)), rng, extra=True)
+        return forest.fit(targets).readout.size
+
+    assert size(1000) < 3 * size(100)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -41,6 +41,7 @@ def add_rules(kit, text):
 
 def serving(stack, app, port, **options):
     options |= {"ws": "none", "lifespan": "off", "log_level": "warning"}
+    options["log_config"] = None  # uvicorn would close all handlers, and absl's a captured stream.
     config = uvicorn.Config(app, "127.0.0.1", port, **options)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run)

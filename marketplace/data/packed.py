@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+import numpy as np
+
 from marketplace.data.forms import TEXT_SUFFIXES, check_extent, check_unpacked
 from marketplace.data.header import HEAD
 from marketplace.errors import InputError, some
@@ -59,13 +61,19 @@ def _member(path: Path, archive: zipfile.ZipFile) -> str:
 def _filled_size(path: Path, file: IO[bytes] | gzip.GzipFile, blank: bytes) -> int:
     size = filled = lines = cells = row = 0
     while block := file.read(_BLOCK):
-        ends = max(block.count(b"\n"), block.count(b"\r"))
+        ends = _most(block, b"\r\n")
         if kept := len(block.rstrip(blank)):
             filled = size + kept
             check_extent(path, lines - HEAD, cells // max(lines, 1), "lines")
         size, lines, row = size + len(block), lines + ends, 0 if ends else row + len(block)
-        cells += max(map(block.count, _SEPARATORS))
+        cells += _most(block, _SEPARATORS)
         check_unpacked(path, size)
         if row > LONGEST_ROW:
             raise InputError(f"{path} has a row of over {LONGEST_ROW >> 20} MiB; is it a table?")
     return filled
+
+
+def _most(block: bytes, marks: bytes) -> int:
+    """How often the commonest of these bytes occurs. `bytes.count` is several times slower."""
+    values = np.frombuffer(block, np.uint8)
+    return max(int(np.count_nonzero(values == mark)) for mark in marks)

@@ -51,7 +51,6 @@ _OTHER_SIGNS = {n + 0xFEE0: n for n in range(0x21, 0x7F)} | str.maketrans(
 _DURATION = r"-?\d+ days?(?:,? \+?\d\d?:\d\d:\d\d(?:\.\d+)?)?"
 _BOUND = r"(?:[<>]=?|[≤≥]) ?[-+]?[\d.,]+"
 _MEASURED = 10  # distinct numbers, beside which a few words do not make categories
-# In one group, since the fullmatch of pandas 2 anchors only the outer alternatives.
 ANY = f"(?:{_NOTATIONS['point']}|{_NOTATIONS['comma']}|(?i:[-+]?inf(?:inity)?))"
 _SET_DECIMAL = "set data.decimal=point or data.decimal=comma"
 

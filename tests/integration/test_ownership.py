@@ -26,6 +26,7 @@ PRIVATE = "privacy.epsilon=4", "training.rounds=20"
 @pytest.fixture
 def asked(monkeypatch):
     monkeypatch.setattr(mechanisms, "_SYSTEM", random.Random(0))
+    monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)  # who is drawn
     words = tables("m", buyer=wide(9, 60), a=wide(0, 500), b=wide(1, 500))
     Path("m/prices.yaml").write_text("a: 1\nb: 1\n")
     return *words, *STUDY, "metric=roc_auc"

@@ -117,8 +117,8 @@ class Task(ABC):
         """The mean over the rows, for autograd."""
 
     @abstractmethod
-    def stacked_loss(self, outputs: "Tensor", y: "Tensor") -> tuple["Tensor", "Tensor"]:
-        """Each row's loss (models, 1, n), and its gradient in `outputs` (models, outputs, n).
+    def stacked_loss(self, outputs: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's loss (models, n), and its gradient in `outputs` (models, outputs, n).
 
         `y` is (models, n).
         """

@@ -96,15 +96,14 @@ class Rates(Task):
 
     def loss(self, outputs: "Tensor", y: "Tensor") -> "Tensor":
         """Its gradient is that of `stacked_loss`, also where an output is too far off."""
-        losses, slopes = self.stacked_loss(outputs.detach().T[None], y[None])
-        return (losses[0, 0] + slopes[0, 0] * (outputs[:, 0] - outputs[:, 0].detach())).mean()
+        found = self.stacked_loss(outputs.numpy(force=True).T[None], y.numpy(force=True)[None])
+        losses, slopes = (outputs.new_tensor(own.ravel()) for own in found)
+        return (losses + slopes * (outputs[:, 0] - outputs[:, 0].detach())).mean()
 
-    def stacked_loss(self, outputs: "Tensor", y: "Tensor") -> tuple["Tensor", "Tensor"]:
+    def stacked_loss(self, outputs: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Half of Poisson's deviance."""
-        events, usual = y[:, None, :, 0], y[:, None, :, 1]
-        means = (usual * outputs.clamp(_LOWEST, _HIGHEST).exp()).clamp(min=1e-12)
-        losses = means - events + events.xlogy(events / means)
-        return losses, (means - events) / (means / _STEEPEST).clamp(min=1)
+        losses, slopes, means = self.margin_loss(outputs.swapaxes(0, 1), np.moveaxis(y, 2, 0))
+        return losses, (slopes[0] / np.maximum(means / _STEEPEST, 1))[:, None]
 
     def slopes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         return y[:, 1:] * np.exp(outputs.clip(_LOWEST, _HIGHEST)) - y[:, :1]

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import softmax
 
 from marketplace.tasks import Group, Task, even_shares
 
@@ -12,6 +11,12 @@ if TYPE_CHECKING:
 
 _LEAST_SHARE = 1e-3  # A ridge regression's estimate of a probability is raised to this.
 _TINY = 1e-30  # keeps a logarithm finite
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """SciPy has it too, but takes longer to load than a prediction does."""
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 class Classification(Task):
@@ -37,7 +42,7 @@ class Classification(Task):
         return y
 
     def estimates_of(self, outputs: np.ndarray) -> np.ndarray:
-        return softmax(outputs.astype(np.float64), axis=1)
+        return softmax(outputs.astype(np.float64))
 
     def outputs_of(self, estimates: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(estimates, _TINY))
@@ -50,13 +55,14 @@ class Classification(Task):
     def loss(self, outputs: "Tensor", y: "Tensor") -> "Tensor":
         return -outputs.log_softmax(dim=1).gather(1, y[:, None]).mean()
 
-    def stacked_loss(self, outputs: "Tensor", y: "Tensor") -> tuple["Tensor", "Tensor"]:
-        logs, y = outputs.log_softmax(dim=1), y.unsqueeze(1)
-        losses = -logs.gather(1, y)
-        return losses, logs.exp_().scatter_add_(1, y, losses.new_full(y.shape, -1.0))
+    def stacked_loss(self, outputs: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shifted = outputs - outputs.max(axis=1, keepdims=True)
+        total = (odds := np.exp(shifted)).sum(axis=1, keepdims=True)
+        true = y[:, None] == np.arange(self.outputs)[:, None]
+        return np.log(total[:, 0]) - (shifted * true).sum(axis=1), odds / total - true
 
     def slopes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return softmax(outputs, axis=1) * self.known(y)[:, None] - self.targets(y)
+        return softmax(outputs) * self.known(y)[:, None] - self.targets(y)
 
     @property
     def margins(self) -> int:

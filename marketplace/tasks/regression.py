@@ -36,9 +36,9 @@ class Regression(Task):
     def loss(self, outputs: "Tensor", y: "Tensor") -> "Tensor":
         return 0.5 * (outputs[:, 0] - y).square().mean()
 
-    def stacked_loss(self, outputs: "Tensor", y: "Tensor") -> tuple["Tensor", "Tensor"]:
-        errors = outputs - y.unsqueeze(1)
-        return 0.5 * errors.square(), errors
+    def stacked_loss(self, outputs: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        errors = outputs - y[:, None]
+        return 0.5 * np.square(errors[:, 0]), errors
 
     def slopes(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
         return outputs - y[:, None]

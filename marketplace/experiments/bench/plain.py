@@ -8,8 +8,8 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
 
 from marketplace.experiments.harness import Harness
-from marketplace.learning.learners import agreed_learner, draw_batches
-from marketplace.learning.learners.network import NetworkLearner
+from marketplace.learning.learners import draw_batches
+from marketplace.learning.learners.network.flat import Network
 from marketplace.learning.learners.network.models import build
 from marketplace.selection.trial import Trial
 from seller_client import Seller
@@ -54,12 +54,9 @@ def plain_fedavg(bench: Harness, trial: Trial) -> np.ndarray:
 
 def plain_pooled(bench: Harness, trial: Trial) -> np.ndarray:
     """The trial's rows in one place, passed over as often, by SGD whose rate falls to zero."""
-    [course], learner = (
-        bench.averaging.strategy_for([trial]).courses,
-        agreed_learner(bench.agreement),
-    )
-    assert isinstance(learner, NetworkLearner)
-    network, parts = learner.network, [own.tensors for own in _bought(bench, course).values()]
+    [course] = bench.averaging.strategy_for([trial]).courses
+    network = Network(bench.agreement.model, bench.agreement.layout)
+    parts = [own.tensors for own in _bought(bench, course).values()]
     x, y = (torch.cat(tensors).to(network.device) for tensors in zip(*parts, strict=True))
     network.load(bench.averaging.start)
     network.module.train()

@@ -36,6 +36,13 @@ class LocalRound:
     seed: int
     fixed: bool = False  # whether running statistics are used as they are, and not updated
 
+    def pull(self, trainable: int) -> np.ndarray | None:
+        """correction - mu * weights: the part of each step's direction that the round fixes."""
+        if not self.mu:
+            return self.correction
+        anchor = -np.float32(self.mu) * self.weights[:trainable]
+        return anchor if self.correction is None else anchor + self.correction
+
 
 class Learner(ABC):
     # The `MarketStrategy` that combines the sellers' results. With None, `strategy=` says which.
@@ -100,7 +107,7 @@ class Learner(ABC):
 
 
 def get_learner(spec: ModelSettings) -> type[Learner]:
-    name = spec.learner
+    name = "dense" if spec.dense else spec.learner
     if spec.on_fixed_features:
         name = "corrected" if name == "trees" else "fixed_features"
     return load_plugin(Learner, "model", name)

@@ -104,8 +104,8 @@ def test_no_output_makes_a_rate_negative_or_a_step_vast():
     wild = np.resize([-1e9, 1e9], (200, 1))
     assert 0 < min(task.answers(wild)) < max(task.answers(wild)) < 400
     assert task.sharpened(wild, 5).min() > 0
-    losses, slopes = task.stacked_loss(torch.tensor(wild).T[None], torch.tensor(y)[None])
-    assert losses.isfinite().all() and slopes.abs().max() < 10
+    losses, slopes = task.stacked_loss(wild.T[None], y[None])
+    assert np.isfinite(losses).all() and np.abs(slopes).max() < 10
 
 
 def test_rows_come_up_in_batches_in_proportion_to_their_weights():

@@ -51,10 +51,9 @@ def test_every_form_of_the_loss_is_torchs(task):
     losses, gradients = by_torch(task, outputs, y)
     assert task.loss(torch.tensor(outputs), torch.tensor(y)).item() == pytest.approx(losses.mean())
     assert task.slopes(outputs, y) == pytest.approx(gradients)
-    stack = torch.tensor(outputs).view(2, ROWS // 2, -1).mT
-    each, slopes = task.stacked_loss(stack, torch.tensor(y).view(2, -1))
-    assert each.flatten().numpy() == pytest.approx(losses)
-    assert slopes.mT.flatten(0, 1).numpy() == pytest.approx(gradients)
+    each, slopes = task.stacked_loss(outputs.reshape(2, ROWS // 2, -1).mT, y.reshape(2, -1))
+    assert each.ravel() == pytest.approx(losses)
+    assert slopes.mT.reshape(ROWS, -1) == pytest.approx(gradients)
 
 
 def test_trees_follow_the_same_loss(task):

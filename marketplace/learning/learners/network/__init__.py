@@ -1,4 +1,4 @@
-"""The learner of PyTorch networks: `linear`, `mlp`, `cnn`, `resnet18` and a user's own."""
+"""The learner of PyTorch networks: `cnn`, `resnet18` and a user's own."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,6 @@ from marketplace.learning.learners import Learner, LocalRound
 from marketplace.learning.learners.network.check import check_own_model
 from marketplace.learning.learners.network.flat import Network
 from marketplace.learning.learners.network.local import train_one
-from marketplace.learning.learners.network.stacked import train_in_stacks
 from marketplace.notes import Note
 from marketplace.schema import Schema
 
@@ -64,8 +63,6 @@ class NetworkLearner(Learner):
     def local_steps(
         self, x: np.ndarray, y: np.ndarray, jobs: Sequence[LocalRound]
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self.spec.dense:
-            return train_in_stacks(self.network, *self.network.on_device(x, y), jobs)
         with self._on_real_rows():
             found = super().local_steps(x, y, jobs)
         if self._digest is not None and self.network.digest() != self._digest:

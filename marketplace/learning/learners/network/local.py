@@ -7,7 +7,6 @@ BatchNorm normalises a seller's rows by their own statistics, which hides how th
 other sellers' rows. Later rounds therefore fix the averaged statistics (Zhong et al., 2023).
 """
 
-import numpy as np
 import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -19,21 +18,13 @@ _MAX_NORM = 2.0
 AUXILIARY_WEIGHT = 0.3  # of the loss of each further head, as in GoogLeNet (Szegedy et al., 2015)
 
 
-def fixed_pull(job: LocalRound, trainable: int) -> np.ndarray | None:
-    """correction - mu * x: the part of each step's direction that is fixed for the round."""
-    if not job.mu:
-        return job.correction
-    anchor = -np.float32(job.mu) * job.weights[:trainable]
-    return anchor if job.correction is None else anchor + job.correction
-
-
 def train_one(network: Network, x: torch.Tensor, y: torch.Tensor, job: LocalRound) -> float:
     """Leave the new weights in `network`, and return the main output's mean training loss."""
     network.load(job.weights)
     network.module.train()
     fixed = [m.eval() for m in network.module.modules() if job.fixed and isinstance(m, _BatchNorm)]
     parameters: list[torch.Tensor] = list(network.parameters)
-    sgd, pull = job.sgd, fixed_pull(job, network.trainable)
+    sgd, pull = job.sgd, job.pull(network.trainable)
     pulls = None if pull is None else network.split(pull)
     optimiser = torch.optim.SGD(
         parameters, sgd.lr, sgd.momentum, weight_decay=sgd.weight_decay + job.mu, foreach=True

@@ -1,20 +1,19 @@
 """The built-in models, and the user's own."""
 
 import inspect
-import itertools
 import math
 
 from torch import nn
 
-from marketplace.config.limits import MOST_WEIGHTS
 from marketplace.config.settings import ModelSettings
 from marketplace.errors import InputError, blamed
+from marketplace.learning.learners.dense import dense_widths
 from marketplace.plugins import load_class
 
 
 def build(spec: ModelSettings, shape: tuple[int, ...], outputs: int) -> nn.Module:
     """A model from rows of `shape` (channels first, for images) to `outputs` numbers."""
-    if spec.dense:
+    if spec.dense:  # `Dense` trains it, and its file is this module's state.
         return _dense(
             [math.prod(shape), *(spec.hidden or [] if spec.name == "mlp" else []), outputs]
         )
@@ -26,13 +25,8 @@ def build(spec: ModelSettings, shape: tuple[int, ...], outputs: int) -> nn.Modul
 
 
 def _dense(widths: list[int]) -> nn.Sequential:
-    if (size := sum((a + 1) * b for a, b in itertools.pairwise(widths))) > MOST_WEIGHTS:
-        raise InputError(
-            f"the network would have {size:,} weights, beyond the limit of {MOST_WEIGHTS:,}; "
-            "lower model.hidden, or give it fewer features"
-        )
     layers: list[nn.Module] = [nn.Flatten()]
-    for before, after in itertools.pairwise(widths):
+    for before, after in dense_widths(widths):
         layers += [nn.Linear(before, after), nn.ReLU()]
     return nn.Sequential(*layers[:-1])
 

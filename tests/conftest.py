@@ -57,10 +57,12 @@ _SMOOTHERS = OrderedDict()
 def smoothed_once(monkeypatch):
     """A verdict sets up the buyer's own models a dozen times, and many tests share a buyer."""
 
-    def remembered(z, plain, targets, rows, seed):
-        arrays = z, targets, rows.split.units, rows.weights
+    def remembered(z, plain, used, targets, rows, seed):
+        arrays = z, used, targets, rows.split.units, rows.weights
         key = z.shape, *(own.tobytes() for own in arrays), plain, rows.least, seed, smoothers._TREES
-        found = _SMOOTHERS.pop(key, None) or smoothers.smoothers(z, plain, targets, rows, seed)
+        found = _SMOOTHERS.pop(key, None) or smoothers.smoothers(
+            z, plain, used, targets, rows, seed
+        )
         _SMOOTHERS[key] = found
         if len(_SMOOTHERS) > 80:
             _SMOOTHERS.popitem(last=False)

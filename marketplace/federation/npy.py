@@ -13,7 +13,8 @@ _STYPE = "numpy.ndarray"
 _MAGIC = b"\x93NUMPY\x01\x00"  # of format 1.0, which two bytes with the header's length follow
 _ALIGNMENT = 64  # of the data, as the format asks
 _PLAIN = {
-    name: np.dtype(name) for name in ("float32", "float64", "float16", "uint8", "int8", "uint32")
+    name: np.dtype(name)
+    for name in ("float32", "float64", "float16", "uint8", "int8", "uint16", "uint32")
 }
 _NAMES = {dtype: name for name, dtype in _PLAIN.items()}
 

@@ -12,6 +12,7 @@ from marketplace.learning.blend.model import Blend, Estimates, Member, Values
 from marketplace.learning.blend.smoothers import Rows, Smoothed, smoothers
 from marketplace.learning.examples import Examples
 from marketplace.learning.metrics import Metric
+from marketplace.schema import Schema
 from marketplace.tasks import task_of
 
 _POWERS = (1.0, 1.5, 2.0, 3.0, 5.0)
@@ -87,7 +88,8 @@ class Blender:
         self._scaling = Scaling.of(examples.x, examples.layout)
         z, plain = self._scaling(examples.x), self._scaling.plain
         rows = Rows(examples.split, weigher.counted, self._task.leaf_rows())
-        self._smoothers = smoothers(z, plain, self._targets, rows, seed)
+        used = _own_features(z[:, :plain], examples.layout)
+        self._smoothers = smoothers(z, plain, used, self._targets, rows, seed)
         self._own = [self._smooth(name, None, 0 * self._targets) for name in self._smoothers]
 
     def blend(
@@ -150,6 +152,25 @@ class Blender:
         power = min(tried, key=lambda own: (counted @ (tried[own] - self._targets) ** 2).sum())
         member = Member(purchased=purchased, smoother=smoother, power=power, weight=1)
         return _Candidate(member, tried[power], smoothed)
+
+
+def _own_features(z: np.ndarray, layout: Schema) -> np.ndarray:
+    """The numbers of the scaled columns that these rows can teach, in the order of their names.
+
+    Sellers add categories to a schema and so move the others. That must not change the own model.
+    """
+    names = [
+        (column.name, category)
+        for column in layout.columns
+        if column.text is None
+        for category in ([""] if column.categories is None else column.categories)
+    ]
+    order = np.arange(z.shape[1])
+    order[: len(names)] = sorted(range(len(names)), key=names.__getitem__)
+    fewest = np.ones(z.shape[1])  # rows above the least value
+    fewest[: len(names)] += [bool(category) for _, category in names]
+    teach = (z > z.min(axis=0, initial=np.inf)).sum(axis=0) >= fewest
+    return order[teach[order]] if teach.any() else order[:1]
 
 
 def evened(disagreement: np.ndarray) -> np.ndarray:

@@ -91,9 +91,12 @@ class Forest:
     """A forest that was grown on the labels. A fit keeps its leaves, and gives them new means.
 
     `drawn` (n, trees) says how much each row counts in each of scikit-learn's `trees`' samples.
+    Those were grown on the `used` columns of z.
     """
 
-    def __init__(self, trees: list[Any], drawn: np.ndarray, z: np.ndarray) -> None:
+    def __init__(
+        self, trees: list[Any], drawn: np.ndarray, z: np.ndarray, used: np.ndarray
+    ) -> None:
         roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
         children = []
         for root, tree in zip(roots, trees, strict=True):
@@ -101,7 +104,7 @@ class Forest:
             children.append(root + np.where(own < 0, np.arange(len(own))[:, None], own))
         self.features = forest = Leaves(
             roots,
-            np.concatenate([tree.feature.clip(0) for tree in trees], dtype=np.int32),
+            used[np.concatenate([tree.feature for tree in trees]).clip(0)].astype(np.int32),
             np.concatenate([tree.threshold for tree in trees]),
             np.concatenate(children, dtype=np.int32),
         )
@@ -117,34 +120,44 @@ class Forest:
 
 
 def smoothers(
-    z: np.ndarray, plain: int, targets: np.ndarray, rows: Rows, seed: int
+    z: np.ndarray, plain: int, used: np.ndarray, targets: np.ndarray, rows: Rows, seed: int
 ) -> dict[str, Smoother]:
     """By name, for scaled rows z (n, columns), whose columns from `plain` on are words.
 
-    They err in different ways, so a blend gains.
+    Of the others they read only the `used` ones, and their random draws follow that order. They err
+    in different ways, so a blend gains.
     """
     rng, width = np.random.default_rng(seed), z.shape[1]
-    found = _plain(np.ascontiguousarray(z[:, :plain]), targets, rows, rng) if plain else {}
+    every = np.append(used, np.arange(plain, width))
+    z = z * np.isin(np.arange(width), every)
+    found = _plain(z[:, :plain], used, targets, rows, rng) if len(used) else {}
     if plain < width:
         found["linear with words"] = Ridge(Columns(np.array([0, width])), z, rows)
-        found["forest with words"] = _grow(z, targets, rows, rng, extra=False)
+        found["forest with words"] = _grow(z, every, targets, rows, rng, extra=False)
     return found
 
 
 def _plain(
-    z: np.ndarray, targets: np.ndarray, rows: Rows, rng: np.random.Generator
+    z: np.ndarray, used: np.ndarray, targets: np.ndarray, rows: Rows, rng: np.random.Generator
 ) -> dict[str, Smoother]:
+    own = z[:, used]
     with np.errstate(invalid="ignore"):
         centred = targets - rows.weights @ targets / len(z)
-        relevance = np.abs(z.T * rows.weights @ centred).max(axis=1) / z.std(axis=0)
+        relevance = np.abs(own.T * rows.weights @ centred).max(axis=1) / own.std(axis=0)
     emphasis = np.nan_to_num(relevance, posinf=0) ** 0.5
+
+    def ridge(units: Units) -> Ridge:
+        weights = np.zeros((z.shape[1], _UNITS), np.float32)
+        weights[used] = units.weights
+        return Ridge(Units(weights, units.biases), z, rows)
+
     return {
         "linear": Ridge(Columns(np.array([0, z.shape[1]])), z, rows),
-        "kernel": Ridge(_units(z, np.ones(z.shape[1]), rng), z, rows),
-        "weighted kernel": Ridge(_units(z, emphasis, rng), z, rows),
-        "forest": _grow(z, targets, rows, rng, extra=False),
-        "extra trees": _grow(z, targets, rows, rng, extra=True),
-        "additive": Ridge(_hinges(z, rng), z, rows),
+        "kernel": ridge(_units(own, np.ones(len(used)), rng)),
+        "weighted kernel": ridge(_units(own, emphasis, rng)),
+        "forest": _grow(z, used, targets, rows, rng, extra=False),
+        "extra trees": _grow(z, used, targets, rows, rng, extra=True),
+        "additive": ridge(_hinges(own, rng)),
     }
 
 
@@ -171,16 +184,21 @@ def _hinges(z: np.ndarray, rng: np.random.Generator) -> Units:
 
 
 def _grow(
-    z: np.ndarray, targets: np.ndarray, rows: Rows, rng: np.random.Generator, extra: bool
+    z: np.ndarray,
+    used: np.ndarray,
+    targets: np.ndarray,
+    rows: Rows,
+    rng: np.random.Generator,
+    extra: bool,
 ) -> Forest:
     """A random forest, or extremely randomised trees, which need more columns and less pruning.
 
     On targets of 0 and 1, squared error is Gini's impurity. The trees are grown one by one, since
     on a few hundred rows scikit-learn's forests spend most of their time on checks.
     """
-    tried, least = math.isqrt(z.shape[1]), 2
+    tried, least = math.isqrt(len(used)), 2
     if targets.shape[1] == 1:
-        tried = max(tried, min(z.shape[1] // (1 if extra else 2), _COLUMNS_AT_A_FORK))
+        tried = max(tried, min(len(used) // (1 if extra else 2), _COLUMNS_AT_A_FORK))
         least = 1 if extra else 2
     leaves = min(_LEAVES, _LEAF_MEANS // targets.shape[1])
     grower = DecisionTreeRegressor(
@@ -189,7 +207,7 @@ def _grow(
         min_samples_leaf=max(least, rows.least, len(z) // leaves // 2),
         random_state=np.random.RandomState(rng.integers(2**31)),
     )
-    drawn = rows.split.bags(_TREES, rng) * rows.weights
+    drawn, own = rows.split.bags(_TREES, rng) * rows.weights, np.asfortranarray(z[:, used])
     with config_context(skip_parameter_validation=True):
-        trees = [grower.fit(z, targets, counts, check_input=False).tree_ for counts in drawn]
-    return Forest(trees, drawn.T, z)
+        trees = [grower.fit(own, targets, counts, check_input=False).tree_ for counts in drawn]
+    return Forest(trees, drawn.T, z, used)

@@ -50,7 +50,7 @@ def test_a_forest_predicts_as_its_trees_do_and_holds_out_by_their_samples():
     (z, y, _), (new, *_) = curved(rng, 60), curved(rng, 30)
     drawn = rng.multinomial(60, np.full(60, 1 / 60), 20).T
     trees = [DecisionTreeRegressor(min_samples_leaf=2).fit(z, y, counts) for counts in drawn.T]
-    forest = Forest([tree.tree_ for tree in trees], drawn, z)
+    forest = Forest([tree.tree_ for tree in trees], drawn, z, np.arange(z.shape[1]))
     found = forest.fit(y[:, None])
     expected = np.mean([tree.predict(new) for tree in trees], axis=0)
     assert (forest.features(new) @ found.readout)[:, 0] == pytest.approx(expected)
@@ -65,7 +65,9 @@ def test_a_forest_of_a_thousand_classes_is_not_ten_times_one_of_a_hundred():
             rng.normal(size=(1000, 1)).astype("f4"),
             np.eye(classes)[np.arange(1000) % classes],
         )
-        forest = _grow(z, targets, Rows(Split(1000), np.ones(1000)), rng, extra=True)
+        forest = _grow(
+            z, np.arange(z.shape[1]), targets, Rows(Split(1000), np.ones(1000)), rng, extra=True
+        )
         return forest.fit(targets).readout.size
 
     assert size(1000) < 3 * size(100)

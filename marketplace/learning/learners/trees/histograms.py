@@ -15,7 +15,7 @@ In this form no question can make a row count twice in one cell, and so pass for
 from functools import lru_cache
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import csc_array
 
 from marketplace.errors import RefusalError
 from marketplace.federation.messages import Arrays
@@ -88,9 +88,10 @@ class Histograms(Tally):
             own = slice(first, first + step)
             within = cells.take(self._bins[drawn, own] + table)
             places, count = starts.take(self._nodes[:, None, own]) + within, within.shape[1]
-            owners = np.tile(np.arange(count, dtype=np.int32), each)
+            ends = np.arange(0, places.size + 1, each, dtype=np.int32)
             ones = _ones(max(_ENTRIES, each))[: places.size]
-            sums += coo_array((ones, (places.ravel(), owners)), shape=(size, count)) @ rows[own]
+            by_row = places.reshape(each, count).T.ravel()
+            sums += csc_array((ones, by_row, ends), shape=(size, count)) @ rows[own]
         return sums
 
     def _counts(self, proposed: np.ndarray, min_bin: int) -> np.ndarray:

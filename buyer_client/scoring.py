@@ -83,7 +83,7 @@ def trial_score(rows: OwnRows, purchase: Estimates, own: np.ndarray | None) -> S
 def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> Assessment:
     """Compare a purchase's blend with the own model, by their answers from `OwnRows.judge`.
 
-    The blend's score is the steadier of the two, so the own model's is given as that less the gain.
+    No purchase has a part in the own model's score, and the blend's is given as that plus the gain.
     """
     metric, sign = rows.metric, rows.metric.link.direction
     alone, blend = (score_on(rows, each.outputs, rows.judges) for each in (own, chosen))
@@ -97,8 +97,11 @@ def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> As
     # To a ranking, though, all constants are the same.
     known = rows.examples.split.independent or metric.by_rank
     floor = constant if known else metric.bounds[sign < 0]
-    own_value, value = _within_bounds(metric, floor, value - sign * gain, value)
-    own_error, error = _WIDENING * alone.error, _WIDENING * max(error, blend.error)
+    own_value = _within_bounds(metric, floor, alone.value)
+    expected = _within_bounds(metric, floor, own_value + sign * gain)
+    # The blend's measured score is the steadier of the two, so its interval must still reach that.
+    error = math.hypot(_WIDENING * max(error, blend.error), expected - value)
+    own_error, value = _WIDENING * alone.error, expected
     headroom = abs(metric.bounds[sign > 0] - value) + Z_90 * own_error
     return Assessment(
         constant=constant,
@@ -108,16 +111,8 @@ def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> As
     )
 
 
-def _within_bounds(metric: Metric, worst: float, own: float, blend: float) -> list[float]:
-    """Both scores, moved together to lie between the `worst` and a perfect one.
-
-    The gap shrinks only where it does not fit between them.
-    """
-    sign = metric.link.direction
-    scores, floor, perfect = sign * np.array([own, blend]), sign * worst, metric.bounds[sign > 0]
-    scores += max(floor - scores.min(), 0)
-    scores -= max(scores.max() - sign * perfect, 0)
-    return list((sign * np.clip(scores, floor, sign * perfect)).tolist())
+def _within_bounds(metric: Metric, worst: float, score: float) -> float:
+    return float(np.clip(score, *sorted([worst, metric.bounds[metric.link.direction > 0]])))
 
 
 def _blend_score(

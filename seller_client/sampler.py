@@ -40,6 +40,7 @@ class RowSampler:
         self._min_rows, fewest = policy.fewest_rows(exact=True), policy.min_update
         self.guard = Guard(data, ledger, fewest) if fewest > 1 else NoGuard()
         self._last: dict[object, np.ndarray] = {}  # the draws of the last request
+        self._taken: tuple[object, Drawn] | None = None  # after what was asked for
         self._form: tuple[Schema, bool] | None = None
         self._rows = self._x = self._y = np.empty(0, dtype=np.int64)
 
@@ -48,9 +49,12 @@ class RowSampler:
         if form != self._form:
             assert self._data.labels is not None
             self._form, self._rows, self._last = form, self._rows[:0], {}
+            self._taken = None
             self._y = training_targets(self._data.labels, layout)
         terms = agreement.terms.model_dump_json()
         asked = [(terms, pilot, job.rows, job.sample_seed, job.source, job.judged) for job in jobs]
+        if self._taken is not None and self._taken[0] == asked:  # Each round asks for the same.
+            return self._taken[1]
         samples = [
             self._last[key]
             if key in self._last
@@ -64,7 +68,8 @@ class RowSampler:
             self._rows = needed
         weights = picked(self._data.weights, self._rows) if layout.weighted else None
         places = [np.searchsorted(self._rows, own) for own in samples]
-        return Drawn(self._x, self._y[self._rows], weights, places)
+        self._taken = asked, Drawn(self._x, self._y[self._rows], weights, places)
+        return self._taken[1]
 
     def bought(self, terms: Terms, job: Sample) -> np.ndarray:
         """The rows of a formal training that the buyer did not own before."""

@@ -128,14 +128,15 @@ class Seller(Worker):
 
     def _beyond_pilot(self, terms: Terms, samples: Sequence[Sample]) -> int:
         """The most rows that one of them takes which are neither lent nor the buyer's already."""
+        if not (rows := [sample.rows for sample in samples if sample.source != "pilot"]):
+            return 0
         owned = len(self.holdings.owned(terms.study))
         sold = [own.rows - owned for own in samples if own.source in ("stock", "best")]
         self._check_price(terms, max(sold, default=0))
-        rows = [sample.rows for sample in samples if sample.source != "pilot"]
         for sample in samples:
             if sample.source == "rehearsal" and sample.rows > (self.policy.max_pilot or math.inf):
                 raise broken("max_pilot", f"it lends {self.policy.max_pilot} rows for a rehearsal")
-        return max(max(rows) - owned, 0) if rows else 0
+        return max(max(rows) - owned, 0)
 
     def _check_price(self, terms: Terms, rows: int) -> None:
         if rows > 0 and self.policy.is_gift(None):

@@ -4,7 +4,7 @@ Later stages read the settings only to reach and greet the parties, so a new def
 study that has begun.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
@@ -18,6 +18,7 @@ from marketplace.records import Frozen
 from marketplace.selection.market import Goal
 
 BySeller = Annotated[np.ndarray, PlainValidator(np.asarray), PlainSerializer(np.ndarray.tolist)]
+_FEWEST_ROUNDS = 40
 
 
 class Declared(Frozen):
@@ -79,6 +80,13 @@ class Training(Frozen):
     schedule: Literal["constant", "linear"]
     fix_statistics: float
     lr: float | None = None  # the buyer's own, for a training whose rate else follows its noise
+    rows_per_round: int | None = None  # If set, a small purchase gets one round for so many rows.
+
+    def fitted_to(self, rows: int) -> Self:
+        if self.rows_per_round is None:
+            return self
+        rounds = min(max(rows // self.rows_per_round, _FEWEST_ROUNDS), self.rounds)
+        return self.model_copy(update={"rounds": rounds})
 
     def samples(self, budget: float, sellers: int) -> float:
         """How many rows the sellers together pass through in one round of a purchase."""

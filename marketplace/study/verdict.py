@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from scipy.special import ndtri
 
-from marketplace.federation.messages import Assessment, Score
+from marketplace.federation.messages import Assessment
 from marketplace.learning.metrics import Metric
 from marketplace.notes import Note, note
 from marketplace.selection.market import Goal
@@ -19,6 +19,9 @@ _AT_BEST = 3  # times that, as what a purchase with a negligible gain may yet ad
 _POWER = 0.8  # the chance with which the rows that are asked for settle an unclear verdict
 _MOST_ROWS = 100  # times the buyer's; with so many more, the question would be another one
 _SURE_ERRORS = 2.0  # by which a measured gain stands out, with the folds' correction
+# The own model's score is a plain one from folds, and so needs their correction of 1.45 in place of
+# the 1.15 that its error has.
+_OF_OWN = 1.26
 _LOPSIDED = 0.9  # the accuracy of a constant answer from which accuracy misleads
 
 
@@ -77,7 +80,7 @@ class Judge:
     @property
     def baseline(self) -> Baseline:
         own = self.assessment.own
-        low, high = sorted(self._quantile(own, z) for z in (-Z_90, Z_90))
+        low, high = sorted(self._own_quantile(z) for z in (-Z_90, Z_90))
         interval = Interval(score=own.value, low=min(low, own.value), high=max(high, own.value))
         return Baseline(
             constant=self.assessment.constant, own=interval, rows=own.rows, groups=own.groups
@@ -96,13 +99,14 @@ class Judge:
         return "do_not_buy" if gain.high < self._worthless(gain, price) else "unclear"
 
     def _own_reaches(self, target: float, goal: Goal) -> bool:
-        least = self._quantile(self.assessment.own, -ndtri(goal.confidence))
+        least = self._own_quantile(-ndtri(goal.confidence))
         return (least - target) * self.metric.link.direction >= 0
 
-    def _quantile(self, score: Score, z: float) -> float:
+    def _own_quantile(self, z: float) -> float:
         """The score that is z standard errors better, on the link's scale."""
-        link, value = self.metric.link, score.value
-        return float(link.score(link.utility(value) + z * link.spread(value, score.error)))
+        link, own = self.metric.link, self.assessment.own
+        spread = link.spread(own.value, _OF_OWN * own.error)
+        return float(link.score(link.utility(own.value) + z * spread))
 
     def _bar(self, price: float) -> float:
         """The least gain that matters."""

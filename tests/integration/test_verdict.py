@@ -244,3 +244,22 @@ def test_no_finished_model_is_lost_or_mixed_with_another_studys(forgetful):
         Path("first", name).unlink()
     with pytest.raises(api.InputError, match=r"blend\.safetensors would be overwritten"):
         api.train(*words, out="first")
+
+
+def test_the_own_models_score_is_the_same_in_every_market():
+    """The sellers of one market are shifted, and bring categories that the other lacks."""
+
+    def kinds(rows, *names):
+        return rows.assign(kind=np.resize(names, len(rows)))
+
+    buyer = kinds(BUYER, *["pump", "fan"] * 12, "valve")
+    buyer.loc[0, "kind"] = "drill"
+    few = tables("few", buyer=buyer, x=kinds(machines(2, 200), "pump", "fan"))
+    others = {
+        f"s{n}": kinds(machines(n, 200), "belt", "drill", "valve").eval(f"a = 2 * a + {n / 4}")
+        for n in range(3, 7)
+    }
+    many = tables("many", buyer=buyer, **others)
+    first, second = (api.quote(*own, *QUICK, "metric=roc_auc", budget=200) for own in (few, many))
+    assert dict(first.baseline.own) == pytest.approx(dict(second.baseline.own), abs=1e-4)
+    assert first.gain != second.gain

@@ -17,7 +17,7 @@ from marketplace.study.plan import Declared, Plan
 from marketplace.study.planning.models import allowed_models, check_early, with_models
 from marketplace.study.planning.notes import data_notes
 from marketplace.study.planning.order import plan_search, take_order
-from marketplace.study.planning.training import check_round, default_sgd, plan_training
+from marketplace.study.planning.training import check_round, default_sgd, plan_training, sparing
 from marketplace.study.regime import regime_of
 from marketplace.study.request import StudyRequest
 from marketplace.tasks import task_of
@@ -89,6 +89,7 @@ def make_plan(
     if trains:  # This may ask the parties whether they load the same frozen weights.
         agreement, found = with_models(agreement, models[1:], settings, buyer, dispatcher)
         agreement, notes = regime.agreed(agreement, order, headers), notes + found
+        training = sparing(training, settings.training, agreement)
         if earlier and agreement.own_rows:
             agreement = agreement.model_copy(update={"earlier": earlier.study})
             notes.append(note("starts_from", study=earlier.study))

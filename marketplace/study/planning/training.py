@@ -11,7 +11,7 @@ from marketplace.config.settings import (
     TrainingSettings,
 )
 from marketplace.errors import InputError
-from marketplace.federation.messages import Sgd
+from marketplace.federation.messages import Agreement, Sgd
 from marketplace.learning.learners import get_learner
 from marketplace.learning.summing import SummingLearner
 from marketplace.schema import TEXT_LENGTH, Schema
@@ -22,6 +22,7 @@ from marketplace.tasks import task_of
 # The usual rounds together are as long as 15 long ones. Sellers drift apart faster in deep
 # networks, which need more and shorter rounds to come near the pooled model.
 _LONG_ROUNDS, _DENSE_ROUNDS, _DEEP_ROUNDS = 15, 45, 150
+_LARGE_NETWORK, _ROWS_PER_ROUND = 1_000_000, 13  # weights, and rows of the purchase
 # More sellers drift further apart too. Past the limit, a seller would take a single step a round.
 # On a table, more rounds for more sellers would be nearly all waiting.
 _ROUNDS_PER_SELLER, _MOST_FOR_SELLERS = 15, 90
@@ -55,6 +56,15 @@ def plan_training(
         fix_statistics=given.fix_statistics,
         lr=given.lr if regime.protection.guarantee else None,
     )
+
+
+def sparing(training: Training, given: TrainingSettings, agreement: Agreement) -> Training:
+    """A large network's rounds are dear, and it learns a small purchase by heart in a few."""
+    model = agreement.model
+    if given.rounds or model.dense or model.learner != "network":
+        return training
+    large = get_learner(model)(model, agreement.layout).size > _LARGE_NETWORK
+    return training.model_copy(update={"rows_per_round": _ROWS_PER_ROUND if large else None})
 
 
 def _pace(rounds: int, usual: int) -> float:

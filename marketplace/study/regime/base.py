@@ -164,6 +164,8 @@ class Regime(ABC):
         self, plan: Plan, federation: Federation, key: str, title: str, trials: Sequence[Trial]
     ) -> Models:
         trials = [with_owned(plan, trial) for trial in trials]
+        training = plan.training.fitted_to(int(max(trial.rows.sum() for trial in trials)))
+        plan = plan.model_copy(update={"training": training})
         parts, sums = plan.agreement.parts, sums_for(plan, trials)
         algorithms = {own.model.name: self.algorithm(plan, federation, own, sums) for own in parts}
         return train(federation, algorithms, key, title, trials)

@@ -89,5 +89,5 @@ def test_an_own_model_that_fails_on_new_groups_does_not_raise_the_blends_score()
     rows = own_rows(y, y[:, 0], "r2", groups=np.arange(200) // 4)
     y = rows.examples.y[:, None]
     found = assess(rows, y + 1.5, y + 0.7 * noise)
-    assert found.blend.value == pytest.approx(metrics.r2_score(y, y + 0.7 * noise), abs=1e-4)
-    assert found.own.value < -0.8
+    assert found.own.value == pytest.approx(metrics.r2_score(y, y + 1.5), abs=1e-4)
+    assert 0 <= metrics.r2_score(y, y + 0.7 * noise) - found.blend.value < found.blend.error / 4

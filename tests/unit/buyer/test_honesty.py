@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from buyer_client.errors import error_groups
+from buyer_client.own_rows import Answers
+from buyer_client.scoring import _blend_score
 from tests.unit.buyer.rows import assess, own_rows
 
 
@@ -57,5 +59,8 @@ def test_one_row_moves_the_gain_by_about_one_row():
     rows, right = own_rows(np.zeros((100, 1)), y, "accuracy"), np.eye(2)[y]
     neutral = np.where(np.arange(100)[:, None] < 6, 1 - right, right)
     chosen = np.where(np.arange(100)[:, None] == 99, 1 - right, neutral)
-    assert assess(rows, neutral, chosen, neutral).blend.value == pytest.approx(0.92, abs=0.015)
+    answers = (Answers.of(rows.task, own) for own in (neutral, chosen, neutral))
+    assert _blend_score(rows, *answers)[0] == pytest.approx(0.92, abs=0.015)
+    found = assess(rows, neutral, chosen, neutral)
+    assert found.own.value == 0.94 and found.blend.value == pytest.approx(0.94, abs=0.02)
     assert min(assess(rows, neutral, neutral).gain_reach) >= 0.01

@@ -63,6 +63,6 @@ def test_the_rows_that_are_asked_for_would_settle_it():
     assert judge().judge(gain(0.01, 0.05)).rows_to_settle is None
 
 
-def test_a_perfect_score_has_about_the_exact_binomial_interval():
+def test_a_perfect_score_has_the_binomial_interval_with_the_folds_correction():
     own = judge(own=1.0, blend=1.0, rows=24, error=0.05).baseline.own
-    assert (own.low, own.high) == pytest.approx((0.05 ** (1 / 24), 1), abs=0.03)
+    assert (own.low, own.high) == pytest.approx((1 - 1.45 * (1 - 0.05 ** (1 / 24)), 1), abs=0.03)

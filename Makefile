@@ -1,20 +1,35 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c requirements.lock
+# Each of these marks a larger installation than the one before.
+FOR_DEMO := .venv/.for-demo
+FOR_USE := .venv/.for-use
 INSTALLED := .venv/.installed
 LOWEST := .venv-lowest
 
 .PHONY: install demo test test-processes test-lowest test-compose lint lock
 
-install: $(INSTALLED)
+install: $(FOR_USE)
 
-$(INSTALLED): pyproject.toml requirements.lock
+$(BIN)/uv:
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet -c requirements.lock uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-		-c requirements.lock -e '.[bench,dev,encoders]'
+	$(BIN)/python -m pip install --quiet -c requirements.lock uv
+
+# PyTorch brings gigabytes of CUDA's libraries, and only deep networks and images need it.
+$(FOR_DEMO): pyproject.toml requirements.lock | $(BIN)/uv
+	printf 'torch\ntorchvision\n' > .venv/later.txt
+	$(INSTALL) --excludes .venv/later.txt -e .
 	touch $@
 
-demo: $(INSTALLED)
+$(FOR_USE): pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) -e '.[bench,encoders]'
+	touch $(FOR_DEMO) $@
+
+$(INSTALLED): pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) -e '.[bench,dev,encoders]'
+	touch $(FOR_DEMO) $(FOR_USE) $@
+
+demo: $(FOR_DEMO)
 	$(BIN)/fedmarket run
 
 # The tests' models are tiny, and more threads would only wait for each other. The third worker

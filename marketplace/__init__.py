@@ -13,9 +13,10 @@ os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
 os.environ["FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION"] = "1"
 
-# torch's threads spin between its many small operations. If a core is busy elsewhere, that makes a
-# study many times slower.
+# The threads of torch and of NumPy spin between their many small operations. If a core is busy
+# elsewhere, that makes a study many times slower.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # 2^18 cycles
 
 
 def _as_text(record: logging.LogRecord) -> bool:

@@ -1,4 +1,4 @@
 # @package _global_
-# Time and peak memory at ten times the sellers, the pilot and the stock
+# Time and peak memory of a usual study at ten times the sellers, rows, columns and classes
 name: growth
-cases: [sellers, pilot, stock]
+cases: [sellers, rows, columns, classes]

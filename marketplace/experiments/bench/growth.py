@@ -7,16 +7,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from marketplace.config.compose import configure
-from marketplace.data.simulated import simulate
 from marketplace.errors import MarketError
+from marketplace.experiments.bench.usual import BUDGET, write_usual
 from marketplace.experiments.experiment import Experiment, Findings
 
-_CASES = {
-    "sellers": ("market.sellers", 10, ["market.rows=500", "pilot=500"]),
-    "pilot": ("pilot", 1_000, ["market.rows=10000"]),
-    "stock": ("market.rows", 1_900, []),
-}
+_CASES = {"sellers": 3, "rows": 3_000, "columns": 20, "classes": 2}  # of the usual market
 
 # A process inherits its parent's peak memory, so the command gets a small parent of its own.
 _METER = """
@@ -37,29 +32,29 @@ def metered(command: list[str]) -> tuple[float, float]:
     return time.perf_counter() - began, int(done.stdout) * unit / 1e6
 
 
-def _cost(overrides: list[str]) -> tuple[float, float]:
-    """The market is written beforehand, and is no part of the cost."""
-    print(*overrides, file=sys.stderr)
-    settings = configure(overrides)
-    own = [override for override in overrides if not override.startswith("market")]
-    with tempfile.TemporaryDirectory(prefix="fedmarket-") as name:
-        simulate(settings.market, settings.seed, Path(name))
-        place = ["market=folder", f"market.path={name}", f"out={name}/out"]
-        return metered([sys.executable, "-m", "marketplace.cli", "run", *place, *own])
+def study_cost(experiment: Experiment, market: Path) -> tuple[float, float]:
+    """Of a whole `fedmarket run` with its default models."""
+    with tempfile.TemporaryDirectory(prefix="fedmarket-") as out:
+        own = [f"market.path={market}", f"budget={BUDGET}", f"out={out}", *experiment.extra]
+        return metered([sys.executable, "-m", "marketplace.cli", "run", *own])
+
+
+def _cost(experiment: Experiment, **sizes: int) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory(prefix="fedmarket-") as market:
+        write_usual("categories", Path(market), **sizes)
+        return study_cost(experiment, Path(market))
 
 
 def growth(experiment: Experiment) -> Findings:
-    table = []
-    for case in experiment.only(list(_CASES)):
-        key, small, fixed = _CASES[case]
-        own = ["market=iid", "market.dataset=fashion", "model.hidden=32", "budget=3000", *fixed]
-        before, after = (
-            _cost(experiment.overrides(*own, f"{key}={n}")) for n in (small, 10 * small)
-        )
+    table, cases = [], experiment.only(list(_CASES))
+    before = _cost(experiment)
+    for case in cases:
+        small = _CASES[case]
+        after = _cost(experiment, **{case: 10 * small})
         table.append(
             {
                 "what": f"{case}, {small:,} to {10 * small:,}",
-                "seconds": f"{before[0]:.0f} to {after[0]:.0f}",
+                "seconds": f"{before[0]:.1f} to {after[0]:.1f}",
                 "time ratio": f"{after[0] / before[0]:.1f}",
                 "peak MB": f"{before[1]:,.0f} to {after[1]:,.0f}",
                 "memory ratio": f"{after[1] / before[1]:.1f}",

@@ -1,0 +1,74 @@
+"""Sellers that answer from a further process."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from marketplace import api
+from marketplace.cores import cores
+from marketplace.errors import InputError, MarketError
+from marketplace.runtime import host
+from tests.helpers import QUICK, answer, patients, tables
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The hosts' processes, on a machine of three cores."""
+    found, start = [], subprocess.Popen
+    monkeypatch.setattr(host, "cores", lambda: 3)
+    monkeypatch.setattr(
+        host.subprocess, "Popen", lambda *a, **k: found.append(start(*a, **k)) or found[-1]
+    )
+    return found
+
+
+def market(**changed):
+    sellers = {name: patients(seed) for seed, name in enumerate("xyz", 1)}
+    return *tables("m", buyer=patients(0, 60), **sellers | changed), *QUICK, "budget=200"
+
+
+@pytest.mark.parametrize(("limit", "found"), [("1", 1), ("2,1", 2), ("9", 4), ("0", 4), ("", 4)])
+def test_a_users_limit_on_the_cores_holds(monkeypatch, limit, found):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 3}, raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    assert cores() == found
+
+
+def test_a_study_has_one_answer_on_any_number_of_cores_and_outlives_a_host(
+    started, monkeypatch, rough_verdicts
+):
+    study, receive, calls = market(), host.Host.receive, iter(range(10_000))
+
+    def dying(own):
+        if next(calls) == 20:
+            started[0].kill()
+        return receive(own)
+
+    monkeypatch.setattr(host.Host, "receive", dying)
+    with pytest.raises(MarketError, match="the same command resumes"):
+        api.run(*study, out="spread")
+    spread = api.run(*study, out="spread")
+    assert len(started) == 4 and all(own.poll() is not None for own in started)
+    monkeypatch.setattr(host, "cores", lambda: 1)
+    assert answer(api.run(*study, out="one").model_dump()) == answer(spread.model_dump())
+    assert len(started) == 4
+
+
+def test_a_fault_in_a_hosted_file_is_named(started):
+    with pytest.raises(InputError, match=r"x\.csv has no labels"):
+        api.run(*market(x=patients(1).drop(columns="label")), out="out")
+    assert started and all(own.poll() is not None for own in started)
+    assert not Path("out/study.db").exists()
+
+
+@pytest.mark.processes
+def test_a_study_of_a_table_needs_no_torch():
+    """`make demo` installs none."""
+    code = "import sys; sys.modules['torch'] = None; from marketplace.cli.main import main; "
+    command = sys.executable, "-c", code + "sys.exit(main())", "run", *market()
+    assert subprocess.run(command, capture_output=True).returncode == 0
+    deep = subprocess.run([*command[:4], "model=cnn"], capture_output=True, text=True)
+    assert deep.returncode == 2 and "make install" in deep.stderr

@@ -63,7 +63,7 @@ def _metadata(model: Delivered, graph: Graph) -> dict[str, str]:
     for column in layout.columns:
         if column.categories is not None and (name := reading.in_file(column.name)) in names:
             categories.setdefault(name, []).extend(column.categories)
-    found = {
+    found: dict[str, object] = {
         "task": layout.task,
         "label": reading.label_in_file,
         "columns": names,

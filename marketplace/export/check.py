@@ -1,6 +1,7 @@
 """Compares an exported model with the delivered one, on made-up rows."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,8 @@ def difference(model: Delivered, ours: dict[str, np.ndarray], rows: Rows) -> flo
 
 def verify(content: bytes, model: Delivered, sources: Sources | None) -> None:
     rows = made_up(model, sources)
+    reading = model.card.reading.model_copy(update={"decimal": "point"})  # as the graph's strings
+    model = replace(model, card=model.card.model_copy(update={"reading": reading}))
     names = " and ".join(learner.spec.listed_as for learner, _ in model.models.values())
     part, cure = f"the model {names or 'of your own rows'}", "run the study with another model"
     try:

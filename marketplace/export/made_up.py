@@ -1,5 +1,7 @@
 """Rows on which a model can be tried, from its schema alone."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 
@@ -8,7 +10,7 @@ from marketplace.learning.delivered import Delivered
 from marketplace.schema import Schema
 from marketplace.seeds import generator
 
-Rows = pd.DataFrame | np.ndarray
+Rows: TypeAlias = pd.DataFrame | np.ndarray
 _ROWS, _FEWEST_ROWS, _MOST_VALUES = 256, 8, 1 << 20
 _PARTS = (1990, 2040), (1, 13), (1, 29), (0, 24)
 _YEAR = 365 * 86_400  # seconds
@@ -34,7 +36,7 @@ def _codes(model: Delivered) -> list[int]:
 
 
 def _array(layout: Schema, codes: list[int], rng: np.random.Generator) -> np.ndarray:
-    shape = np.clip(_MOST_VALUES // np.prod(layout.shape), _FEWEST_ROWS, _ROWS), *layout.shape
+    shape = int(np.clip(_MOST_VALUES // np.prod(layout.shape), _FEWEST_ROWS, _ROWS)), *layout.shape
     if layout.windows:
         return rng.uniform(*layout.windows["floats"], shape).astype(np.float32)
     if layout.kind == "images":

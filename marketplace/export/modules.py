@@ -1,13 +1,15 @@
 """`cnn`, `resnet18` and a user's own module, through PyTorch's exporter."""
 
+import io
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 
 import numpy as np
 import torch
 from torch import nn
 
-from marketplace.errors import described
 from marketplace.export.graph import OPSET, NotExportableError, Value
 from marketplace.learning.learners import Learner
 from marketplace.learning.learners.network import NetworkLearner
@@ -25,14 +27,25 @@ class _Main(nn.Module):
         return heads_in(self.module(x.clone()), (x.shape[0], self.outputs))[0]
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter logs and prints whole programs."""
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+
+
 def module_outputs(x: Value, learner: Learner, weights: np.ndarray) -> Value:
     assert isinstance(learner, NetworkLearner)
     network = learner.network
     network.load(weights)
     main = _Main(network.module, learner.layout.outputs).eval()
-    logging.disable(logging.CRITICAL)  # The exporter logs whole programs.
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _quietly():
             program = torch.onnx.export(
                 main,
                 (network.probe_rows(5),),
@@ -42,12 +55,10 @@ def module_outputs(x: Value, learner: Learner, weights: np.ndarray) -> Value:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        cause = described(error.__cause__ or error).splitlines()[0][:160]
+        cause = str(error.__cause__ or error).strip().partition("\n")[0][:160]
         raise NotExportableError(
             f"the module {learner.spec.listed_as}, since torch.onnx.export fails on it ({cause})",
             "write its forward pass in operations on tensors, with no `if` on their values",
         ) from None
-    finally:
-        logging.disable(logging.NOTSET)
     assert program is not None
     return x.graph.embed(program.model_proto.graph, x)

@@ -101,7 +101,7 @@ class Sources:
 
     def read(self, name: str, cells: list[str]) -> list[str]:
         """The categories that `predict` takes these cells for, under all of the buyer's rules."""
-        alone = {"columns": self.categories(name), "dates": {}, "exposure": None}
+        alone: dict[str, object] = {"columns": self.categories(name), "dates": {}, "exposure": None}
         frame = pd.DataFrame({self.reading.in_file(name): cells})
         data = read_in_memory(frame, self.reading, self.layout.model_copy(update=alone))
         return data.texts(name).tolist()

@@ -1,0 +1,51 @@
+"""The graph takes a cell for the category that `predict` takes it for."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from marketplace.config.reading import Conventions, Remembered
+from marketplace.data.unseen import read_in_memory
+from marketplace.export.check import session
+from marketplace.export.graph import Graph
+from marketplace.export.sources import Sources
+from marketplace.export.table import Table
+from marketplace.schema import Column, Schema, fold
+
+WORDS = ["McDonald", "Straße", "µg/m²", "São  Paulo", "ΟΔΟΣ", "İzmir", "a.b (c)*", "東京", "ﬁn"]
+WORDS += ["Ｆｕｌｌ", "None", "x\\d", "HS-grad", "½"]  # noqa: RUF001
+NUMBERS = ["0", "1", "01", "1.0", "1,00", "+1", "1.000", "-1", "-01.0", "025", "25", "0025", "2.1"]
+NUMBERS += ["2.10", "2,100", "-9", "-9.0", "0.50", "00", "10", "100", "True", "FALSE", "1e0"]
+CELLS = [*WORDS, *NUMBERS, "", " ", "NA", "n/a", "?", "unknown", "McDonalds", "aXb (c)*", "M", "f"]
+CELLS += [own(cell) for cell in CELLS for own in (str.upper, str.swapcase, " {}\u00a0".format)]
+CELLS += ["Sa\u0303o Paulo", "STRASSE"]
+LABELS = Conventions(value_labels={"c": {"1": "Male", "2.1": "Female"}})
+
+
+@pytest.mark.parametrize(
+    ("categories", "rules"),
+    [
+        (list(map(fold, WORDS)), {}),
+        ([*map(fold, WORDS), *(f"kind {n}" for n in range(40)), "m"], {}),
+        (["0", "1", "-1", "25", "2.1", "0.5", "10"], {}),
+        (["025", "25", "2.1", "2.10", "01", "1"], {}),
+        (["true", "false"], {}),
+        (["na", "?", "-9", "unknown"], {"missing": []}),
+        (["1", "-9", "unknown"], {"missing": ["-9", "Unknown"]}),
+        (["0", "1", "25"], {"recode": {"c": {"M": "1", "F": "0", "025": None, "NA": "25"}}}),
+        (["male", "female", "25"], {"conventions": LABELS}),
+        (["m", "female"], {"conventions": LABELS, "recode": {"c": {"1": "m"}}}),
+    ],
+)
+def test_every_spelling_is_matched_as_predict_matches_it(categories, rules):
+    columns = [Column(name="c", categories=categories)]
+    layout = Schema(kind="table", shape=(len(categories),), task="regression", columns=columns)
+    graph, reading = Graph(), Remembered(**rules)
+    graph.output("x", Table(graph, Sources(layout, reading)).features(), layout.shape)
+    runner, frame = session(graph.model({}).SerializeToString()), pd.DataFrame({"c": CELLS})
+    promised = read_in_memory(frame, reading, layout).inputs(np.arange(len(frame)), layout)
+    assert promised.any()
+    assert_array_equal(runner.run(None, {"c": frame.to_numpy(object)})[0], promised)
+    for cell, own in zip(CELLS, promised, strict=True):  # Alone, a usual one takes a shorter way.
+        assert_array_equal(runner.run(None, {"c": np.array([[cell]], object)})[0][0], own, cell)

@@ -12,7 +12,7 @@ from marketplace.export.check import session
 
 def export(cli, study):
     status, _, errors = cli("export", study, "--output", "model.onnx")
-    assert status == 0, errors
+    assert (status, errors) == (0, "")
     return session(Path("model.onnx").read_bytes())
 
 

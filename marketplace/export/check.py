@@ -10,6 +10,7 @@ from marketplace.errors import described
 from marketplace.export.arrays import INPUT
 from marketplace.export.graph import NotExportableError
 from marketplace.export.made_up import Rows, made_up
+from marketplace.export.quiet import quietly
 from marketplace.export.sources import Sources
 from marketplace.export.tasks import PREDICTION, PROBABILITIES
 from marketplace.learning.delivered import Delivered
@@ -74,6 +75,7 @@ def difference(model: Delivered, ours: dict[str, np.ndarray], rows: Rows) -> flo
     return float(np.max(gaps))
 
 
+@quietly()
 def verify(content: bytes, model: Delivered, sources: Sources | None) -> None:
     rows = made_up(model, sources)
     reading = model.card.reading.model_copy(update={"decimal": "point"})  # as the graph's strings

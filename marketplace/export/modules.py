@@ -1,16 +1,11 @@
 """`cnn`, `resnet18` and a user's own module, through PyTorch's exporter."""
 
-import io
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
-
 import numpy as np
 import torch
 from torch import nn
 
 from marketplace.export.graph import OPSET, NotExportableError, Value
+from marketplace.export.quiet import quietly
 from marketplace.learning.learners import Learner
 from marketplace.learning.learners.network import NetworkLearner
 from marketplace.learning.learners.network.outputs import heads_in
@@ -27,25 +22,13 @@ class _Main(nn.Module):
         return heads_in(self.module(x.clone()), (x.shape[0], self.outputs))[0]
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter logs and prints whole programs."""
-    before = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
-            yield
-    finally:
-        logging.disable(before)
-
-
 def module_outputs(x: Value, learner: Learner, weights: np.ndarray) -> Value:
     assert isinstance(learner, NetworkLearner)
     network = learner.network
     network.load(weights)
     main = _Main(network.module, learner.layout.outputs).eval()
     try:
-        with _quietly():
+        with quietly():  # The exporter prints whole programs.
             program = torch.onnx.export(
                 main,
                 (network.probe_rows(5),),

@@ -10,6 +10,8 @@ from marketplace.learning.learners import Learner
 from marketplace.learning.learners.network import NetworkLearner
 from marketplace.learning.learners.network.outputs import heads_in
 
+_OLDEST_TORCH = "2.9"  # which made this exporter its default
+
 
 class _Main(nn.Module):
     """Of all that a module returns, the outputs that `predict` takes."""
@@ -24,6 +26,11 @@ class _Main(nn.Module):
 
 def module_outputs(x: Value, learner: Learner, weights: np.ndarray) -> Value:
     assert isinstance(learner, NetworkLearner)
+    if torch.__version__ < _OLDEST_TORCH:
+        raise NotExportableError(
+            f"the module {learner.spec.listed_as} with torch {torch.__version__}",
+            f"install torch {_OLDEST_TORCH} or later",
+        )
     network = learner.network
     network.load(weights)
     main = _Main(network.module, learner.layout.outputs).eval()

@@ -327,7 +327,7 @@ def test_a_model_of_a_table_is_exported_without_torch():
 
 
 def test_the_benchmark_compares_equal_answers(cli, monkeypatch):
-    monkeypatch.setattr("marketplace.experiments.bench.export._TIMED", 3)
+    monkeypatch.setattr("marketplace.experiments.bench.export._TURNS", 1)
     status, _, errors = cli("bench", "export", "cases=[dated]", "scale=0.05", SMALL[0], *TREES)
     assert status == 0, errors
     [row] = json.loads(Path("results/export.json").read_text())["table"]

@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,8 @@ from marketplace.export import check, export_model
 from marketplace.learning.delivered import open_delivered
 from marketplace.runtime.launch import launch
 
-_COLUMNS, _BUYER, _SELLER, _NEW, _TIMED = 20, 300, 3_000, 2_000, 300
+_COLUMNS, _BUYER, _SELLER, _NEW = 20, 300, 3_000, 2_000
+_TURNS, _TIMED = 15, 20  # and the single rows of each
 _CASES = {"numbers": (0, 0), "mixed": (5, 0), "dated": (5, 1)}  # columns of categories, and dates
 _WORDS = np.array(["North", "South", "East", "West", "Centre", "Abroad"])
 
@@ -53,6 +55,18 @@ def _seconds(call: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - began
 
 
+def _seconds_a_row(runner: Any, pipeline: Pipeline, new: pd.DataFrame) -> np.ndarray:
+    """Both medians. The two take turns, so that a busy moment slows both."""
+    ours, theirs = [], []
+    with threadpool_limits(1):
+        for turn in np.arange(_TURNS * _TIMED).reshape(_TURNS, _TIMED):
+            rows = [new[n : n + 1] for n in turn]
+            feeds = [check.feed(runner, row) for row in rows]
+            ours += [_seconds(runner.run, None, feed) for feed in feeds]
+            theirs += [_seconds(pipeline.predict, row) for row in rows]
+    return np.median([ours, theirs], axis=1)
+
+
 def _measured(experiment: Experiment, case: str, folder: Path) -> Row:
     rng, sold = np.random.default_rng(experiment.seeds[0]), experiment.rows(_SELLER)
     sizes = {"buyer": _BUYER} | {f"sellers/{name}": sold for name in "abc"}
@@ -67,12 +81,7 @@ def _measured(experiment: Experiment, case: str, folder: Path) -> Row:
     model, runner = open_delivered(study), check.session(path.read_bytes())
     pipeline = _pipeline(pd.concat(parties.values()))
     new = _table(rng, _NEW, *_CASES[case]).drop(columns="label")
-    with threadpool_limits(1):  # The two take turns, so that a busy moment slows both.
-        times = [
-            (_seconds(runner.run, None, check.feed(runner, row)), _seconds(pipeline.predict, row))
-            for row in (new[n : n + 1] for n in range(_TIMED))
-        ]
-    ours, theirs = np.median(times, axis=0)
+    ours, theirs = _seconds_a_row(runner, pipeline, new)
     gap = check.difference(model, check.answers(runner, new), new)
     return {
         "table": case,

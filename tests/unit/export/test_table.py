@@ -1,4 +1,4 @@
-"""The graph takes a cell for the category that `predict` takes it for."""
+"""The graph makes the same features of a table as `predict` does."""
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,34 @@ CELLS += ["Sa\u0303o Paulo", "STRASSE"]
 LABELS = Conventions(value_labels={"c": {"1": "Male", "2.1": "Female"}})
 
 
+def both(layout, reading, frame):
+    graph, data = Graph(), read_in_memory(frame, reading, layout)
+    graph.output("x", Table(graph, Sources(layout, reading)).features(), layout.shape)
+    runner = session(graph.model({}).SerializeToString())
+    return runner, data.inputs(np.arange(len(frame)), layout, missing=True)
+
+
+@pytest.mark.parametrize(
+    ("rules", "scaling"),
+    [
+        ({}, {}),
+        ({"missing": ["-9", "99.9"]}, {"clipped": {0: 4}}),
+        ({"recode": {"c": {"-9": None, "1": "2.5", "2.5": "1"}}}, {}),
+        ({"convert": {"c": {"times": 38.67, "plus": -1}}, "missing": ["-9"]}, {}),
+        ({}, {"squashed": {0: {"origin": 0.2, "knee": 3}}}),
+    ],
+)
+def test_a_decimal_in_float32_becomes_the_very_feature_that_it_does_in_a_file(rules, scaling):
+    """The least difference could take a row past a tree's fork on the other side."""
+    rng = np.random.default_rng(0)
+    digits, places = rng.integers(-(10**6), 10**6, 3000), rng.integers(0, 12, 3000)
+    values = np.append(digits / 10.0**places, [0, 1, 2.5, -9, 99.9, 1234567, 0.01, np.nan])
+    scaling |= {"columns": [Column(name="c")], "centre": [0.7], "scale": [1.3]}
+    layout = Schema(kind="table", shape=(1,), task="regression", **scaling)
+    runner, promised = both(layout, Remembered(**rules), pd.DataFrame({"c": values}))
+    assert_array_equal(runner.run(None, {"c": values[:, None].astype("f4")})[0], promised)
+
+
 @pytest.mark.parametrize(
     ("categories", "rules"),
     [
@@ -41,10 +69,7 @@ LABELS = Conventions(value_labels={"c": {"1": "Male", "2.1": "Female"}})
 def test_every_spelling_is_matched_as_predict_matches_it(categories, rules):
     columns = [Column(name="c", categories=categories)]
     layout = Schema(kind="table", shape=(len(categories),), task="regression", columns=columns)
-    graph, reading = Graph(), Remembered(**rules)
-    graph.output("x", Table(graph, Sources(layout, reading)).features(), layout.shape)
-    runner, frame = session(graph.model({}).SerializeToString()), pd.DataFrame({"c": CELLS})
-    promised = read_in_memory(frame, reading, layout).inputs(np.arange(len(frame)), layout)
+    runner, promised = both(layout, Remembered(**rules), frame := pd.DataFrame({"c": CELLS}))
     assert promised.any()
     assert_array_equal(runner.run(None, {"c": frame.to_numpy(object)})[0], promised)
     for cell, own in zip(CELLS, promised, strict=True):  # Alone, a usual one takes a shorter way.

@@ -1,10 +1,13 @@
 """A stored model's export gives the answers that its own release gave."""
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from tests.exported import assert_answers, assert_exports, cells, export
 from tests.formats.samples import SAMPLES, SEVENTH
+from tests.formats.scans import write_scans
 
 BUYER = "1/market/buyer.csv"
 
@@ -32,6 +35,14 @@ def test_an_export_answers_as_was_promised(cli, study, data, promised):
 def test_the_private_models_of_a_file_with_decimal_commas(cli):
     rows = pd.read_csv(SEVENTH / "new.csv", sep=";", decimal=",").astype(str)
     assert_answers(export(cli, SEVENTH / "bought"), rows, SEVENTH / "predictions.csv")
+
+
+def test_a_network_of_deep_images_takes_their_stored_values(cli):
+    write_scans()
+    sample = SAMPLES.parent / "2/models/cnn"
+    paths = pd.read_csv(sample / "predictions.csv").path
+    x = np.array([Image.open(f"scans/buyer/{path}") for path in paths])[:, None]
+    assert_answers(export(cli, sample), x, sample / "predictions.csv")
 
 
 @pytest.mark.parametrize("study", ["1/study", "2/private", "2/trees"])

@@ -201,9 +201,7 @@ def stripes(seed, rows, shape):
     return x, y
 
 
-@pytest.mark.parametrize(
-    ("shape", "model"), [((3, 35, 70), "mlp"), ((1, 8, 8), "trees"), ((1, 9, 9), "cnn")]
-)
+@pytest.mark.parametrize(("shape", "model"), [((3, 35, 70), "mlp"), ((1, 8, 8), "trees")])
 def test_images(cli, shape, model):
     market = write_market(Path("m"), {"a": stripes(0, 60, shape)}, stripes(1, 40, shape))
     api.train(*on(market), *SMALL, "budget=60", f"model={model}", *TREES * (model == "trees"))

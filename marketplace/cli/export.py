@@ -13,9 +13,9 @@ def export(
     study: StudyFolder,
     output: Annotated[Path, Option(metavar="MODEL.onnx", help="The file to write.")],
 ) -> None:
-    """Write the whole model as one ONNX file, which runs without fedmarket.
+    """Write the whole model as one ONNX file.
 
-    It has an input for each column of the buyer's file that the model reads.
+    It runs without fedmarket, and has an input for each column that the model reads.
     """
     from marketplace.export import export_model
 

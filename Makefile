@@ -6,8 +6,9 @@ FOR_DEMO := .venv/.for-demo
 FOR_USE := .venv/.for-use
 INSTALLED := .venv/.installed
 LOWEST := .venv-lowest
+SERVING := .venv-serving
 
-.PHONY: install demo test test-processes test-lowest test-compose lint lock
+.PHONY: install demo test test-processes test-lowest test-compose test-serving lint lock
 
 install: $(FOR_USE)
 
@@ -56,6 +57,12 @@ $(LOWEST)/.installed: pyproject.toml | $(INSTALLED)
 # The containers use every core, and the embedded run must too if the last digits are to agree.
 test-compose: $(INSTALLED)
 	env -u OMP_NUM_THREADS $(BIN)/python -m pytest -m compose tests/compose
+
+# MLflow gets an environment of its own, as it would where a model is served.
+test-serving: $(INSTALLED)
+	test -d $(SERVING) || $(BIN)/uv venv --quiet --python $(BIN)/python $(SERVING)
+	$(BIN)/uv pip install --quiet --python $(SERVING)/bin/python mlflow onnx onnxruntime
+	PATH="$$PATH:$(CURDIR)/$(SERVING)/bin" $(BIN)/python -m pytest -m serving tests/integration/test_serving.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -112,7 +112,8 @@ def assess(rows: OwnRows, own: Answers, chosen: Answers, neutral: Answers) -> As
 
 
 def _within_bounds(metric: Metric, worst: float, score: float) -> float:
-    return float(np.clip(score, *sorted([worst, metric.bounds[metric.link.direction > 0]])))
+    low, high = sorted([worst, metric.bounds[metric.link.direction > 0]])
+    return float(np.clip(score, low, high))
 
 
 def _blend_score(

@@ -103,6 +103,16 @@ def storage_error(error: OSError) -> StorageError:
     return StorageError(f"{where}{error.strerror or error}; {cure}, and give the command again")
 
 
+def not_installed(error: ModuleNotFoundError) -> InputError:
+    """`make demo` leaves PyTorch out. Any other missing module is a fault of the program."""
+    if error.name not in ("torch", "torchvision"):
+        raise error
+    return InputError(
+        "this needs PyTorch, which is not installed; run `make install` in the checkout, or "
+        "`pip install torch torchvision`"
+    )
+
+
 def broken(rule: str, detail: str) -> RuleError:
     return RuleError(f"its policy's rule '{rule}' forbids this: {detail}")
 

@@ -87,6 +87,12 @@ def isolated(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def one_process(monkeypatch):
+    """Tests patch the workers, which a host would not know of."""
+    monkeypatch.setattr("marketplace.runtime.host.cores", lambda: 1)
+
+
+@pytest.fixture(autouse=True)
 def no_charts(request, monkeypatch):
     """A report's charts take longer than a small study does, so only marked tests draw them."""
     if not request.node.get_closest_marker("charts"):

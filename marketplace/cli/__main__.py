@@ -1,5 +1,5 @@
 import sys
 
-from marketplace.cli.main import main
+from marketplace.cli.main import program
 
-sys.exit(main())
+sys.exit(program())

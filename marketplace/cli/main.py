@@ -14,7 +14,8 @@ import typer
 
 from marketplace.cli import deploy, experiments, export, market, study, tools
 from marketplace.cli.help import Command, Commands
-from marketplace.errors import MarketError, storage_error
+from marketplace.errors import MarketError, not_installed, storage_error
+from marketplace.machine import collect_seldom
 from marketplace.wording import escaped
 
 _COMMANDS: dict[str, list[Any]] = {
@@ -98,11 +99,14 @@ def _without_cfg_values(words: list[str]) -> list[str]:
 def _invoke(words: list[str]) -> None:
     """typer's own entry point would swallow Ctrl-C, and end the process on a closed pipe."""
     commands = _commands()
-    with (
-        suppress(typer.Exit),  # after --help and --version
-        commands.make_context("fedmarket", _without_cfg_values(words)) as context,
-    ):
-        commands.invoke(context)
+    try:
+        with (
+            suppress(typer.Exit),  # after --help and --version
+            commands.make_context("fedmarket", _without_cfg_values(words)) as context,
+        ):
+            commands.invoke(context)
+    except ModuleNotFoundError as error:
+        raise not_installed(error) from None
 
 
 def _misuse(error: click.UsageError) -> str:
@@ -147,3 +151,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"error: {storage_error(error)}", file=sys.stderr)
         return 2 if error.filename else 1
     return 0
+
+
+def program() -> int:
+    """`main` as a whole process."""
+    collect_seldom()
+    return main()

@@ -142,6 +142,9 @@ class Worker(ABC):
             fault = storage_error(error) if isinstance(error, OSError) else error
             log.error("%s: %s", self.name, fault)
             reply = asked.declined("failed", "it cannot keep its records, as its own log shows")
+        except ModuleNotFoundError as error:
+            log.error("%s: %s; `make install` adds it to a checkout", self.name, error)
+            reply = asked.declined("refused", f"it has not installed the package {error.name}")
         except Exception:
             log.exception("%s could not answer a request", self.name)
             reply = asked.declined("failed", "an unexpected error, shown in its own log")

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from marketplace import api
-from marketplace.cores import cores
 from marketplace.errors import InputError, MarketError
+from marketplace.machine import cores
 from marketplace.runtime import host
 from tests.helpers import QUICK, answer, patients, tables
 

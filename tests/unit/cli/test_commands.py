@@ -18,8 +18,8 @@ from tests.helpers import FEDMARKET, shell
 
 DOZEN = """market.path data.label data.ignore metric budget spend worth target exclude model
     privacy.epsilon privacy.exact out"""
-COMMANDS = """run quote accept refit value train predict inspect report simulate catalog status
-    studies verify match withdraw
+COMMANDS = """run quote accept refit value train predict export inspect report simulate catalog
+    status studies verify match withdraw
     approve decline confirm cancel console audit log privacy provision keygen platform seller buyer
     reproduce bench"""
 

@@ -1,5 +1,7 @@
-"""How many cores fedmarket may use."""
+"""How a process uses its machine."""
 
+import atexit
+import gc
 import os
 
 
@@ -10,3 +12,9 @@ def cores() -> int:
     )
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(found, int(limit) or found) if limit.isdecimal() else found
+
+
+def collect_seldom() -> None:
+    """Loading libraries makes many objects and no garbage, and the exit frees them all anyway."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)

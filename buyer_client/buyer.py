@@ -1,16 +1,19 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load
 
-from buyer_client import scoring, shelf, simulation
+from buyer_client import card, scoring, shelf, simulation
 from buyer_client.errors import error_groups, survivors
 from buyer_client.later_rows import LaterRows
 from buyer_client.own_rows import Answers, OwnRows, own_columns
-from buyer_client.shelf import Bought, Shelf
+from buyer_client.shelf import Shelf
+from marketplace.card import CARD_FILE, CARD_PAGE, Evaluation, ModelCard, Provenance, Subject
+from marketplace.card.page import card_page
 from marketplace.check.draft import LEAST, draft
 from marketplace.check.strays import tame_targets
 from marketplace.config.reading import Remembered
@@ -37,16 +40,18 @@ from marketplace.federation.private import Summarise
 from marketplace.federation.profile import Terms
 from marketplace.federation.requests import Request
 from marketplace.learning.alone import train_alone
-from marketplace.learning.blend.model import Estimates, at
+from marketplace.learning.blend.model import Blend, Estimates, at
 from marketplace.learning.delivered import Model, estimates_by_purchase
 from marketplace.learning.kinship import kinship
 from marketplace.learning.metrics import Predictions, get_metric
+from marketplace.learning.modelfolder import Bought, Files, check, id_of, model_files
 from marketplace.party import study_folder
 from marketplace.party.policy import Policy
 from marketplace.party.private import features_of, labels_of, noisy_statistics
 from marketplace.party.worker import Worker
 from marketplace.privacy import keys
 from marketplace.privacy.releases import get_release
+from marketplace.records import now
 from marketplace.sales import record_sales
 from marketplace.split import Halves, Split
 from marketplace.tasks import task_of
@@ -125,10 +130,14 @@ class Buyer(Worker):
                 found = self._assess(agreement, purchases, request.helped)[0]
                 return Payload.of(simulation.doubted(found) if request.simulation else found)
             case Finish(agreement=agreement):
-                record_sales(self.state, request.sales)
+                for _, parts in groupby(request.sales, lambda sale: sale.sale):
+                    record_sales(self.state, list(parts))
                 bought = self._bought(agreement, arrays)
                 alone = None if bought or self.data.labels is None else self._alone(agreement)
-                return Payload.of(self.finish(agreement, bought, alone, request.assess))
+                source = card.provenance_of(self.state, self.name, agreement)
+                told, files = self.finish(agreement, bought, source, alone, request.assess)
+                shelf.keep(self.folder(agreement.terms), files)
+                return Payload.of(told)
         raise RefusalError(f"a buyer does not answer '{request.kind}'")
 
     def _draft(self, request: Define) -> Dictionary | None:
@@ -206,23 +215,30 @@ class Buyer(Worker):
         """The models of earlier studies."""
         if agreement.earlier is None:
             return {}
-        found = shelf.open_shelf(study_folder(self.state, agreement.earlier))
-        if not found:
-            raise RefusalError(f"it no longer has the models of study {agreement.earlier}")
-        return shelf.numbered(found, {})
+        try:
+            found = check(study_folder(self.state, agreement.earlier), to_predict=False)
+        except InputError:
+            raise RefusalError(
+                f"it no longer has the models of study {agreement.earlier} whole; `fedmarket "
+                "accept` on that study's folder repairs them"
+            ) from None
+        return shelf.numbered(shelf.shelf_of(found), {})
 
     def finish(
         self,
         agreement: Agreement,
         bought: Shelf,
+        source: Provenance,
         alone: Model | None = None,
         assess: Assess | None = None,
-    ) -> Finished:
-        """Blend the models with its rows, and keep them. `alone` stands in if none is bought."""
-        folder = self.folder(agreement.terms)
+    ) -> tuple[Finished, Files]:
+        """Blend the models with its rows. `alone` stands in if none is bought.
+
+        Returns what the platform is told, and the files of the model and of its card.
+        """
         if self.data.labels is None:
-            shelf.keep(folder, bought, None, None, self.reading)
-            return Finished()
+            members = {f"purchased {name}": 1.0 for name in list(bought)[:1]}
+            return Finished(), self._files(agreement, bought, None, source, members, None)
         rows = self.own_rows(agreement)
         purchase, judged = shelf.estimates(bought, rows.examples.x)
         if not all(np.isfinite(own).all() for own in (*purchase.values(), *judged.values())):
@@ -235,20 +251,52 @@ class Buyer(Worker):
         else:
             [answers] = rows.judge([judged], whole=False)
         blend, every = rows.finish(purchase, judged), bought | self._owned(agreement)
-        several = agreement.blended or len(every) > 1
-        shelf.keep(folder, every, alone, blend if several else None, self.reading)
         delivered = rows.predictions(answers.outputs, rows.held_out)
         unaided = None if own is None else rows.predictions(own.outputs, rows.held_out)
         least = self.policy.min_group if self.regime(agreement.terms).tells_values else math.inf
-        return Finished(
+        fewest = max(self.policy.min_group, card.FEWEST_ROWS)
+        found = Finished(
             achieved=scoring.score_on(rows, answers.outputs, rows.held_out),
             own=unaided and rows.metric.checked(unaided),
             context=scoring.context(rows.metric, delivered),
             weights={member.name: member.weight for member in blend.members},
             errors=error_groups(delivered, unaided, least),
-            calibration=survivors(rows, at(judged, rows.ranking), delivered, least),
+            calibration=survivors(rows, at(judged, rows.ranking), delivered, fewest),
             assessment=assessment,
         )
+        design = self._structure.design(self.data)
+        judgement = card.evaluation(self.data, rows, answers, every, found, design, fewest)
+        kept = blend if agreement.blended or len(every) > 1 else None
+        if alone is not None:
+            every = {alone[0].spec.name: Bought(*alone, alone[1])} | every
+        files = self._files(agreement, every, kept, source, found.weights, judgement)
+        return found if least < math.inf else found.model_copy(update={"calibration": []}), files
+
+    def _files(
+        self,
+        agreement: Agreement,
+        models: Shelf,
+        blend: Blend | None,
+        source: Provenance,
+        members: dict[str, float],
+        judgement: Evaluation | None,
+    ) -> Files:
+        if not models:
+            raise RefusalError("the request has no model, and it has no labels to train one on")
+        files, words = model_files(models, self.reading, blend), self.dictionary()
+        learned = agreement.own_rows or not source.sources
+        made = ModelCard(
+            model=id_of(files),
+            time=now(),
+            subject=Subject.of(agreement.layout, self.reading, words.predicts if words else ""),
+            inputs=card.inputs_of(agreement.layout),
+            provenance=source,
+            own_rows=self.own_rows(agreement).examples.split.rows if learned and judgement else 0,
+            members=members,
+            evaluation=judgement,
+        )
+        record = made.model_dump_json(indent=2) + "\n"
+        return files | {CARD_FILE: record.encode(), CARD_PAGE: card_page(made).encode()}
 
     def _alone(self, agreement: Agreement) -> Model:
         """The study's first model, from its own rows."""

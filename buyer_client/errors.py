@@ -9,8 +9,6 @@ from marketplace.learning.metrics import Predictions
 from marketplace.tasks import task_of
 from marketplace.tasks.survival import Survival
 
-_FEWEST_FOLLOWED = 10  # rows, with fewer of which an observed share says next to nothing
-
 
 def error_groups(
     delivered: Predictions, own: Predictions | None, least_rows: float
@@ -40,7 +38,7 @@ def error_groups(
 
 
 def survivors(
-    rows: OwnRows, purchase: Estimates, delivered: Predictions, least_rows: float
+    rows: OwnRows, purchase: Estimates, delivered: Predictions, least: int
 ) -> list[Survivors]:
     """Calibration over time on the held-out rows, in all and by thirds of their risk.
 
@@ -56,7 +54,7 @@ def survivors(
     for risk, part in zip(
         ("all", "low", "middle", "high"), (order, *np.array_split(order, 3)), strict=True
     ):
-        if len(part) < (least := max(least_rows, _FEWEST_FOLLOWED)):
+        if len(part) < least:
             continue
         own = delivered[part]
         columns = task.chances(own.outputs, fitted).T

@@ -5,7 +5,7 @@ blend's weights come mainly from *forecasts*: what each member says of the later
 from all that came before.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +31,23 @@ class LaterRows(OwnRows):
 
     def _judged(self, purchases: Sequence[Estimates], whole: bool) -> list[Answers]:
         every = np.arange(self.examples.split.rows)
-        return list(map(self._answers, self._forecasts(purchases, every, "judge")))
+        return [
+            replace(self._answers(forecasts), blends=self._blends(purchase, forecasts))
+            for purchase, forecasts in zip(
+                purchases, self._forecasts(purchases, every, "judge"), strict=True
+            )
+        ]
+
+    def _blends(
+        self, purchase: Estimates, forecasts: Forecasts
+    ) -> Iterator[tuple[np.ndarray, Blend]]:
+        """Those that `_answers` amounts to. Each is made only when it is wanted."""
+        split, count = self.examples.split, len(forecasts[0])
+        for place, (rest, fold) in enumerate(split.forward_folds()):
+            given = Weighing(np.full(count, 1 / count), np.zeros(self.task.outputs), np.empty(0))
+            if split.later[others := np.flatnonzero(split.apart_from(fold))].any():
+                given = self._weigh(forecasts, others)
+            yield fold, self._blender(rest, ("judge", place)).blend(at(purchase, rest), given)[0]
 
     def _answers(self, forecasts: Forecasts) -> Answers:
         """A fold's weights come from the others' forecasts, or are equal if there are none."""

@@ -1,7 +1,7 @@
 """The buyer's labelled rows, and the blends that its side makes of them and a purchase."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +31,7 @@ class Answers:
 
     estimates: np.ndarray
     outputs: np.ndarray  # with the offsets that suit the metric
+    blends: Iterable[tuple[np.ndarray, Blend]] = ()  # the rows of each fold, and what answered them
 
     @classmethod
     def of(cls, task: Task, outputs: np.ndarray, offsets: np.ndarray | float = 0.0) -> "Answers":
@@ -90,8 +91,8 @@ class OwnRows:
         No row has a part in the blend that predicts it, neither in its members nor in its weights.
         """
         if not self.agreement.own_rows:
-            best = (own[self._best(own)][self.judges] for own in purchases)
-            return [Answers(own, self.task.outputs_of(own)) for own in best]
+            best = [(own[self._best(own)][self.judges], self.finish(own, own)) for own in purchases]
+            return [Answers(own, self.task.outputs_of(own), [(self.judges, b)]) for own, b in best]
         return self._judged([{**self._owned_judged, **own} for own in purchases], whole)
 
     def finish(self, purchase: Estimates, judged: Estimates) -> Blend:
@@ -118,6 +119,7 @@ class OwnRows:
         task, examples = self.task, self.examples
         found = np.zeros((len(purchases), len(self.judges), task.outputs))
         offsets, levels = np.zeros(found.shape), np.full(found.shape, np.nan)
+        blends: list[list[tuple[np.ndarray, Blend]]] = [[] for _ in purchases]
         parts = [self.held_out, self.selecting] if whole else [self.held_out]
         for place, (rest, fold) in enumerate(
             examples.split.folds(task.sort_key(examples.y), *parts)
@@ -127,12 +129,16 @@ class OwnRows:
                 blend, usual = blender.blend(at(purchase, rest))
                 found[number, fold] = blend.outputs(examples.x[fold], at(purchase, fold), task)
                 offsets[number, fold] = blend.offsets
+                blends[number].append((fold, blend))
                 levels[number, fold] = task.outputs_of(task.estimates_of(usual).mean(axis=0)[None])
         if self.metric.by_rank:
             # A fold with more of a class leaves less of it to learn from, and so gets lower
             # probabilities. Ranked among the other folds, a weak model would lose to chance.
             found -= np.nan_to_num(levels - np.nanmean(levels, axis=1, keepdims=True))
-        return [Answers.of(task, *each) for each in zip(found, offsets, strict=True)]
+        return [
+            replace(Answers.of(task, outputs, shifts), blends=own)
+            for outputs, shifts, own in zip(found, offsets, blends, strict=True)
+        ]
 
     def _finished(self, purchase: Estimates, judged: Estimates) -> tuple[Blend, np.ndarray]:
         """Also returns outputs for the rows that judge, from members that did not see them."""

@@ -17,6 +17,7 @@ exclude: []    # sellers to leave out
 out: null      # studies/COMMAND-ID otherwise
 
 prices: null   # {NAME:PRICE}; prices.yaml in the market folder otherwise
+currency: null  # such as EUR, which is shown with all money; prices.yaml or market.yaml otherwise
 mixture: null  # {NAME:SHARE}, for train and value
 own_rows: true  # whether the buyer's side finishes the model on its own rows
 buyer: null    # whose study it is, where the operator starts one among several buyers

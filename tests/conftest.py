@@ -15,7 +15,6 @@ from marketplace.cli.main import main
 from marketplace.config import compose
 from marketplace.federation import dispatcher
 from marketplace.learning.blend import blender, smoothers
-from marketplace.report import page
 from tests.helpers import blobs, write_market
 
 # A shell starts background jobs with Ctrl-C ignored, and the tested commands would inherit that.
@@ -90,13 +89,6 @@ def isolated(tmp_path, monkeypatch):
 def one_process(monkeypatch):
     """Tests patch the workers, which a host would not know of."""
     monkeypatch.setattr("marketplace.runtime.host.cores", lambda: 1)
-
-
-@pytest.fixture(autouse=True)
-def no_charts(request, monkeypatch):
-    """A report's charts take longer than a small study does, so only marked tests draw them."""
-    if not request.node.get_closest_marker("charts"):
-        monkeypatch.setattr(page, "drawn", lambda chart, result: "data:,")
 
 
 @pytest.fixture

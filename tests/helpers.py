@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from marketplace.federation.envelope import Envelope
+from marketplace.learning.modelfile import load_model
+from marketplace.learning.modelfolder import Bought, model_files, write_files
 from marketplace.runtime.embedded import EmbeddedGrid
 
 ROOT = Path(__file__).parent.parent
@@ -109,6 +111,14 @@ def answer(result):
 
 def result_in(out):
     return json.loads((Path(out) / "result.json").read_text())
+
+
+def first_model_alone(study):
+    """A folder in which the study's model.safetensors answers without its blend."""
+    learner, weights, card = load_model(Path(study, "model.safetensors"))
+    models = {card.model.name: Bought(learner, weights, weights)}
+    write_files(Path("alone"), model_files(models, card.reading, None))
+    return "alone"
 
 
 def tamper(monkeypatch, change):

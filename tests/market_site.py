@@ -71,19 +71,20 @@ class Site(ExitStack):
     def kit(self, name):
         return Kit(Path("kits", name.replace("/", "%2F")).absolute())
 
+    def drive(self, request, watch):
+        with ExitStack() as stack:
+            here = [m.name for m in request.members if m.name not in self.offline]
+            grid = EmbeddedGrid([stack.enter_context(closing(self._open(n))) for n in here])
+            keys = {member.name: member.key.encode() for member in request.members}
+            nodes = [NodeInfo(node_id=n, public_key=keys[w.name]) for n, w in grid.workers.items()]
+            grid.get_nodes = lambda: nodes
+            conduct(request, grid, watch)
+
     def turn(self, during=lambda event: None):
         """Give the next job its turn."""
 
         def drive(request, watch, tend):
-            with ExitStack() as stack:
-                here = [m.name for m in request.members if m.name not in self.offline]
-                grid = EmbeddedGrid([stack.enter_context(closing(self._open(n))) for n in here])
-                keys = {member.name: member.key.encode() for member in request.members}
-                nodes = [
-                    NodeInfo(node_id=n, public_key=keys[w.name]) for n, w in grid.workers.items()
-                ]
-                grid.get_nodes = lambda: nodes
-                conduct(request, grid, lambda event: (during(event), watch(event)))
+            self.drive(request, lambda event: (during(event), watch(event)))
 
         return work(self.platform, drive)
 

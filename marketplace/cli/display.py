@@ -9,11 +9,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from marketplace.card import CARD_PAGE
 from marketplace.records import Frozen
-from marketplace.report.tables import moment
 from marketplace.report.words import Words, strategy_title
 from marketplace.study.result import Result
-from marketplace.wording import escaped, filled_columns, money, number, printable
+from marketplace.wording import escaped, filled_columns, moment, number, printable
 
 if TYPE_CHECKING:
     from marketplace.runtime.overview import Entry
@@ -71,7 +71,7 @@ def show_result(result: Result, out: Path) -> None:
                 if result.mixture and not words.keeps_own
                 else "",
                 "rows": f"{rows[name]:,}" if rows else "",
-                "payment": money(statement.payment) if statement else "",
+                "payment": words.money(statement.payment) if statement else "",
                 "contribution": words.gain(statement.contribution, statement.contribution_error)
                 if statement
                 else "",
@@ -93,6 +93,8 @@ def show_result(result: Result, out: Path) -> None:
     elsewhere = any(note.code == "model_at_buyer" for note in result.notes)
     if result.status == "bought" and not elsewhere and any(out.glob("*.safetensors")):
         print(f"To use the model: `fedmarket predict {_typed(out)} FILE`.")
+        if (out / CARD_PAGE).exists():
+            print(f"Model card: {out / CARD_PAGE}")
     counts = [strategy_title(result.strategy or ""), result.trials and f"{result.trials} trials"]
     summary = ", ".join(map(str, filter(None, [*counts, f"{result.exchanges} exchanges"])))
     print(f"{summary}. Report: {out / 'report.html'}")

@@ -47,7 +47,8 @@ def accept(study: StudyFolder, overrides: Overrides) -> None:
     """Buy a quote, and finish its study.
 
     With offer=K, buy the quote's offer of that number in place of the recommended one. After a
-    purchase, that tops it up, and you pay only for the added rows.
+    purchase, that tops it up, and you pay only for the added rows. Without an offer, it then
+    repairs the model's files, and charges nothing.
     """
     from marketplace.cli.progress import progress
     from marketplace.runtime import launch

@@ -45,6 +45,8 @@ def _finite(args: dict[str, Any]) -> dict[str, Any]:
 
 Arguments = Annotated[dict[str, Any], AfterValidator(_finite)]  # of a user's own class
 
+Currency = Annotated[str, Field(pattern=r"^[^-+.\s\p{C}\d][^\p{C}]{0,15}$")]  # such as EUR
+
 
 class SimulatedSeller(Frozen):
     classes: list[NonNegativeInt] | None = None
@@ -270,6 +272,7 @@ class Settings(Frozen):
     spend: PositiveFloat | None
     worth: float | None = Field(gt=0, le=LARGEST)
     prices: dict[str, Amount] | None
+    currency: Currency | None = None
     mixture: dict[str, Amount] | None
     exclude: list[str]
     buyer: str | None

@@ -96,7 +96,8 @@ class BuyerSite(Site):
         return Page("study.html", values | faults | place, live=job.open)
 
     def _report(self, form: Form) -> Response:
-        return report_page(self._client.view(form.text("id")).result)
+        view = self._client.view(form.text("id"))
+        return report_page(view.result, study_folder(self._kit.state, view.job.id))
 
     def _accept(self, form: Form) -> Page | Redirect:
         view = self._client.view(form.text("id"))

@@ -42,7 +42,7 @@ class FolderSite(Site):
         return Page("study.html", values | faults | {"model": study}, live=busy)
 
     def _report(self, form: Form) -> Response:
-        return report_page(load_result(self._find(form)))
+        return report_page(load_result(study := self._find(form)), study)
 
     def _accept(self, form: Form) -> Page | Redirect:
         study, offer = self._find(form), form.number("offer")

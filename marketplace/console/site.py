@@ -9,10 +9,11 @@ from typing import Any
 from starlette.responses import HTMLResponse, Response
 
 from marketplace.errors import InputError
+from marketplace.report.facts import Facts
 from marketplace.runtime import overview
 from marketplace.sales import sales_csv
 from marketplace.study.result import Result
-from marketplace.wording import counted, money
+from marketplace.wording import counted
 
 
 class Form(dict[str, list[str]]):
@@ -63,12 +64,13 @@ class Site(ABC):
         return Response(content, media_type="text/csv")
 
 
-def report_page(result: Result | None) -> Response:
+def report_page(result: Result | None, folder: Path) -> Response:
+    """`folder` is where the study's model would be."""
     from marketplace.report.page import render
 
     if result is None:
         raise InputError("this study has no result yet")
-    return HTMLResponse(render(result))
+    return HTMLResponse(render(result, folder))
 
 
 def confirmation(form: Form, result: Result | None) -> Page | None:
@@ -83,6 +85,7 @@ def confirmation(form: Form, result: Result | None) -> Page | None:
     if not rows or form.number("confirmed") == sum(rows.values()):
         return None
     cost, more = result.cost_of(rows), "more " * (result.status == "bought")
+    money = Facts(result).money
     priced = f" for {money(cost)}" * (cost is not None)
     values = {
         "question": f"Buy {counted(sum(rows.values()), f'{more}row')}{priced}?",

@@ -5,27 +5,37 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from marketplace.config.settings import Settings
+from pydantic import TypeAdapter, ValidationError, model_validator
+
+from marketplace.config.settings import Currency, Settings
 from marketplace.data.forms import FORMS, TABLE_SUFFIXES, table_suffix
 from marketplace.data.images import is_hidden
 from marketplace.errors import InputError
 from marketplace.files import owner_of, read_model, read_yaml
+from marketplace.formats import records, upgraded
 from marketplace.records import Frozen, Role, Task
 from marketplace.schema import fold
 
 BUYER = "buyer"
-FACTS = ("prices", "data.task", "data.labels", "data.bounds")  # the settings that files can give
+# The settings that files can give.
+FACTS = ("prices", "currency", "data.task", "data.labels", "data.bounds")
 _log = logging.getLogger("fedmarket")
 _DOCUMENTS = (".md", ".txt", ".pdf", ".yaml", ".yml", ".json", ".sas7bcat", "")
 
 
 class PublicFacts(Frozen):
-    """market.yaml: defaults for the settings of the same names under `data`."""
+    """market.yaml: defaults for `currency`, and for the settings of these names under `data`."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
+    currency: Currency | None = None
     task: Task | None = None
     labels: list[str] | None = None
     bounds: dict[str, tuple[float, float]] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, stored: Any) -> Any:
+        return upgraded(stored, records.FACTS)
 
 
 @dataclass(frozen=True)
@@ -91,20 +101,32 @@ def with_public_facts(settings: Settings, market: Path) -> Settings:
     prices = next(market.glob("prices.y*ml"), None)
     if settings.prices is None and prices is not None:
         update["prices"] = read_prices(prices)
+    update["currency"] = settings.currency or (_currency(prices) if prices else None)
     if (market / "market.yaml").exists():
         facts = read_model(market / "market.yaml", PublicFacts)
         given = {
             name: getattr(settings.data, name) or getattr(facts, name)
             for name in ("task", "labels", "bounds")
         }
+        update["currency"] = update["currency"] or facts.currency
         update["data"] = settings.data.model_copy(update=given)
     return settings.model_copy(update=update)
+
+
+def _currency(path: Path) -> str | None:
+    """The entry `currency` of prices.yaml. With a number, it is the price of such a seller."""
+    try:
+        text = read_yaml(path)["currency"]
+        return TypeAdapter(Currency).validate_python(text)
+    except (KeyError, ValidationError):
+        return None
 
 
 def read_prices(path: Path) -> dict[str, float]:
     prices = {}
     for key, text in read_yaml(path).items():
-        name = str(key)
+        if (name := str(key)) == "currency" and _currency(path):
+            continue
         try:
             prices[name] = float(text)
         except (TypeError, ValueError):

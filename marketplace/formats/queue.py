@@ -1,6 +1,7 @@
 """queue.db. In format 1, a job's settings are those that `formats.settings` describes.
 
 Format 3 adds the rules that line a file up to the settings, and dictionaries to a catalog.
+Format 4 adds the currency to the settings, and `repair` to a task.
 """
 
 import json
@@ -17,4 +18,4 @@ def _from_1(db: Connection) -> None:
         db.execute("UPDATE jobs SET body = ? WHERE id = ?", (json.dumps(job), id))
 
 
-UPGRADES = {1: _from_1, 2: lambda db: None}
+UPGRADES = {1: _from_1, 2: lambda db: None, 3: lambda db: None}

@@ -1,4 +1,4 @@
-"""The formats of policies, catalogs, requests and sales, and of a model's and a blend's card."""
+"""The formats of policies, catalogs, requests, sales and market.yaml."""
 
 from marketplace.formats import only_adds_fields
 
@@ -14,23 +14,11 @@ CATALOG = {
     1: only_adds_fields,  # `secure_sum`, `exact`, `epsilon` and `rows_left`
     2: only_adds_fields,  # `free_rows` and `owned`
     3: only_adds_fields,  # `dictionary`
+    4: only_adds_fields,  # `currency`
 }
 REQUEST = {
     1: only_adds_fields,  # `label`, `columns` and `by_owner`
     2: only_adds_fields,  # the purpose's `buying`, and `free_rows`
 }
+FACTS = {1: only_adds_fields}  # `currency`
 SALE = {1: only_adds_fields}  # the signatures
-MODEL = {
-    # `blended`, and fixed features. In the schema: free text, squashed and clipped columns, limits,
-    # windows and an encoder's digest. For reading: `missing`, `encoding` and `text`.
-    1: only_adds_fields,
-    # Counts and survival. In the schema: `rare_targets`, `baseline`, `exposure`, `weighted` and
-    # `dates`. For reading, the same as in a policy.
-    2: only_adds_fields,
-    3: only_adds_fields,  # for reading, the same as in a policy, and `conventions`
-}
-BLEND = {
-    1: lambda card: card | {"texts": []},
-    2: lambda card: card | {"calibration": []},
-    3: lambda card: card | {"parts": {}},
-}

@@ -4,7 +4,8 @@ Format 2 adds to format 1 which settings were typed, and records an acceptance a
 delivery. Format 3 holds a plan, keeps every model under its own name, and has notes with codes.
 A training that was under way begins again, unless its rounds were paid for with epsilon.
 Format 4 has each seller's own noise beside its statistics, and format 5 the rows that the buyer
-owned before. Format 6 adds the rules that line a file up to the settings and the plan.
+owned before. Format 6 adds the rules that line a file up to the settings and the plan, and format 7
+the currency and results of format 5.
 """
 
 import json
@@ -160,6 +161,10 @@ def _from_4(db: Connection) -> None:
     if plan := steps.bodies.get("plan"):
         plan["order"]["owned"] = [0] * len(plan["order"]["sellers"])
         steps.put("plan", plan)
+
+
+def _from_6(db: Connection) -> None:
+    steps = _Steps(db)
     if result := steps.bodies.get("result"):
         steps.put("result", upgrade_result(result))
     for key in steps.matching("quote|acceptance"):
@@ -169,4 +174,4 @@ def _from_4(db: Connection) -> None:
         steps.put(key, body)
 
 
-UPGRADES = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4, 5: lambda db: None}
+UPGRADES = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4, 5: lambda db: None, 6: _from_6}

@@ -1,24 +1,18 @@
-"""The model that a study delivers: its files, and how `predict` uses them.
+"""The model that a study delivers, and how `predict` uses it."""
 
-model.safetensors holds the study's first model. Any other is NAME.safetensors, and where the
-buyer's side finished the model, blend.safetensors says how they all go together.
-"""
-
-import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from marketplace.config.reading import ReadOptions
 from marketplace.errors import InputError
-from marketplace.files import write_whole
-from marketplace.learning.blend.model import BLEND_FILE, Blend, Estimates
+from marketplace.learning.blend.model import Blend, Estimates
 from marketplace.learning.learners import Learner
-from marketplace.learning.modelfile import MODEL_FILE, Card, load_model, model_bytes, weights_digest
+from marketplace.learning.modelfile import Card
+from marketplace.learning.modelfolder import check
 from marketplace.schema import Schema, held
 from marketplace.tasks import Task, task_of
+from marketplace.together import stamp
 
 Model = tuple[Learner, np.ndarray]  # with its weights
 
@@ -84,34 +78,23 @@ def estimates_by_purchase(models: list[Model], x: np.ndarray) -> list[Estimates]
     return list(purchases)
 
 
-def save_models(
-    folder: Path, models: Sequence[Model], reading: ReadOptions, blended: bool = False
-) -> None:
-    for number, (learner, weights) in enumerate(models):
-        name = f"{learner.spec.name}.safetensors" if number else MODEL_FILE
-        write_whole(folder / name, model_bytes(learner, weights, reading, blended and not number))
-
-
 def open_delivered(folder: Path) -> Delivered:
-    learner, weights, card = load_model(folder / MODEL_FILE)
-    models = {card.model.name: (learner, weights)}
-    blend = Blend.load(folder / BLEND_FILE) if (folder / BLEND_FILE).exists() else None
-    for name, digest in blend.parts.items() if blend else ():
-        if (folder / name).exists() and weights_digest((folder / name).read_bytes()) != digest:
-            raise InputError(
-                f"{folder}: {name} and {BLEND_FILE} are not of one study, or one is damaged; copy "
-                "all of the model's files again from the buyer's own folder for this study"
-            )
-    if not card.blended:
-        return Delivered(card, models, None)
-    if blend is None:
-        logging.getLogger("fedmarket").warning(
-            "%s lacks %s, so the purchased model answers alone, and the study's scores do not "
-            "hold for it. The finished model is in the buyer's own folder for this study.",
-            folder,
-            BLEND_FILE,
-        )
-        return Delivered(card, models, None)
-    for name in blend.purchased - models.keys():
-        models[name] = load_model(folder / f"{name}.safetensors")[:2]
-    return Delivered(card, {name: models[name] for name in blend.purchased}, blend)
+    """It is read again if a delivery or a refit replaces it meanwhile."""
+    while True:
+        before = stamp(folder, ".safetensors")
+        try:
+            found = _opened(folder)
+        except (InputError, OSError):
+            if stamp(folder, ".safetensors") == before:
+                raise
+        else:
+            if stamp(folder, ".safetensors") == before:
+                return found
+
+
+def _opened(folder: Path) -> Delivered:
+    found = check(folder)
+    used = found.blend.purchased if found.blend else {found.card.model.name}
+    loaded = {name: found.load(file) for name, file in found.models.items() if name in used}
+    models = {name: (own.learner, own.weights) for name, own in loaded.items()}
+    return Delivered(found.card, models, found.blend)

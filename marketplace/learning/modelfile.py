@@ -1,9 +1,8 @@
 """model.safetensors: a model's weights, with the preprocessing and the labels in its metadata."""
 
-import hashlib
 import json
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -12,16 +11,20 @@ from marketplace.config.reading import ReadOptions, Remembered
 from marketplace.config.settings import ModelSettings
 from marketplace.errors import InputError
 from marketplace.formats import upgraded
-from marketplace.formats.records import MODEL
+from marketplace.formats.model import MODEL
 from marketplace.learning.learners import Learner, get_learner
 from marketplace.records import Frozen
 from marketplace.schema import Schema
 
 MODEL_FILE = "model.safetensors"
+CURE = (
+    "`fedmarket accept STUDY_DIR` repairs the study's folder and charges nothing, and a copy needs "
+    "all of its *.safetensors files"
+)
 
 
 class Card(Frozen):
-    format: Literal[4] = 4
+    format: Literal[5] = 5
     model: ModelSettings
     layout: Schema
     reading: Remembered
@@ -31,27 +34,39 @@ class Card(Frozen):
 def model_bytes(
     learner: Learner, weights: np.ndarray, reading: ReadOptions, blended: bool = False
 ) -> bytes:
+    """The file before it is sealed."""
     remembered = Remembered.of(reading, reading.before)
     card = Card(model=learner.spec, layout=learner.layout, reading=remembered, blended=blended)
     return learner.save(weights, {"fedmarket": card.model_dump_json()})
 
 
-def weights_digest(content: bytes) -> str:
-    """Of a model file without its header, whose first 8 bytes give its length."""
-    return hashlib.sha256(content[8 + int.from_bytes(content[:8], "little") :]).hexdigest()
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged, or no fedmarket model of format 1 to 5; {CURE}")
+
+
+def card_of(stored: Any, path: Path) -> Card:
+    try:
+        return Card.model_validate(upgraded(stored, MODEL))
+    except ValueError:
+        raise damaged(path) from None
 
 
 def read_card(path: Path) -> Card:
+    """From the file's header alone, whose seal is not checked."""
     try:
         with safe_open(path, "np") as file:
-            return Card.model_validate(upgraded(json.loads(file.metadata()["fedmarket"]), MODEL))
+            return card_of(json.loads(file.metadata()["fedmarket"]), path)
     except OSError:
         raise InputError(f"{path} cannot be read; did this study train a model?") from None
     except (SafetensorError, KeyError, TypeError, ValueError):
-        raise InputError(f"{path} is not a fedmarket model of format 1 to 4") from None
+        raise damaged(path) from None
 
 
-def load_model(path: Path) -> tuple[Learner, np.ndarray, Card]:
-    card = read_card(path)
+def load_model(path: Path, card: Card | None = None) -> tuple[Learner, np.ndarray, Card]:
+    """One file by itself. `modelfolder.check` says whether it is whole, and gives its `card`."""
+    card = card or read_card(path)
     learner = get_learner(card.model)(card.model, card.layout)
-    return learner, learner.load(path), card
+    try:
+        return learner, learner.load(path), card
+    except SafetensorError:
+        raise damaged(path) from None

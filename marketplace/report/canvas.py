@@ -1,15 +1,12 @@
-"""The look that all charts share."""
+"""The look of the figures that `reproduce` and `audit` draw with matplotlib."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 
-BLUE, ORANGE, GREY = "#1f5fa8", "#c2571a", "#6b7280"
-COLOURS = (BLUE, ORANGE, "#2e8b57", "#8452a8", GREY, "#b8860b")
-REPORT_SIZE = (4.4, 3.3)  # In inches. A wider chart's text would be too small on a phone.
+from marketplace.plot import COLOURS
 
 
 def canvas(
@@ -24,13 +21,6 @@ def canvas(
         each.grid(color="#e5e7eb", linewidth=0.6)
         each.set_axisbelow(True)
     return figure, axes
-
-
-def tick(value: float, _position: float = 0) -> str:
-    """A short label for an axis, such as 0.25, 20k or 3bn."""
-    if abs(value) < 1000:
-        return f"{round(value, 12) + 0:g}"  # A tick at zero can be off by a rounding error.
-    return EngFormatter(sep="")(value).replace("G", "bn").replace("T", "tn")
 
 
 def legend_below(figure: Figure, **style: Any) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from marketplace.learning.metrics import get_metric
+from marketplace.plot import Axis, percent, tick
 from marketplace.study.result import Interval, Result
 from marketplace.wording import money
 
@@ -57,6 +58,16 @@ class Facts:
         rate, ends = self.result.worth / self.metric.step, dict(gain).items()
         return Interval(**{end: v * rate - (cost or 0) for end, v in ends if v is not None})
 
+    def money(self, value: float | None) -> str:
+        return money(value, self.result.currency)
+
+    def score_axis(self, title: str = "") -> Axis:
+        return Axis(title or self.metric.title, percent if self.metric.percent else tick)
+
+    def amount_axis(self, by_cost: bool) -> Axis:
+        cost = "cost" + f", in {self.result.currency}" * bool(self.result.currency)
+        return Axis(cost if by_cost else "rows bought", from_zero=True)
+
     def gain(self, value: float | None, error: float | None = None) -> str:
         if value is None:
             return ""
@@ -76,7 +87,7 @@ class Facts:
         return _with_ends(gain, self.signed_gain, f" {self.metric.gain_unit}")
 
     def money_interval(self, net: Interval) -> str:
-        return _with_ends(net, lambda value: "+" * (value > 0) + money(value))
+        return _with_ends(net, lambda value: "+" * (value > 0) + self.money(value))
 
 
 def _with_ends(interval: Interval, show: Callable[[float], str], unit: str = "") -> str:

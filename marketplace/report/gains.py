@@ -1,15 +1,10 @@
-"""The charts of the verdict. Each function returns None if the result has nothing to draw."""
+"""The charts of the verdict. Each function returns no plot if the result has nothing to draw."""
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from marketplace.report.canvas import BLUE, GREY, ORANGE, REPORT_SIZE, canvas, tick
+from marketplace.plot import BLUE, GREY, ORANGE, Axis, Mark, Plot, band, rows_plot, tick
 from marketplace.report.facts import Facts
 from marketplace.study.result import Interval, Offer, Result
-
-_PANEL_HEIGHT = 1.55  # inches, on average, for the comparison's one or two panels
 
 
 def compared(facts: Facts) -> dict[str, Interval]:
@@ -29,46 +24,35 @@ def compared(facts: Facts) -> dict[str, Interval]:
     return scores
 
 
-def comparison(result: Result) -> Figure | None:
+def comparison(result: Result) -> list[Plot]:
     """The scores, and below them the gain, which can be clear even if their intervals overlap."""
     facts = Facts(result)
     if not (scores := compared(facts)):
-        return None
-    metric, gain = facts.metric, facts.proposal and facts.proposal.gain
-    heights = [len(scores), 1] if gain else [1]
-    size = (REPORT_SIZE[0], _PANEL_HEIGHT)
-    figure, [top, *below] = canvas(len(heights), size=size, height_ratios=heights)
-    _dots(
-        top,
-        {f"{name}\n{facts.score(s.score)}": s for name, s in scores.items()},
-        (GREY, ORANGE, BLUE),
-    )
-    top.set_xlabel(
-        f"{metric.title} ({'higher' if facts.direction > 0 else 'lower'} is better)", loc="right"
-    )
-    top.xaxis.set_major_formatter(PercentFormatter(1) if metric.percent else tick)
+        return []
+    marks = _dots([*scores.values()], (GREY, ORANGE, BLUE))
     if result.target is not None:
-        top.axvline(result.target, color=GREY, linestyle="--")
-    if gain:
-        [axes] = below
-        _dots(axes, {f"Gain\n{facts.signed_gain(gain.score)}": gain}, (BLUE,))
-        axes.axvline(0, color=ORANGE, zorder=1)
-        axes.set_xlabel(metric.gain_unit, loc="right")
-        axes.xaxis.set_major_formatter(lambda value, _: _gain_tick(facts, value))
-    return figure
+        marks.insert(0, Mark("rule", result.target, (), GREY, dashed=True))
+    title = f"{facts.metric.title} ({'higher' if facts.direction > 0 else 'lower'} is better)"
+    names = [(name, facts.score(own.score)) for name, own in scores.items()]
+    plots = [rows_plot(facts.score_axis(title), names, marks)]
+    if gain := facts.proposal and facts.proposal.gain:
+        marks = [Mark("rule", 0, (), ORANGE), *_dots([gain], (BLUE,))]
+        axis = _gain_axis(facts, facts.metric.gain_unit)
+        plots.append(rows_plot(axis, [("Gain", facts.signed_gain(gain.score))], marks))
+    return plots
 
 
-def gain_by_cost(result: Result) -> Figure | None:
+def gain_by_cost(result: Result) -> list[Plot]:
     return _gains(Facts(result), _priced(result), by_cost=True)
 
 
-def gain_by_rows(result: Result) -> Figure | None:
+def gain_by_rows(result: Result) -> list[Plot]:
     return _gains(Facts(result), result.curve or [], by_cost=False)
 
 
-def net_gain(result: Result) -> Figure | None:
+def net_gain(result: Result) -> list[Plot]:
     if result.worth is None:
-        return None
+        return []
     return _gains(Facts(result), _priced(result), by_cost=True, net=True)
 
 
@@ -76,25 +60,20 @@ def _priced(result: Result) -> list[Offer]:
     return [offer for offer in result.frontier or result.curve or [] if offer.cost]
 
 
-def _gain_tick(facts: Facts, value: float) -> str:
-    return tick(100 * value if facts.metric.percent else value)
+def _gain_axis(facts: Facts, title: str) -> Axis:
+    return Axis(title, lambda value: tick(100 * value if facts.metric.percent else value))
 
 
-def _dots(axes: Axes, intervals: dict[str, Interval], colours: tuple[str, ...]) -> None:
-    for row, (each, colour) in enumerate(zip(intervals.values(), colours, strict=False)):
-        axes.plot(each.score, row, "o", color=colour, markersize=6)
+def _dots(intervals: list[Interval], colours: tuple[str, ...]) -> list[Mark]:
+    marks = []
+    for row, (each, colour) in enumerate(zip(intervals, colours, strict=False)):
+        marks.append(Mark("disc", each.score, row, colour))
         if each.low is not None and each.high is not None:
-            axes.plot([each.low, each.high], [row, row], "|-", color=colour, lw=2, mew=2)
-    axes.set_yticks(range(len(intervals)), list(intervals))
-    axes.set_ylim(len(intervals) - 0.5, -0.5)
-    axes.margins(x=0.08)
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.tick_params(axis="y", length=0)
-    axes.grid(False, axis="y")
-    axes.spines["left"].set_visible(False)
+            marks.append(Mark("span", [each.low, each.high], [row, row], colour))
+    return marks
 
 
-def _gains(facts: Facts, offers: list[Offer], by_cost: bool, net: bool = False) -> Figure | None:
+def _gains(facts: Facts, offers: list[Offer], by_cost: bool, net: bool = False) -> list[Plot]:
     def point(rows: dict[str, int], cost: float | None, gain: Interval | None) -> np.ndarray:
         """The place, the value and its interval's ends (4,), with NaN for what is unknown."""
         shown = facts.net_gain(gain, cost) if net else gain
@@ -103,20 +82,13 @@ def _gains(facts: Facts, offers: list[Offer], by_cost: bool, net: bool = False) 
 
     points = [point(offer.rows, offer.cost, offer.gain) for offer in offers if offer.gain]
     if not points:
-        return None
-    figure, [axes] = canvas(size=REPORT_SIZE)
+        return []
     places, values, low, high = np.array(points).T
-    axes.plot(places, values, color=BLUE, label="expected", marker=".")
-    if not np.isnan(low).all():
-        axes.fill_between(places, low, high, color=BLUE, alpha=0.15, lw=0, label="90% interval")
-    axes.axhline(0, color=ORANGE, zorder=1.5, label="buying nothing")
+    marks = [Mark("trace", places, values, BLUE, "expected"), *band(places, low, high)]
+    marks.append(Mark("rule", (), 0, ORANGE, "buying nothing"))
     if (proposal := facts.proposal) and proposal.gain:
         place, value, *_ = point(proposal.rows, proposal.cost, proposal.gain)
-        fill = BLUE if facts.to_buy else "white"
-        axes.plot(place, value, "o", color=BLUE, mfc=fill, markersize=9, label=proposal.title)
-    axes.set_xlabel("cost" if by_cost else "rows bought")
-    axes.set_ylabel("net gain, in money" if net else f"gain, in {facts.metric.gain_unit}")
-    axes.xaxis.set_major_formatter(tick)
-    axes.yaxis.set_major_formatter(tick if net else lambda value, _: _gain_tick(facts, value))
-    axes.set_xlim(left=0)
-    return figure
+        marks.append(Mark("disc" if facts.to_buy else "ring", place, value, BLUE, proposal.title))
+    in_money = Axis(f"net gain, in {facts.result.currency or 'money'}")
+    gain = in_money if net else _gain_axis(facts, f"gain, in {facts.metric.gain_unit}")
+    return [Plot(facts.amount_axis(by_cost), gain, marks)]

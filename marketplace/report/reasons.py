@@ -1,11 +1,11 @@
 """Why each seller has its share. Every sentence restates figures of the result."""
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from marketplace.report.facts import Facts
 from marketplace.selection.surrogate import Z_90
-from marketplace.wording import counted, money, ordinal
+from marketplace.wording import counted, ordinal
 
 _MIN_TRIALS = 6  # With fewer, even a perfect order of the scores is too likely by chance.
 _FALSE_TREND = 0.1  # The chance of reporting a trend for any seller, when none has one.
@@ -74,7 +74,7 @@ def trend(facts: Facts, name: str) -> int | None:
     ]
     if len(trials) < _MIN_TRIALS:
         return None
-    ranks = stats.rankdata(trials, axis=0)  # (trials, 3)
+    ranks = np.column_stack([_ranks(own) for own in np.transpose(trials)])  # (trials, 3)
     size = np.column_stack([np.ones(len(ranks)), ranks[:, 2]])
     share, score = (ranks[:, :2] - size @ np.linalg.lstsq(size, ranks[:, :2])[0]).T
     if np.ptp(share) < _TINY:
@@ -82,8 +82,14 @@ def trend(facts: Facts, name: str) -> int | None:
     if np.ptp(score) < _TINY:
         return 0
     correlation, freedom = np.corrcoef(share, score)[0, 1], len(trials) - 3
-    t = stats.t.isf(_FALSE_TREND / 2 / len(result.sellers), freedom)
+    t = stdtrit(freedom, _FALSE_TREND / 2 / len(result.sellers))
     return int(np.sign(correlation)) if correlation**2 > t**2 / (t**2 + freedom) else 0
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Ties share theirs. scipy.stats would take longer to load than the report takes to write."""
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / 2
 
 
 def _offered(facts: Facts, name: str) -> str | None:
@@ -125,7 +131,9 @@ def _price(facts: Facts, name: str) -> str | None:
         return None
     prices = [seller.price or 0 for seller in facts.result.sellers.values()]
     extremes = {min(prices): ", the lowest price", max(prices): ", the highest price"}
-    return f"It asks {money(price)} a row{extremes.get(price, '') if len(extremes) > 1 else ''}."
+    return (
+        f"It asks {facts.money(price)} a row{extremes.get(price, '') if len(extremes) > 1 else ''}."
+    )
 
 
 def _distance(facts: Facts, name: str) -> str | None:

@@ -6,7 +6,7 @@ from marketplace.dictionary import Dictionary
 from marketplace.federation.messages import Listing
 from marketplace.sales import Sale
 from marketplace.study.result import Catalog
-from marketplace.wording import counted, filled_columns, money, number
+from marketplace.wording import counted, filled_columns, moment, money, number
 
 Table = list[dict[str, str]]
 _COLUMNS = 12  # that an entry names
@@ -25,7 +25,7 @@ def catalog_table(catalog: Catalog) -> Table:
                 "rows": f"{own.rows:,}",
                 "for sale": _for_sale(own),
                 "yours": f"{own.owned:,}" if own.owned else "",
-                "price": money(own.price),
+                "price": money(own.price, catalog.currency),
                 "columns": _columns(own),
                 "terms": "; ".join(_terms(own)),
             }
@@ -104,7 +104,3 @@ def sales_total(sales: Sequence[Sale]) -> str:
     count = counted(len({own.sale for own in sales}), "sale")
     priced = f" for {money(paid)}" * any(own.payment is not None for own in sales)
     return f"{count}, of {counted(rows, 'row')}{priced} in all."
-
-
-def moment(time: str | None) -> str:
-    return f"{time[:16].replace('T', ' ')} UTC" if time else ""

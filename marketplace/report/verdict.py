@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from marketplace.report.facts import Facts
-from marketplace.wording import counted, money
+from marketplace.wording import counted
 
 TITLES = {
     "buy": "Verdict: buy.",
@@ -66,7 +66,7 @@ def _next_step(facts: Facts) -> str:
     if result.settling_offer is None:
         return " No purchase would, since your rows could not show a gain of that size."
     offer = result.offers()[result.settling_offer]
-    cost = "" if offer.cost is None else f" for {money(offer.cost)}"
+    cost = "" if offer.cost is None else f" for {facts.money(offer.cost)}"
     return (
         f" The smallest purchase that should settle it is offer={result.settling_offer}, of "
         f"{counted(offer.budget, 'row')}{cost}. You can top that up, and pay for each row once."
@@ -79,7 +79,7 @@ def figures(facts: Facts) -> Iterator[str]:
     if result.baseline is None:
         return
     if (declined := result.declined) is not None:
-        cost = "" if declined.cost is None else f" for {money(declined.cost)}"
+        cost = "" if declined.cost is None else f" for {facts.money(declined.cost)}"
         yield f"The best offer, which was turned down, is {counted(declined.budget, 'row')}{cost}."
     if proposal and proposal.gain:
         kind = "measured" if facts.measured else "expected"
@@ -90,7 +90,7 @@ def figures(facts: Facts) -> Iterator[str]:
             unit = metric.gain_unit.replace("units", "unit" if metric.step == 1 else "units")
             yield (
                 f"Net gain in money: {facts.money_interval(net)} after the cost, if a gain of "
-                f"{metric.show_gain(metric.step)} {unit} is worth {money(result.worth)}."
+                f"{metric.show_gain(metric.step)} {unit} is worth {facts.money(result.worth)}."
             )
     if (measured := result.measured_gain) is not None:
         found = "is real" if (measured.low or 0) > 0 else "is still open"

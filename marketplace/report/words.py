@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from marketplace.card.words import make_up
 from marketplace.privacy.releases import release_class
 from marketplace.report import verdict
 from marketplace.report.facts import Facts
-from marketplace.wording import counted, filled_columns, listed, money
+from marketplace.wording import counted, filled_columns, listed
 
 _STRATEGIES = {
     "fedavg": "FedAvg",
@@ -22,12 +23,6 @@ _LEARNERS = {
     "linear": "a linear model",
     "additive": "an additive model",
     "trees": "boosted trees",
-}
-# The members of a blend, by the first word of their names.
-_ORIGINS = {
-    "own": "models of your rows alone",
-    "purchased": "models of the purchased rows",
-    "adapted": "purchased models adapted to your rows",
 }
 _COVERED = (
     "All that a seller sent about its rows is differentially private for each person (epsilon "
@@ -73,7 +68,7 @@ class Words(Facts):
             whom = f" from {bought[0][1]}"
         elif len(bought) <= _NAMED:
             whom = ": " + listed([f"{n:,} from {name}" for n, name in bought])
-        cost = "" if result.cost is None else f", at a cost of {money(result.cost)}"
+        cost = "" if result.cost is None else f", at a cost of {self.money(result.cost)}"
         buy = "Bought" if result.status == "bought" else "Buy"
         verb = {"run": buy, "train": "Trained on", "value": "Nearest to your data are"}
         opening = "Even so, the study bought" if self._overruled else verb[result.command]
@@ -84,7 +79,7 @@ class Words(Facts):
     def details(self) -> list[str]:
         result, lines = self.result, []
         if (best := result.best_reachable) is not None:
-            cost = "" if best.cost is None else f" for {money(best.cost)}"
+            cost = "" if best.cost is None else f" for {self.money(best.cost)}"
             lines.append(
                 f"The most promising purchase is {best.budget:,} rows{cost}, with an expected "
                 f"{self.metric.title} of {self.interval(best.predicted)}. That is not enough to "
@@ -128,19 +123,6 @@ class Words(Facts):
             f", in {counted(groups, 'group')}," if groups else ""
         )
 
-    def survivors(self) -> list[dict[str, str]]:
-        """Calibration over time, as a table."""
-        return [
-            {
-                "risk": own.risk,
-                "rows": f"{own.rows:,}",
-                "time": f"{own.time:,.10g}",
-                "predicted": f"{own.predicted:.0%}",
-                "observed": f"{own.observed:.0%}",
-            }
-            for own in self.result.calibration or []
-        ]
-
     def open_offers(self) -> list[int]:
         result = self.result
         return [n for n in range(len(result.offers())) if any(result.to_pay(n).values())]
@@ -156,7 +138,7 @@ class Words(Facts):
                 {
                     "offer": f"{number}" + " (recommended)" * (offer.rows == result.rows),
                     "rows": ", ".join(parts) + ", and others" * (len(own) > _NAMED),
-                    "cost": money(offer.cost),
+                    "cost": self.money(offer.cost),
                     "to add": self._added(number) if result.status == "bought" else "",
                     f"expected {self.metric.title}": self.score(offer.predicted.score),
                     "gain": self.gain_interval(offer.gain) if offer.gain else "",
@@ -166,7 +148,7 @@ class Words(Facts):
 
     def _added(self, offer: int) -> str:
         cost = self.result.cost_of(rows := self.result.to_pay(offer))
-        return counted(sum(rows.values()), "row") + f" for {money(cost)}" * (cost is not None)
+        return counted(sum(rows.values()), "row") + f" for {self.money(cost)}" * (cost is not None)
 
     def lent(self) -> str | None:
         """What the buyer has had unpaid, and what the sellers found in its place."""
@@ -187,16 +169,12 @@ class Words(Facts):
 
     def model(self) -> str | None:
         """Where the delivered model's answers come from."""
-        totals = dict.fromkeys(_ORIGINS, 0.0)
-        for member, weight in (self.result.blend or {}).items():
-            totals[member.split()[0]] += weight
         if self.keeps_own and self.result.status != "quoted":
             return "You receive your own model, which was trained on your rows alone."
-        used = {_ORIGINS[origin]: total for origin, total in totals.items() if total}
-        if len(used) > 1:
-            parts = listed([f"{total:.0%} to {title}" for title, total in used.items()])
-            return f"You receive a blend of models. It gives a weight of {parts}."
-        return f"What you receive gives all its weight to {next(iter(used))}." if used else None
+        members = {name: weight for name, weight in (self.result.blend or {}).items() if weight}
+        if len({name.split()[0] for name in members}) > 1:
+            return f"You receive a blend of models. It {make_up(members)}."
+        return f"What you receive {make_up(members)}." if members else None
 
     def learners(self) -> str | None:
         if not (self.result.models and self.to_buy):

@@ -23,6 +23,8 @@ _OUTPUTS = (
     "model.safetensors",
     "trees.safetensors",
     "blend.safetensors",
+    "card.json",
+    "card.html",
 )
 
 
@@ -102,16 +104,18 @@ def effective_settings(
                 f"the price of {quoted(changed[:8])} changed since this study began, which had "
                 "other values of 'prices'"
             )
-        _refuse(out, Origin.of("run", stored).differences(Origin.of("run", settings), FACTS))
+        facts = [key for key in FACTS if key != "currency" or stored.currency]  # It may be added.
+        _refuse(out, Origin.of("run", stored).differences(Origin.of("run", settings), facts))
+        stored = stored.model_copy(update={"currency": settings.currency})
     return stored or settings
 
 
-def quoted_place(out: Path) -> Values:
-    """The settings that say where the quote in `out` was made."""
-    if (began := _origin(out)) and began.command == "run":
+def quoted_place(out: Path) -> tuple[Command, Values]:
+    """The command of the quote or the purchase in `out`, and the settings that say where it ran."""
+    if (began := _origin(out)) and (began.command == "run" or is_bought(out)):
         with closing(Store(out / STORE_FILE)) as store:
             if place := store.get(PLACE):
-                return place
+                return began.command, place
     raise InputError(f"{out} holds no quote; make one with `fedmarket quote`")
 
 
@@ -120,16 +124,18 @@ def as_typed(out: Path, place: Settings) -> Settings:
     if (began := _origin(out)) is None:
         raise InputError("this study has no quote yet")
     settings, open_keys = began.at(place), set(FACTS) - set(began.typed)
-    data = {key.removeprefix("data."): None for key in open_keys - {"prices"}}
-    prices = None if "prices" in open_keys else settings.prices
-    return settings.model_copy(
-        update={"prices": prices, "data": settings.data.model_copy(update=data)}
-    )
+    data = {key.removeprefix("data."): None for key in open_keys if key.startswith("data.")}
+    plain = {key: None for key in open_keys if "." not in key}
+    return settings.model_copy(update=plain | {"data": settings.data.model_copy(update=data)})
 
 
 def seen_revision(out: Path) -> int:
     """That of the quote which the folder shows to its owner."""
     return load_result(out).revision if (out / "result.json").exists() else 1
+
+
+def is_bought(out: Path) -> bool:
+    return (out / "result.json").exists() and load_result(out).status == "bought"
 
 
 def _origin(out: Path) -> Origin | None:

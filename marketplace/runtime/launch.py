@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from marketplace.config import identity
@@ -20,6 +21,7 @@ from marketplace.runtime.folder import (
     claimed,
     effective_settings,
     find_folders,
+    is_bought,
     quoted_place,
     seen_revision,
     stored_settings,
@@ -58,14 +60,14 @@ def launch(command: Command, typed: Settings, watch: Watcher = ignore, step: Ste
 
 def accept(out: Path, offer: int | None, moved: Sequence[str], watch: Watcher = ignore) -> None:
     """Buy the quote in `out`. The overrides in `moved` say where its parties now are."""
-    place = quoted_place(out)
+    command, place = quoted_place(out)
     keys = {override.partition("=")[0] for override in moved}
     if others := sorted(keys - {"runtime", *place}):
         raise InputError(f"accept keeps the quote's settings, so '{others[0]}' cannot be given")
     runtime = [] if "runtime" in keys else [f"runtime={place['runtime.name']}"]
     kept = {k: v for k, v in place.items() if v is not None and k not in {*keys, "runtime.name"}}
     typed = as_typed(out, configure([*runtime, *moved], kept))
-    task = Instruction(command="run", step="accept", offer=offer, revision=seen_revision(out))
+    task = Instruction(command=command, step="accept", offer=offer, revision=seen_revision(out))
     try:
         launch_in(out.absolute(), task, typed, watch)
     except OtherStudyError as error:
@@ -123,14 +125,24 @@ def _local_parties(request: StudyRequest, market: Path) -> tuple[StudyRequest, l
     return request, [spec for spec in specs if spec.name not in request.excluded]
 
 
+def _conducted(
+    run: Callable[[StudyRequest], None], request: StudyRequest, specs: list[WorkerSpec]
+) -> None:
+    """Run the study, and deliver its purchase again if the buyer has no whole model of it."""
+    run(request)
+    if not collect_finished(specs, request.out):
+        run(request.repairing())
+        if not collect_finished(specs, request.out):
+            raise MarketError(f"the buyer's side has kept no whole model for {request.out}")
+
+
 def _embedded(request: StudyRequest, market: Path, watch: Watcher) -> None:
     from marketplace.runtime.embedded import embedded_grid
     from marketplace.study.pipeline import conduct
 
     request, specs = _local_parties(request, market)
     with claimed(request), embedded_grid(specs) as grid:
-        conduct(request.among(grid.members), grid, watch)
-        collect_finished(specs, request.out)
+        _conducted(partial(conduct, grid=grid, watch=watch), request.among(grid.members), specs)
 
 
 def _processes(request: StudyRequest, market: Path, watch: Watcher) -> None:
@@ -139,8 +151,10 @@ def _processes(request: StudyRequest, market: Path, watch: Watcher) -> None:
 
     request, specs = _local_parties(request, market)
     with claimed(request), local_federation(specs, request.out / "logs") as local:
-        drive(request.among(local.members), local.kit, local.link, watch, local.supervisor.tend)
-        collect_finished(specs, request.out)
+        run = partial(
+            drive, kit=local.kit, link=local.link, watch=watch, tend=local.supervisor.tend
+        )
+        _conducted(run, request.among(local.members), specs)
 
 
 def _remote(request: StudyRequest, market: Path, watch: Watcher) -> None:
@@ -161,6 +175,8 @@ def _remote(request: StudyRequest, market: Path, watch: Watcher) -> None:
     link, request = default_link(kit), request.among(kit.roster().members)
     request = request.model_copy(update={"book": kit.state})
     with claimed(request):
+        if request.step == "accept" and request.offer is None and is_bought(request.out):
+            request = request.repairing()  # Only the buyer can tell whether its copy is whole.
         drive(request, kit, runtime.link or link, watch)
 
 

@@ -75,19 +75,19 @@ def local_specs(settings: Settings, market: Path, out: Path) -> list[WorkerSpec]
     ]
 
 
-def collect_finished(specs: Sequence[WorkerSpec], out: Path) -> None:
-    """Where one user plays every part, copy what the buyer's side made to the study's folder."""
+def collect_finished(specs: Sequence[WorkerSpec], out: Path) -> bool:
+    """Where one user plays every part, this is `take_models` for the study in `out`."""
+    from marketplace.runtime.folder import is_bought
     from marketplace.runtime.refit import take_models
     from marketplace.study.plan import Plan
-    from marketplace.study.result import load_result
     from marketplace.study.store import PLAN, STORE_FILE, Store
 
-    if not (out / "result.json").exists() or load_result(out).status != "bought":
-        return
+    if not is_bought(out):
+        return True
     with closing(Store(out / STORE_FILE)) as store:
         study = store.require(PLAN, Plan).agreement.terms.study
     [folder] = [study_folder(spec.state, study) for spec in specs if spec.role == "buyer"]
-    take_models(folder, out)
+    return take_models(folder, out)
 
 
 def _serve(spec: str, socket: str) -> None:

@@ -9,20 +9,22 @@ from flwr.serverapp import Grid
 
 from marketplace.errors import MarketError
 from marketplace.events import Watcher
+from marketplace.files import read_record, write_whole
+from marketplace.sales import Sale
 from marketplace.study.attendance import attended
 from marketplace.study.catalog import browse
 from marketplace.study.distances import Distances
-from marketplace.study.federation import Federation, remembered
+from marketplace.study.federation import Federation, connect, remembered
 from marketplace.study.handshake import announce, handshake, measure_distances
 from marketplace.study.plan import Plan
-from marketplace.study.purchase import deliver, publish, train_purchase
+from marketplace.study.purchase import deliver, headed, publish, train_purchase
 from marketplace.study.quote import Quote, quote_by_distance, quote_offer, quote_recommendation
 from marketplace.study.regime import regime_of
 from marketplace.study.rehearsal import Evidence, rehearse
 from marketplace.study.request import StudyRequest
-from marketplace.study.result import Result
+from marketplace.study.result import CATALOG_FILE, Catalog, Result
 from marketplace.study.sale import Acceptance, check_may_go_on, is_wanted, sell, wanted_rows
-from marketplace.study.store import ACCEPTANCE, QUOTE, RESULT, STORE_FILE, Store
+from marketplace.study.store import ACCEPTANCE, PLAN, QUOTE, RESULT, SOLD, STORE_FILE, Store
 from marketplace.study.trials import make_selector, run_wave
 
 
@@ -81,17 +83,34 @@ def buy(plan: Plan, federation: Federation, accepted: Acceptance, request: Study
     return deliver(plan, federation, accepted, models, sales, request)
 
 
+def repair(request: StudyRequest, store: Store, grid: Grid, watch: Watcher) -> Result:
+    """Deliver the purchase again, from the store. No seller is asked, and nothing is sold."""
+    plan, accepted = store.require(PLAN, Plan), store.require(ACCEPTANCE, Acceptance)
+    keys = [accepted.key(SOLD, top_up) for top_up in range(accepted.top_ups + 1)]
+    sales = [sale for key in keys for sale in store.require(key, list[Sale])]
+    sellers = [member.name for member in request.members if member.role == "seller"]
+    with connect(request, grid, watch, optional=sellers, away=sellers) as federation:
+        models = train_purchase(plan, federation, accepted)
+        return deliver(plan, federation, accepted, models, sales, request)
+
+
 def conduct(request: StudyRequest, grid: Grid, watch: Watcher) -> None:
     """Run the study, or what is left of it, and write its result and model to its folder."""
     if request.step == "browse":
         browse(request, grid, watch)
+        listed = read_record(path := request.out / CATALOG_FILE, Catalog)
+        listed = listed.model_copy(update={"currency": request.settings.currency})
+        write_whole(path, listed.model_dump_json(indent=2) + "\n")
         return
     with closing(Store(request.out / STORE_FILE)) as store:
         check_may_go_on(store, request)
         result = store.read(RESULT, Result)
         bought = result and result.status == "bought" and result.rows == wanted_rows(store, request)
-        if not (request.step == "accept" and result and bought):
+        if bought and request.repair:
+            result = repair(request, store, grid, watch)
+        elif not (request.step == "accept" and result and bought):
             result = attended(study, request, grid, watch)
+        result = headed(result, store, request)
         publish(result.model_copy(update={"exchanges": store.exchanges()}), store, request)
     outdated = result.status == "quoted" and result.revision != request.revision
     if outdated and request.step != "quote":

@@ -1,10 +1,13 @@
 """Formal training of an accepted purchase, and its delivery."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from marketplace.card import Subject
 from marketplace.errors import MarketError
 from marketplace.federation.messages import (
     Arrays,
@@ -13,16 +16,17 @@ from marketplace.federation.messages import (
     Finished,
     Payload,
     Sample,
+    Score,
     Settle,
     weights_name,
 )
 from marketplace.federation.replies import read_body, refuse
 from marketplace.files import write_whole
-from marketplace.learning.delivered import save_models
 from marketplace.learning.learners import agreed_learner
 from marketplace.learning.metrics import Metric, get_metric
-from marketplace.learning.modelfile import MODEL_FILE
+from marketplace.learning.modelfolder import Bought, model_files, write_files
 from marketplace.notes import Note, note
+from marketplace.records import now
 from marketplace.sales import Sale
 from marketplace.seeds import derive
 from marketplace.selection.trial import Trial
@@ -33,8 +37,10 @@ from marketplace.study.regime.base import with_owned
 from marketplace.study.request import StudyRequest
 from marketplace.study.result import Achieved, Delivery, Result
 from marketplace.study.sale import Acceptance
-from marketplace.study.store import DELIVERY, FORMAL, JUDGED, PLACE, RESULT, Store
+from marketplace.study.store import DELIVERY, FORMAL, JUDGED, PLACE, PLAN, RESULT, Store
 from marketplace.study.verdict import Judge, lopsided_note
+
+_NEWS = "status", "revision", "rows"
 
 
 def train_purchase(plan: Plan, federation: Federation, accepted: Acceptance) -> Arrays:
@@ -99,17 +105,17 @@ def deliver(
     sales: list[Sale],
     request: StudyRequest,
 ) -> Result:
-    """Save the purchased models in the study's folder, hand them over, and complete the result.
+    """Hand the purchased models over, and complete the result.
 
-    The blend never reaches the platform. `Buyer.finish` saves it, and a runtime that is on the
-    buyer's machine then copies it here, by `refit.take_models`.
+    The blend never reaches the platform. The buyer's worker keeps the finished model, and a runtime
+    that is on the buyer's machine then copies it to the study's folder, by `refit.take_models`.
     """
     agreement, metric, quote = plan.agreement, get_metric(plan.agreement.metric), accepted.quote
     parts, store, key = agreement.parts if models else [], federation.store, accepted.key(DELIVERY)
-    if not (store.has(key) and (request.out / MODEL_FILE).exists()):
-        trained = [(agreed_learner(own), models[weights_name(n)][0]) for n, own in enumerate(parts)]
-        save_models(request.out, trained, plan.reading, agreement.blended)
-    if not store.has(key):
+    if parts and request.settings.runtime.name == "remote":
+        _keep(plan, models, request.out)
+    before = store.read(key, Finished)
+    if before is None or request.repair:
         store.put(key, _hand_over(plan, federation, accepted, models, sales), exchanges=1)
     found = store.require(key, Finished)
     delivery = delivery_of(found, [part.model.name for part in parts])
@@ -118,8 +124,11 @@ def deliver(
         *_score_notes(plan, quote.result, found),
         *(_shortfall(metric, result) if models else []),
     ]
-    if plan.protection.secure_sum and len(sales) == 1:
-        notes.append(note("bought_alone", [sales[0].seller]))
+    if before and not _alike(before.achieved, found.achieved):
+        notes.append(note("finished_anew"))
+    sold = [sale.seller for sale in sales if sale.sale == accepted.sale]
+    if plan.protection.secure_sum and len(sold) == 1:
+        notes.append(note("bought_alone", sold))
     if agreement.blended and request.buyer_elsewhere:
         notes.append(note("model_at_buyer", study=agreement.terms.study))
     if accepted.top_ups and any(accepted.earlier[-1].values()):
@@ -134,6 +143,15 @@ def deliver(
         else:
             result = result.model_copy(update={"measured_gain": measured.gain})
     return result.noting(notes)
+
+
+def _keep(plan: Plan, models: Arrays, out: Path) -> None:
+    """The platform's own copy, which is not the whole model if the buyer's side makes a blend."""
+    kept = {}
+    for number, part in enumerate(plan.agreement.parts):
+        weights = models[weights_name(number)][0]
+        kept[part.model.name] = Bought(agreed_learner(part), weights, weights)
+    write_files(out, model_files(kept, plan.reading, None, plan.agreement.blended))
 
 
 def _hand_over(
@@ -169,6 +187,12 @@ def _hand_over(
     return found
 
 
+def _alike(one: Score | None, other: Score | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    return one.rows == other.rows and math.isclose(one.value, other.value, rel_tol=1e-6)
+
+
 def _score_notes(plan: Plan, quoted: Result, found: Finished) -> Iterator[Note]:
     if (context := found.context) is None:
         return
@@ -188,6 +212,20 @@ def _shortfall(metric: Metric, result: Result) -> Iterator[Note]:
         shown = {"achieved": metric.show(achieved.score), "end": metric.show(worst)}
         code = "shortfall" if gap > achieved.error else "unlucky"
         yield note(code, (), (), metric=metric.title, **shown)
+
+
+def headed(result: Result, store: Store, request: StudyRequest) -> Result:
+    """With what it is about. Its time stays as long as it is the same quote or purchase."""
+    plan, last = store.read(PLAN, Plan), store.read(RESULT, Result)
+    same = last and all(getattr(last, own) == getattr(result, own) for own in _NEWS)
+    heading: dict[str, object] = {
+        "time": last.time if last and same else now(),
+        "currency": request.settings.currency,
+    }
+    if plan is not None:
+        reading = None if request.settings.runtime.name == "remote" else plan.reading
+        heading |= {"buyer": plan.buyer, "subject": Subject.of(plan.agreement.layout, reading)}
+    return result.model_copy(update=heading).noting([])
 
 
 def publish(result: Result, store: Store, request: StudyRequest) -> None:

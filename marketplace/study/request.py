@@ -35,6 +35,7 @@ class Instruction(Frozen):
     step: Step = "buy"
     offer: NonNegativeInt | None = None  # to accept, in place of the recommended purchase
     revision: PositiveInt = 1  # of the quote that may be bought; a later one needs a new decision
+    repair: bool = False  # whether the buyer is to get its purchased models once more
 
 
 class StudyRequest(Instruction):
@@ -62,6 +63,9 @@ class StudyRequest(Instruction):
     def buyer_elsewhere(self) -> bool:
         """Whether an operator asked for the study, who does not get what the buyer's side makes."""
         return self.settings.runtime.name == "remote" and self.ticket is None
+
+    def repairing(self) -> "StudyRequest":
+        return self.model_copy(update={"repair": True})
 
     def among(self, members: Sequence[Member]) -> "StudyRequest":
         """The request for these members, less the sellers that it excludes and other buyers."""

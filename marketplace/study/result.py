@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
+from marketplace.card import Subject
 from marketplace.config.limits import MOST_EXTRA_ROWS
 from marketplace.config.settings import Command
 from marketplace.design import Design
@@ -164,8 +165,12 @@ class Delivery(Frozen):
 class Valuation(Frozen):
     """What every study has."""
 
-    format: Literal[4] = 4
+    format: Literal[5] = 5
     command: Command
+    time: str | None = None  # of the quote, or of the purchase
+    buyer: str | None = None
+    subject: Subject | None = None
+    currency: str | None = None  # of all its money
     status: Literal["quoted", "bought"] | None = None  # "bought" once delivered, even of no rows
     revision: int = 1  # of the quote; it rises when a lost seller makes a new one necessary
     offer: int | None = None  # the one that was accepted, if not the recommended purchase
@@ -194,7 +199,7 @@ class Result(Selection, Comparison, Delivery, Judgement, Basket, Valuation):
 
     def noting(self, notes: Iterable[Note]) -> Self:
         notes = [*self.notes, *notes]
-        return self.model_copy(update={"notes": notes, "warnings": worded(notes)})
+        return self.model_copy(update={"notes": notes, "warnings": worded(notes, self.currency)})
 
     def offers(self) -> list[Offer]:
         """What can be accepted in place of the recommended purchase."""
@@ -229,7 +234,8 @@ class Result(Selection, Comparison, Delivery, Judgement, Basket, Valuation):
 
 
 class Catalog(Frozen):
-    format: Literal[4] = 4
+    format: Literal[5] = 5
+    currency: str | None = None
     sellers: dict[str, Listing]
     excluded: dict[str, str]  # why each other seller has no entry
 
@@ -248,4 +254,4 @@ def load_result(study: str | Path) -> Result:
         raise InputError(f"{path} cannot be read; give the folder of a finished study") from None
     except ValueError as error:
         fault = explain(error, "field") if isinstance(error, ValidationError) else "it is no JSON"
-        raise InputError(f"{path} is not a result of format 1 to 4: {fault}") from None
+        raise InputError(f"{path} is not a result of format 1 to 5: {fault}") from None

@@ -36,7 +36,7 @@ class Store:
     """A step has a JSON body, named arrays, and the number of exchanges that it took."""
 
     def __init__(self, path: Path) -> None:
-        self._db = connect(path, _TABLES, version=6, upgrades=study.UPGRADES)
+        self._db = connect(path, _TABLES, version=7, upgrades=study.UPGRADES)
 
     def close(self) -> None:
         self._db.close()

@@ -12,16 +12,21 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def money(value: float | None) -> str:
+def money(value: float | None, currency: str | None = None) -> str:
     if value is None:
         return ""
-    return f"{value:,.2f}" if value == 0 or abs(value) >= 0.1 else f"{value:.2g}"
+    amount = f"{value:,.2f}" if value == 0 or abs(value) >= 0.1 else f"{value:.2g}"
+    return f"{amount} {currency}" if currency else amount
 
 
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
+
+
+def moment(time: str | None) -> str:
+    return f"{time[:16].replace('T', ' ')} UTC" if time else ""
 
 
 def counted(count: int, noun: str) -> str:

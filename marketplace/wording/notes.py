@@ -39,9 +39,11 @@ def _filled(note: Note) -> str:
     return printable(form.format_map(note.values | names))
 
 
-def worded(notes: Iterable[Note]) -> list[str]:
+def worded(notes: Iterable[Note], currency: str | None = None) -> list[str]:
     """The data check's findings are folded, and stand together where the first of them stood."""
-    notes = list(notes)
+    notes = [
+        own.model_copy(update={"values": own.values | {"currency": currency}}) for own in notes
+    ]
     places = [place for place, note in enumerate(notes) if note.code in check.SENTENCES]
     lines = [sentence(note) for note in notes if note.code not in check.SENTENCES]
     first = min(places, default=0)

@@ -23,13 +23,18 @@ def _roughly_checked(note: Note) -> str:
     )
 
 
+def _money(note: Note, amount: float) -> str:
+    return money(amount, note.values.get("currency"))
+
+
 def _own_price(note: Note) -> str:
-    own, listed = (money(note.values[key]) for key in ("price", "listed"))
+    own, listed = (_money(note, note.values[key]) for key in ("price", "listed"))
     return f"{some(note.parties)} sets its own price of {own} a row, in place of {listed}."
 
 
 def _cheaper(note: Note) -> str:
-    (dear, cheap), (better, worse) = map(money, note.values["costs"]), note.values["scores"]
+    dear, cheap = (_money(note, cost) for cost in note.values["costs"])
+    better, worse = note.values["scores"]
     return (
         f"A purchase for {dear} was not clearly better, with an expected score of {better} "
         f"against {worse}, so the cheaper one for {cheap} was chosen."
@@ -201,13 +206,15 @@ _DELIVERY: dict[str, Sentence] = {
     "shortfall": _BELOW + " The sellers' stocks may be worse than the pilots that they lent.",
     "topped_up": lambda note: (
         f"The top-up added {note.values['rows']:,} rows"
-        + ("" if note.values["cost"] is None else f" for {money(note.values['cost'])}")
+        + ("" if note.values["cost"] is None else f" for {_money(note, note.values['cost'])}")
         + ". The rows and the cost above are the totals."
     ),
     "top_up_under_noise": "Under a guarantee rows bear only one training, so the added ones "
     "trained models of their own. That has more noise than one purchase of them all.",
     "refitted": "The models were finished again on {rows:,} rows of yours. The achieved score is "
     "from those, and the quote's figures are as they were.",
+    "finished_anew": "The repair finished the models anew, on your present rows. The "
+    "achieved score is from those, and the quote's figures are as they were.",
     "model_at_buyer": "The finished model stays with the buyer, in its state folder under "
     "studies/{study}. Give that folder to `fedmarket predict`.",
 }

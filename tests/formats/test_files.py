@@ -19,7 +19,6 @@ def words(name):
     return (SAMPLES / name).read_text().split()
 
 
-@pytest.mark.charts
 def test_the_result_and_the_report(cli):
     take("study")
     assert_holds(api.load_result("study").model_dump(mode="json"), result_in("study"), 0)

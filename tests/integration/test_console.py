@@ -51,7 +51,6 @@ def address_of(site, name):
     return f"http://127.0.0.1:{port}/?secret=sesame"
 
 
-@pytest.mark.charts
 def test_a_buyer_a_seller_and_the_operator_make_a_sale(visit, monkeypatch):
     for module, name in ((dispatcher, "_RETRY"), (runner, "_TURN")):
         monkeypatch.setattr(module, name, 0.05)

@@ -17,7 +17,7 @@ from marketplace.dictionary import Dictionary
 from marketplace.files import read_model
 from marketplace.party.policy import Policy
 from marketplace.study.result import Result
-from tests.helpers import ROOT, patients
+from tests.helpers import ROOT, first_model_alone, patients
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
@@ -56,7 +56,8 @@ def follow(cli, monkeypatch):
 
 
 def test_the_tutorial_and_the_uses_of_its_model(follow):
-    names = follow(blocks("tutorial.md") + blocks("models.md", "Predicting", "Without"))
+    uses = blocks("predicting.md")[:1] + blocks("models.md", "Without")
+    names = follow(blocks("tutorial.md") + uses)
     result, new = api.load_result("study"), pd.read_csv("new.csv")
     assert result.status == "bought" and f"Verdict: {result.verdict}." in text("tutorial.md")
     delivered = r2_score(new.mpg, pd.read_csv("answers.csv").prediction)
@@ -64,8 +65,8 @@ def test_the_tutorial_and_the_uses_of_its_model(follow):
     assert delivered > names["forest"].score(new.drop(columns="mpg"), new.mpg)
     assert pd.read_csv("scored.csv").weight.tolist() == new.weight.tolist()
 
-    Path("study/blend.safetensors").unlink()  # The network then answers alone.
-    assert names["guesses"] == pytest.approx(api.predict("study", "new.csv"), rel=1e-4)
+    alone = api.predict(first_model_alone("study"), "new.csv")
+    assert names["guesses"] == pytest.approx(alone, rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_quote_and_accept_give_what_run_gives_and_buy_once(asked, sent, cli, mon
     assert_statements_agree(bought)
     printed = cli("accept", "out")[1]
     assert "bought 300 rows" in printed.lower() and "fedmarket predict out FILE" in printed
-    assert api.run(*asked, out="whole") == bought
+    assert api.run(*asked, out="whole").model_copy(update={"time": bought.time}) == bought
     assert api.predict("out", "market/buyer.csv") == api.predict("whole", "market/buyer.csv")
     assert api.quote(*asked, out="out") == bought
 

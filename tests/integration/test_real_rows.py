@@ -142,7 +142,6 @@ def concordance(rows, risks):
     return concordance_index_censored(rows.died > 0, rows.label, risks)[0]
 
 
-@pytest.mark.charts
 def test_a_survival_study_matches_cox_and_gives_calibrated_chances(cli):
     result = api.run(*market(cohort), *BRIEF, "data.event=died", trials=4, budget=600, out="s")
     (new := cohort(9, 1000)).drop(columns=["died", "label"]).to_csv("new.csv", index=False)
@@ -161,7 +160,7 @@ def test_a_survival_study_matches_cox_and_gives_calibrated_chances(cli):
         assert (found[name] - chances).abs().mean() < 0.06
     assert api.load_model("s").predict_survival(new).to_numpy() == pytest.approx(found.iloc[:, 1:])
     assert {point.risk for point in result.calibration} == {"all", "low", "middle", "high"}
-    assert "Survival, predicted and observed" in Path("s/report.html").read_text()
+    assert "by Kaplan and Meier" in Path("s/report.html").read_text()
 
 
 @pytest.mark.parametrize(

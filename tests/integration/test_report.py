@@ -1,4 +1,3 @@
-import base64
 import re
 import shutil
 from pathlib import Path
@@ -10,15 +9,16 @@ from marketplace.report.page import render
 from tests.helpers import QUICK, SHORT, on
 from tests.unit.report.results import KINDS, MARKUP
 
-pytestmark = [pytest.mark.charts, pytest.mark.usefixtures("rough_verdicts")]
+pytestmark = pytest.mark.usefixtures("rough_verdicts")
 
 ODD = "<b>Ünï & co</b>"
+_MARKUP = "charts => charts.map(chart => chart.outerHTML)"
 NASTY = "$x^$ <script>throw 1<"
 
 
-def opened(browser, out):
+def opened(browser, out, name="report.html"):
     """The page, once it has loaded with no error, no request and every chart drawn."""
-    page, problems, url = browser.new_page(), [], Path(out, "report.html").absolute().as_uri()
+    page, problems, url = browser.new_page(), [], Path(out, name).absolute().as_uri()
     page.on("console", lambda message: problems.append(message.text))
     page.on("pageerror", problems.append)
     page.on(
@@ -26,7 +26,7 @@ def opened(browser, out):
     )
     page.goto(url)
     assert problems == []
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert not re.search(r"\b(nan|inf)\b", " ".join(page.locator("svg").evaluate_all(_MARKUP)))
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert not re.search(r"\b(None|nan)\b", page.inner_text("body"))
     return page
@@ -53,12 +53,12 @@ def test_names_stay_text_and_the_answer_comes_first(browser, market, cli):
     assert {"Score against budget", "Score against cost", "Predicted against actual"} <= set(
         page.locator(CHARTS).all_inner_texts()
     )
-    triangle = base64.b64decode(page.locator("img").last.get_attribute("src").partition(",")[2])
-    assert "all from &lt;b&gt;Ünï &amp; co&lt;/b&gt;" in triangle.decode()
+    assert f"all from {ODD}" in page.locator(".plot").last.text_content()
 
     before = Path("out/report.html").read_bytes()
     Path("store").mkdir()
-    shutil.copy("out/study.db", "store")
+    for name in "study.db", "card.json":
+        shutil.copy(f"out/{name}", "store")
     assert cli("report", "store")[0] == 0 and Path("store/report.html").read_bytes() == before
 
 
@@ -95,21 +95,21 @@ def test_every_kind_of_study_has_a_report(browser, cli, arguments):
 
 
 def shown(browser, kind):
-    Path("report.html").write_text(render(KINDS[kind]), encoding="utf-8")
+    Path("report.html").write_text(render(KINDS[kind], Path()), encoding="utf-8")
     return opened(browser, ".")
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_answer_fits_the_first_screen_of_a_phone_a_laptop_and_a_sheet(browser, kind):
     page = shown(browser, kind)
-    assert page.locator("#answer img").count() == (KINDS[kind].baseline is not None)
+    assert page.locator("#answer .plot").count() == (KINDS[kind].baseline is not None)
     assert page.locator("h2").last.inner_text() == "How the answer was found"
     for size, media in (PHONE, "screen"), (LAPTOP, "screen"), (A4_TEXT, "print"):
         page.set_viewport_size(size)
         page.emulate_media(media=media)
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         assert page.locator("#signature").is_visible() == (media == "print")
-        for part in page.locator("h1, #answer img, #signature:visible").all():
+        for part in page.locator("h1, #answer .plot, #signature:visible").all():
             assert part.evaluate("part => part.getBoundingClientRect().bottom <= innerHeight")
 
 

@@ -18,7 +18,7 @@ def test_the_demo(cli):
     status, printed, _ = cli("run", "out=demo")
     result = result_in("demo")
     assert status == 0 and " 1,444 rows" in printed
-    assert result["format"] == 4 and result["trials"] == 40 and result["exchanges"] == 5 * 45 + 11
+    assert result["format"] == 5 and result["trials"] == 40 and result["exchanges"] == 5 * 45 + 11
     assert result["models"] == ["mlp"] and result["verdict"] == "buy"
     assert result["rows"]["c"] == 0  # its labels are no better than a guess
     assert result["gain"]["low"] > 0.03

@@ -19,6 +19,7 @@ from marketplace.experiments.harness import harness
 from marketplace.federation import dispatcher
 from marketplace.federation.messages import Payload, Sample
 from marketplace.learning.learners import agreed_learner, start_seed
+from marketplace.learning.seal import sealed
 from marketplace.runtime.kits import Kit
 from marketplace.study.training import loop
 from seller_client.tallies import Tallies
@@ -114,7 +115,8 @@ def test_a_damaged_or_later_file_is_refused(clinics, arrays, metadata, message):
     with safe_open(path := "out/model.safetensors", "np") as file:
         metadata = file.metadata() | metadata
     content = safetensors.numpy.save(safetensors.numpy.load_file(path) | arrays, metadata)
-    Path(path).write_bytes(content)
+    Path(path).write_bytes(sealed({"model.safetensors": content})["model.safetensors"])
+    Path("out/card.json").unlink()
     with pytest.raises(InputError, match=message):
         api.predict("out", "clinics/buyer.csv")
 

@@ -16,7 +16,17 @@ from marketplace import api
 from marketplace.config.reading import ReadOptions
 from marketplace.data.reader import read
 from marketplace.federation.envelope import Envelope
-from tests.helpers import QUICK, answer, codes, noted, result_in, set_policy, tables, tamper
+from tests.helpers import (
+    QUICK,
+    answer,
+    codes,
+    first_model_alone,
+    noted,
+    result_in,
+    set_policy,
+    tables,
+    tamper,
+)
 
 SMALL = ("trials=4", "model.args.trees=12", "training.rounds=8", "training.lr=0.2")
 
@@ -70,8 +80,7 @@ def test_shuffled_labels_are_not_bought_at_any_price_and_the_buyer_keeps_its_own
     assert result.declined.budget > 0 and result.models == []
     assert all(member.startswith("own ") for member in result.blend)
     assert result.baseline.own.low - 0.03 < fresh_score() < result.baseline.own.high + 0.03
-    Path("out/blend.safetensors").unlink()  # What is left is a network from the buyer's rows.
-    assert fresh_score() > 0.7
+    assert fresh_score(first_model_alone("out")) > 0.7  # It is a network of the buyer's rows.
 
 
 def test_the_selector_still_avoids_a_seller_with_wrong_labels():

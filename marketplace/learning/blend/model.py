@@ -1,28 +1,28 @@
 """A finished blend: its predictions, and its file."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import safetensors.numpy
-from pydantic import ValidationError
-from safetensors import SafetensorError, safe_open
-from scipy.sparse import csr_array
+from safetensors import SafetensorError
 
-from marketplace.errors import InputError
 from marketplace.formats import upgraded
-from marketplace.formats.records import BLEND
+from marketplace.formats.model import BLEND
 from marketplace.learning.blend.features import KINDS, Features, Scaling
+from marketplace.learning.modelfile import damaged
 from marketplace.records import Frozen
 from marketplace.schema import Column
 from marketplace.tasks import Task
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 BLEND_FILE = "blend.safetensors"
 Estimates = Mapping[str, np.ndarray]  # (n, outputs), by the name of the purchased model
-Values = Mapping[str, np.ndarray | csr_array]  # (n, features), by the name of the smoother
+Values = Mapping[str, "np.ndarray | csr_array"]  # (n, features), by the name of the smoother
 
 
 def at(purchase: Estimates, rows: np.ndarray) -> Estimates:
@@ -49,14 +49,13 @@ class Member(Frozen):
 
 
 class _Card(Frozen):
-    format: Literal[4] = 4
+    format: Literal[5] = 5
     members: list[Member]
     kinds: dict[str, str]  # of each smoother's features
     offsets: list[float]
     categories: list[Column]
     texts: list[Column]
     calibration: list[float]
-    parts: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,6 @@ class Blend:
     # By these it widens the schema: its further categories, and then its further text.
     columns: list[Column] = field(default_factory=list)
     calibration: list[float] = field(default_factory=list)  # see `Task.calibration`
-    parts: dict[str, str] = field(default_factory=dict)  # a digest of each file that it goes with
 
     @property
     def purchased(self) -> set[str]:
@@ -109,7 +107,6 @@ class Blend:
             categories=[column for column in self.columns if not column.text],
             texts=texts,
             calibration=self.calibration,
-            parts=self.parts,
         )
         groups = {name: vars(features) for name, features in self.features.items()}
         groups |= {"readout": self.readouts, "scaling": vars(self.scaling) if self.scaling else {}}
@@ -121,28 +118,18 @@ class Blend:
         return safetensors.numpy.save(arrays, {"fedmarket": card.model_dump_json()})
 
     @classmethod
-    def load(cls, path: Path) -> "Blend":
+    def from_bytes(cls, stored: Any, content: bytes, path: Path) -> "Blend":
+        """`stored` is the card in the metadata of `content`, which was read from `path`."""
         try:
-            with safe_open(path, "np") as file:
-                stored = json.loads(file.metadata()["fedmarket"])
             card = _Card.model_validate(upgraded(stored, BLEND))
             groups: dict[str, dict[str, np.ndarray]] = {}
-            for key, array in safetensors.numpy.load_file(path).items():
+            for key, array in safetensors.numpy.load(content).items():
                 group, name = key.split("/")
                 groups.setdefault(group, {})[name] = array
             features = {s: KINDS[kind](**groups.get(s, {})) for s, kind in card.kinds.items()}
             scaling = Scaling(**groups["scaling"]) if features else None
-        except (SafetensorError, KeyError, TypeError, ValueError, ValidationError):
-            raise InputError(f"{path} is not a fedmarket blend of format 1 to 4") from None
+        except (SafetensorError, KeyError, TypeError, ValueError):
+            raise damaged(path) from None
         readouts, columns = groups.get("readout", {}), card.categories + card.texts
         offsets = np.array(card.offsets)
-        return cls(
-            card.members,
-            offsets,
-            scaling,
-            features,
-            readouts,
-            columns,
-            card.calibration,
-            card.parts,
-        )
+        return cls(card.members, offsets, scaling, features, readouts, columns, card.calibration)

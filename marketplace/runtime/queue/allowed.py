@@ -11,6 +11,7 @@ from marketplace.schema import fold
 _OPERATORS = {
     "out": "out",
     "prices": "prices",
+    "currency": "currency",
     "market.path": "market.path",
     "market.root": "market.root",
     "model._target_": "model.target",

@@ -14,9 +14,10 @@ from marketplace.errors import InputError, OtherStudyError, error_of
 from marketplace.events import Event, Watcher
 from marketplace.files import write_whole
 from marketplace.party import study_folder
+from marketplace.runtime.folder import is_bought
 from marketplace.runtime.kits import Kit
 from marketplace.runtime.queue.client import Client, UnreachableError, new_ticket
-from marketplace.runtime.queue.jobs import View
+from marketplace.runtime.queue.jobs import Job, View
 from marketplace.runtime.refit import take_models
 from marketplace.sales import record_sales
 from marketplace.study.request import Instruction, StudyRequest
@@ -30,6 +31,26 @@ _TICKET = "ticket"  # the step of the buyer's store that holds the study's name 
 
 def ask(request: StudyRequest, kit: Kit, watch: Watcher) -> None:
     """The study goes on if this stops, and the same command finds it again."""
+    had, state = is_bought(request.out), request.settings.runtime.state or kit.state
+    job = _asked(request, kit, watch)
+    folder = study_folder(state, job.id)
+    whole = not is_bought(request.out) or take_models(folder, request.out)
+    if had and not (whole or job.status):  # A new model is whole, and may only be elsewhere.
+        job = _asked(request.repairing(), kit, watch)
+        whole = take_models(folder, request.out)
+    if job.status:
+        raise error_of(job.status, job.message)
+    if not whole:
+        logging.getLogger("fedmarket").warning(
+            "The model is not in %s. It is in your worker's state folder, under studies/%s; "
+            "runtime.state= names that folder.",
+            state,
+            job.id,
+        )
+
+
+def _asked(request: StudyRequest, kit: Kit, watch: Watcher) -> Job:
+    """The models need no download, since the buyer's own worker has finished and kept them."""
     client, task = (
         Client(kit),
         Instruction(**request.model_dump(include=set(Instruction.model_fields))),
@@ -45,9 +66,8 @@ def ask(request: StudyRequest, kit: Kit, watch: Watcher) -> None:
         if task.step != "browse":
             say(f"Study {id} is with the platform, and goes on if you stop this")
         view = _follow(view, partial(patiently, partial(client.view, id)), say, watch)
-        _receive(view, request, store, request.settings.runtime.state or kit.state)
-    if view.job.status:
-        raise error_of(view.job.status, view.job.message)
+        _receive(view, request, store)
+    return view.job
 
 
 def ticket_of(out: Path) -> tuple[Kit, str]:
@@ -89,8 +109,7 @@ def _follow(
         view = look()
 
 
-def _receive(view: View, request: StudyRequest, store: Store, state: Path) -> None:
-    """The models need no download, since the buyer's own worker has finished and kept them."""
+def _receive(view: View, request: StudyRequest, store: Store) -> None:
     out, result = request.out, view.result
     if view.catalog is not None:
         write_whole(out / CATALOG_FILE, view.catalog.model_dump_json(indent=2) + "\n")
@@ -104,10 +123,3 @@ def _receive(view: View, request: StudyRequest, store: Store, state: Path) -> No
     for _, parts in groupby(view.sales, attrgetter("sale")):
         record_sales(out, list(parts))
     write_whole(out / "result.json", result.model_dump_json(indent=2) + "\n")
-    if result.status == "bought" and not take_models(study_folder(state, view.job.id), out):
-        logging.getLogger("fedmarket").warning(
-            "The model is not in %s. It is in your worker's state folder, under studies/%s; "
-            "runtime.state= names that folder.",
-            state,
-            view.job.id,
-        )

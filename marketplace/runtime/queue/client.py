@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import httpx
 
+from marketplace.config.reading import ReadOptions
 from marketplace.config.settings import Settings
 from marketplace.errors import InputError, MarketError
 from marketplace.federation.replies import printable
@@ -58,7 +59,12 @@ class Client:
     def _study(self, method: str, id: str, body: bytes = b"") -> View:
         if not re.fullmatch(TICKET, id):
             raise InputError(f"{id!r} is no study's id, which has 16 hexadecimal digits")
-        return self._call(method, STUDY.format(id=id), View, body)
+        view = self._call(method, STUDY.format(id=id), View, body)
+        if not (view.result and (subject := view.result.subject)):
+            return view
+        reading = self._kit.policy().reading or ReadOptions()  # It has the label's name.
+        named = {"subject": subject.read_by(reading)}
+        return view.model_copy(update={"result": view.result.model_copy(update=named)})
 
     def _call(self, method: str, path: str, reply: type[R], body: bytes = b"") -> R:
         config, address = self._kit.config, self._identity.address

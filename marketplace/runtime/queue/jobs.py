@@ -180,7 +180,7 @@ class Queue:
 
     def _connect(self) -> Connection:
         self._folder.mkdir(parents=True, exist_ok=True)
-        return connect(self._folder / "queue.db", _TABLES, version=3, upgrades=UPGRADES)
+        return connect(self._folder / "queue.db", _TABLES, version=4, upgrades=UPGRADES)
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:

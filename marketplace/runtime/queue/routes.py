@@ -110,8 +110,7 @@ def _checked(body: bytes, buyer: Member) -> Ask:
     except ValidationError as error:
         raise InputError(explain(error)) from None
     task = ask.task
-    if (ask.settings is None) != (task.step == "accept") or (
-        task.step in ("quote", "accept") and task.command != "run"
-    ):
+    fitting = {"quote": ["run"], "accept": ["run", "train"]}.get(task.step, [task.command])
+    if (ask.settings is None) != (task.step == "accept") or task.command not in fitting:
         raise InputError("a request has settings unless it accepts a quote, and only `run` quotes")
     return ask.model_copy(update={"settings": ask.settings and allowed(ask.settings, buyer.name)})

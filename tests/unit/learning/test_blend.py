@@ -18,6 +18,7 @@ from marketplace.learning.blend.model import Blend
 from marketplace.learning.blend.smoothers import _PENALTIES, Forest, Ridge, Rows, _grow
 from marketplace.learning.examples import Examples
 from marketplace.learning.metrics import get_metric
+from marketplace.learning.seal import unsealed
 from marketplace.schema import Schema
 from marketplace.split import Split
 from marketplace.tasks import task_of
@@ -157,11 +158,11 @@ def test_a_blend_is_the_same_after_saving_and_a_damaged_one_is_refused(tmp_path)
     blend, _ = Blender(Examples(x, y, Split(len(y)), QUANTITY), get_metric("mse"), seed=0).blend(
         purchased
     )
-    path.write_bytes(blend.to_bytes())
-    assert (Blend.load(path).outputs(x, purchased, TASK) == blend.outputs(x, purchased, TASK)).all()
-    path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(InputError, match="not a fedmarket blend"):
-        Blend.load(path)
+    card = unsealed(content := blend.to_bytes()).card
+    again = Blend.from_bytes(card, content, path)
+    assert (again.outputs(x, purchased, TASK) == blend.outputs(x, purchased, TASK)).all()
+    with pytest.raises(InputError, match="is damaged"):
+        Blend.from_bytes(card, content[:-9], path)
 
 
 def test_with_few_people_a_good_purchase_is_not_outvoted_by_members_that_know_only_them():

@@ -4,8 +4,8 @@ import pytest
 
 from marketplace.cli.display import show_result
 from marketplace.notes import note
+from marketplace.plot import tick
 from marketplace.report import gains
-from marketplace.report.canvas import tick
 from marketplace.report.words import Words
 from marketplace.wording import money, number, ordinal
 from tests.unit.report.results import KINDS, STORED, WORTH_IT, declined, judged
@@ -106,19 +106,17 @@ def test_a_measured_gain_is_drawn_from_the_baseline_and_not_from_other_rows(metr
 
 
 def test_the_net_gain_is_drawn_in_money():
-    line = gains.net_gain(WORTH_IT).axes[0].lines[0]
+    line = gains.net_gain(WORTH_IT)[0].marks[0]
     expected = [100 * offer.gain.score * 50 - offer.cost for offer in WORTH_IT.frontier]
-    assert list(line.get_xdata()) == [offer.cost for offer in WORTH_IT.frontier]
-    assert list(line.get_ydata()) == pytest.approx(expected)
+    assert list(line.x) == [offer.cost for offer in WORTH_IT.frontier]
+    assert list(line.y) == pytest.approx(expected)
 
 
 def test_without_prices_the_gain_is_drawn_against_rows():
     curve = [offer.model_copy(update={"cost": None}) for offer in WORTH_IT.curve]
     result = judged("buy", 0.08, 0.03, curve=curve, frontier=None, cost=None)
-    assert gains.gain_by_cost(result) is None
-    assert list(gains.gain_by_rows(result).axes[0].lines[0].get_xdata()) == [
-        offer.budget for offer in curve
-    ]
+    assert gains.gain_by_cost(result) == []
+    assert list(gains.gain_by_rows(result)[0].marks[0].x) == [offer.budget for offer in curve]
 
 
 def test_numbers_are_written_for_people():

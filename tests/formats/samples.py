@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 SAMPLES = Path(__file__).parent / "1"
-SECOND, THIRD, FOURTH, FIFTH, SIXTH, SEVENTH = (SAMPLES.with_name(number) for number in "234567")
+SECOND, THIRD, FOURTH, FIFTH, SIXTH, SEVENTH, EIGHTH = map(SAMPLES.with_name, "2345678")
 
 
 def take(name, to=None):

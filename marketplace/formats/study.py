@@ -5,7 +5,7 @@ delivery. Format 3 holds a plan, keeps every model under its own name, and has n
 A training that was under way begins again, unless its rounds were paid for with epsilon.
 Format 4 has each seller's own noise beside its statistics, and format 5 the rows that the buyer
 owned before. Format 6 adds the rules that line a file up to the settings and the plan, and format 7
-the currency and results of format 5.
+the currency, the training's `rows_per_round`, and results of format 5.
 """
 
 import json

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from marketplace.runtime.folder import (
     seen_revision,
     stored_settings,
 )
+from marketplace.runtime.host import hosts_for
 from marketplace.runtime.workers import WorkerSpec, collect_finished, local_specs
 from marketplace.study.regime import regime_of
 from marketplace.study.request import Instruction, Step, StudyRequest
@@ -137,11 +139,13 @@ def _conducted(
 
 
 def _embedded(request: StudyRequest, market: Path, watch: Watcher) -> None:
-    from marketplace.runtime.embedded import embedded_grid
-    from marketplace.study.pipeline import conduct
-
     request, specs = _local_parties(request, market)
-    with claimed(request), embedded_grid(specs) as grid:
+    with claimed(request), hosts_for(request, specs) as hosts, ExitStack() as stack:
+        # These load while the hosts start.
+        from marketplace.runtime.spread import spread_grid
+        from marketplace.study.pipeline import conduct
+
+        grid = stack.enter_context(spread_grid(specs, hosts))
         _conducted(partial(conduct, grid=grid, watch=watch), request.among(grid.members), specs)
 
 

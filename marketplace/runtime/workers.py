@@ -1,7 +1,6 @@
 """Opens a party's worker. Run as a module, it serves one on a socket."""
 
 import hashlib
-import importlib
 import logging
 import os
 import sys
@@ -100,8 +99,6 @@ def _serve(spec: str, socket: str) -> None:
             logging.getLogger("fedmarket").warning("%s: %s", worker.name, sentence(note))
         if worker.role == "seller" and not worker.policy.open:
             worker.owner.doubts()  # The owner hears of them now, and not from a lost sale.
-        # torch takes seconds to load, and during a study every party would wait for it.
-        importlib.import_module("marketplace.learning.learners.network")
         listen(Path(socket), worker.answer)
     except MarketError as error:
         print(f"error: {error}", file=sys.stderr)

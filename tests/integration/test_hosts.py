@@ -13,6 +13,19 @@ from marketplace.machine import cores
 from marketplace.runtime import host
 from tests.helpers import QUICK, answer, patients, tables
 
+WITHOUT_TORCH = """
+import sys
+from marketplace.cli.main import main
+
+class Absent:
+    def find_spec(name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError(name=name)
+
+sys.meta_path.insert(0, Absent)
+sys.exit(main())
+"""
+
 
 @pytest.fixture
 def started(monkeypatch):
@@ -67,8 +80,7 @@ def test_a_fault_in_a_hosted_file_is_named(started):
 @pytest.mark.processes
 def test_a_study_of_a_table_needs_no_torch():
     """`make demo` installs none."""
-    code = "import sys; sys.modules['torch'] = None; from marketplace.cli.main import main; "
-    command = sys.executable, "-c", code + "sys.exit(main())", "run", *market()
+    command = sys.executable, "-c", WITHOUT_TORCH, "run", *market()
     assert subprocess.run(command, capture_output=True).returncode == 0
     deep = subprocess.run([*command[:4], "model=cnn"], capture_output=True, text=True)
     assert deep.returncode == 2 and "make install" in deep.stderr

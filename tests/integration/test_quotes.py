@@ -122,7 +122,8 @@ def test_a_quote_is_refused_by_the_name_of_the_seller_that_changed(asked, market
     assert result_in("out")["status"] == "quoted" and not list(Path().rglob("sales"))
 
 
-def test_a_seller_lost_in_the_purchase_leads_to_a_new_quote(asked, sent, cli, monkeypatch):
+def test_a_seller_lost_in_the_purchase_leads_to_a_new_quote(market, asked, sent, cli, monkeypatch):
+    (market / "prices.yaml").write_text(json.dumps(PRICES | {"b": 0.1}))
     assert api.quote(*asked, out="out").rows["b"]
     sent.lost = lambda party, kind: (party, kind) == ("b", "train")
 

@@ -16,7 +16,7 @@ $(BIN)/uv:
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -c requirements.lock uv
 
-# PyTorch brings gigabytes of CUDA's libraries, and only deep networks and images need it.
+# PyTorch brings gigabytes of CUDA's libraries, and the demo's study does not need it.
 $(FOR_DEMO): pyproject.toml requirements.lock | $(BIN)/uv
 	printf 'torch\ntorchvision\n' > .venv/later.txt
 	$(INSTALL) --excludes .venv/later.txt -e .

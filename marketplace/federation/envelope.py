@@ -12,7 +12,7 @@ from safetensors.numpy import load, save
 from marketplace.federation.messages import Arrays, Payload
 from marketplace.federation.npy import from_flower, to_flower
 
-PROTOCOL = 6
+PROTOCOL = 7
 # A party declines by a rule of its policy, and refuses what it finds fault with.
 Status = Literal["ok", "declined", "refused", "failed", "unavailable"]
 

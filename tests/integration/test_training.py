@@ -7,9 +7,11 @@ from sklearn.linear_model import LogisticRegression
 
 from marketplace import api
 from marketplace.errors import InputError, MarketError
+from marketplace.experiments.harness import harness
 from marketplace.federation.envelope import Envelope
 from marketplace.federation.messages import Payload
 from marketplace.runtime.embedded import EmbeddedGrid
+from marketplace.study.regime import regime_of
 from tests.helpers import blobs, noted, on, tamper, write_market
 
 EVEN = {"mixture": {"a": 1, "b": 1}, "budget": 400, "own_rows": False}
@@ -145,3 +147,22 @@ def test_a_weight_travels_in_16_bits_and_goes_out_with_its_control(apart, monkey
     api.train(*on(apart[0]), "model=mlp", "model.hidden=1024", **EVEN)
     numbers = (13 * 1024 + 1025 * 4) * 2 * 45  # two sellers, in 45 rounds
     assert sizes == pytest.approx({"out": 4 * numbers, "back": 2 * numbers}, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("width", "typed", "rounds"),
+    [(8, [], [150, 150]), (60_000, [], [40, 46]), (60_000, ["training.rounds=50"], [50, 50])],
+)
+def test_a_large_networks_rounds_follow_the_purchase(market, monkeypatch, width, typed, rounds):
+    found = []
+
+    def counted(federation, algorithms, *_):
+        found.extend(own.rounds for own in algorithms.values())
+
+    monkeypatch.setattr("marketplace.study.regime.base.train", counted)
+    model = "model=custom", "model._target_=tests.models.Normed", f"+model.args.width={width}"
+    with harness([*on(market), *model, *typed]) as bench:
+        for rows in 100, 600:
+            trials = bench.trials([bench.market.even], rows)
+            regime_of(bench.plan.protection).train(bench.plan, bench.federation, "", "", trials)
+    assert found == rounds

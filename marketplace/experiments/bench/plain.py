@@ -60,7 +60,8 @@ def plain_pooled(bench: Harness, trial: Trial) -> np.ndarray:
     x, y = (torch.cat(tensors).to(network.device) for tensors in zip(*parts, strict=True))
     network.load(bench.averaging.start)
     network.module.train()
-    steps = round(trial.samples_per_round * bench.averaging.rounds / _POOLED_BATCH)
+    rounds = bench.plan.training.fitted_to(int(trial.rows.sum())).rounds
+    steps = round(trial.samples_per_round * rounds / _POOLED_BATCH)
     rate = bench.agreement.sgd.lr if y.is_floating_point() else _POOLED_RATE
     optimiser = torch.optim.SGD(
         network.parameters, rate, weight_decay=bench.agreement.sgd.weight_decay

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from marketplace.schema import Schema
 
 _MOST_WORDS = 4_000  # A ridge regression's time grows with the cube of this.
+_FIRST_STEPS, _STEPS = 7, 3  # down the trees, before the rows that have arrived are set aside
 _LARGEST_SIDE = 32  # Larger images are averaged in blocks, since each pixel becomes a column.
 
 
@@ -100,7 +101,9 @@ class Units:
     biases: np.ndarray  # (units,)
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
-        return np.maximum(z[:, : len(self.weights)] @ self.weights + self.biases, 0)
+        units = z[:, : len(self.weights)] @ self.weights
+        units += self.biases
+        return np.maximum(units, np.zeros_like(self.biases), out=units)  # A lone 0 is slower.
 
 
 @dataclass(frozen=True)
@@ -114,14 +117,24 @@ class Leaves:
 
     def reached(self, z: np.ndarray) -> np.ndarray:
         """Each row's leaf in each tree (n, trees)."""
-        nodes = np.tile(self.roots, len(z))
-        moving = np.arange(len(nodes))
-        while len(moving):
-            at = nodes[moving]
-            right = z[moving // len(self.roots), self.column[at]] > self.threshold[at]
-            nodes[moving] = self.children[at, right.astype(np.intp)]
-            moving = moving[nodes[moving] > at]
-        return nodes.reshape(len(z), -1)
+        # Each node has two places, one for either turn, so that a step is a few lookups.
+        column, children = np.repeat(self.column.astype(np.intp), 2), 2 * self.children.ravel()
+        children, rounded = children.astype(np.intp), self.threshold.astype(z.dtype)
+        threshold = np.where(rounded > self.threshold, np.nextafter(rounded, -np.inf), rounded)
+        cells, threshold = z.ravel(), np.repeat(threshold, 2)
+        leaves = at = np.tile(2 * self.roots.astype(np.intp), len(z))
+        rows, moving = np.repeat(np.arange(len(z)) * z.shape[1], len(self.roots)), None
+        while len(at):
+            for _ in range(_FIRST_STEPS if moving is None else _STEPS):
+                tested = column.take(at)
+                tested += rows
+                at += cells.take(tested) > threshold.take(at)
+                at = children.take(at)
+            going = np.flatnonzero(children.take(at) > at)
+            leaves[slice(None) if moving is None else moving] = at
+            moving = going if moving is None else moving.take(going)
+            at, rows = at.take(going), rows.take(going)
+        return (leaves >> 1).reshape(len(z), len(self.roots))
 
     def matrix(self, leaves: np.ndarray, values: np.ndarray) -> csr_array:
         """A sparse matrix (n, nodes) that has `values` at `leaves`. Both are (n, trees)."""

@@ -66,12 +66,15 @@ class Forest:
         total = np.tile(self.base.astype(np.float64), (bins.shape[1], 1))
         group = max(_STEPS // max(bins.shape[1], 1), 1)
         for first in range(0, trees, group):
-            own = slice(first, min(first + group, trees))
-            column, right = self.column[own].ravel(), np.unpackbits(self.right[own])
-            numbers = np.arange(own.stop - first)[:, None]
-            nodes = np.zeros((len(numbers), bins.shape[1]), dtype=np.intp)
-            for _ in range(forks.bit_length()):
-                nodes = 2 * nodes + 1 + descend(nodes + numbers * forks, bins, column, right)
-            for leaves, reached in zip(self.leaves[own], nodes - forks, strict=True):
-                total += leaves.take(reached, axis=0)
+            own = slice(first, first + group)
+            # A level's nodes are numbered across the trees, so i has the children 2i and 2i + 1.
+            nodes = np.arange(len(self.column[own]))[:, None].repeat(bins.shape[1], axis=1)
+            for level in (slice((1 << n) - 1, (2 << n) - 1) for n in range(forks.bit_length())):
+                right = np.unpackbits(self.right[own, level])
+                turns = descend(nodes, bins, self.column[own, level].ravel(), right)
+                nodes += nodes
+                nodes += turns
+            leaves = self.leaves[own].reshape(-1, len(self.base))
+            for some in np.array_split(nodes, min(len(self.base), len(nodes))):
+                total += leaves.take(some, axis=0).sum(axis=0, dtype=np.float64)
         return total.astype(np.float32)

@@ -8,6 +8,7 @@ import pandas as pd
 from marketplace.config.reading import DateOrder, ReadOptions
 from marketplace.data.numbers import ascii_digits, is_missing
 from marketplace.data.rawtable import TEXT, RawTable
+from marketplace.data.survey import Facts
 from marketplace.errors import InputError
 from marketplace.schema import fold
 
@@ -38,30 +39,40 @@ def days(
     orders = [options.date_order] if options.date_order else list(_ORDERS)
     before = options.before.date_orders.get(fold(name))
     readings = {o: _iso(text.str.replace(_YEAR_LAST, _ORDERS[o], regex=True)) for o in orders}
-    orders.sort(key=lambda order: (readings[order].isna().sum(), order != before))
-    best, other = readings[orders[0]], readings[orders[-1]]
-    # Against the order of a model's study, one date does not count for others.
-    settled = before == orders[0] or other.isna().sum() > (before is not None)
-    swappable = other.notna() & (best != other)
-    if best.isna().any():
-        line = best.isna().idxmax()
-        fault = "is not a date, or not in its column's form; write dates as 2024-01-31"
-    elif swappable.any() and not settled:
-        line = swappable.idxmax()
-        fault = (
-            "could have its day or its month first; set data.date_order=day_first or month_first"
+    cell_of, facts = pd.Index(first).get_indexer(filled), Facts()
+    one, other = readings[orders[0]], readings[orders[-1]]
+    odd = {order: own.isna() for order, own in readings.items()}
+    for what, own in (*odd.items(), ("swappable", one.notna() & other.notna() & (one != other))):
+        if own.any():
+            facts["line", what] = f"line {own.idxmax()}: '{first[own.idxmax()][:80]}'"
+            facts["rows", what] = int(own.to_numpy()[cell_of].sum())
+            facts["dates", what] = set(first[own].iloc[:2])
+
+    def choose(facts: Facts) -> DateOrder:
+        ranked = sorted(orders, key=lambda order: (facts.get(("rows", order), 0), order != before))
+        # Against the order of a model's study, one date does not count for others.
+        against = len(facts.get(("dates", ranked[-1]), ()))
+        settled = before == ranked[0] or against > (before is not None)
+        if cell := facts.get(("line", ranked[0])):
+            fault = "is not a date, or not in its column's form; write dates as 2024-01-31"
+        elif not settled and (cell := facts.get(("line", "swappable"))):
+            fault = (
+                "could have its day or its month first; set data.date_order=day_first or "
+                "month_first"
+            )
+        else:
+            return ranked[0]
+        raise InputError(
+            f"{path}, {cell} in column '{name}' {fault}, or leave the column out with "
+            f"data.ignore=[{name}]"
         )
-    else:
-        if text.str.match(_YEAR_LAST).any():
-            raw.decisions[f"the dates in column '{name}'"] = orders[0].replace("_", " ")
-        if other.isna().any():
-            raw.date_orders[fold(name)] = orders[0]
-        found = best.to_numpy()[pd.Index(first).get_indexer(filled)]
-        return pd.Series(found, filled.index, float).reindex(cells.index)
-    raise InputError(
-        f"{path}, line {line}: '{first[line][:80]}' in column '{name}' {fault}, or leave the "
-        f"column out with data.ignore=[{name}]"
-    )
+
+    order = raw.survey.settle(("dates", name, local), facts, choose)
+    if text.str.match(_YEAR_LAST).any():
+        raw.decisions[f"the dates in column '{name}'"] = order.replace("_", " ")
+    if facts.keys() & {("rows", own) for own in orders}:
+        raw.date_orders[fold(name)] = order
+    return pd.Series(readings[order].to_numpy()[cell_of], filled.index, float).reindex(cells.index)
 
 
 def _plain(cells: pd.Series, local: bool) -> pd.Series:

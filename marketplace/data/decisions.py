@@ -14,7 +14,7 @@ import pandas as pd
 
 from marketplace.config.reading import ReadOptions
 from marketplace.data.dataset import Dataset
-from marketplace.data.delimited import code_page_without
+from marketplace.data.encoding import code_page_without
 from marketplace.data.images import ImageData
 from marketplace.data.people import id_key, person_column
 from marketplace.data.rawtable import RawTable

@@ -4,11 +4,12 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Container
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
-import chardet
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -16,24 +17,23 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from marketplace.config.reading import Mark, ReadOptions
+from marketplace.data import header
+from marketplace.data.encoding import as_utf8, find_encoding
 from marketplace.data.forms import check_extent
-from marketplace.data.header import HEAD, Row, extent, header_line, misfit, rows_equal, under_header
+from marketplace.data.header import HEAD, Row, extent
 from marketplace.data.kinds import ID_NAME, LONGEST_NUMBER, ZEROS
 from marketplace.data.numbers import IN_ANY_CASE, MISSING
-from marketplace.data.packed import LONGEST_ROW, text_bytes
+from marketplace.data.packed import LONGEST_ROW, TextFile, most, recut, whole_lines
 from marketplace.data.rawtable import NO_DELIMITER, TEXT, RawTable
 from marketplace.errors import InputError
-from marketplace.notes import note
 from marketplace.schema import fold
 
 _BLOCK = 1 << 20  # bytes that are parsed at once, which is quickest while they fit the cache
+# The bytes of a piece of the file, and more if it is very wide, since each column has its cost.
+_PIECE, _FOR_A_COLUMN = 6 << 20, 16 << 10
 _MOST_BLANKS = 10_000_000  # cells of a file whose lines are mostly blank
 _MOST_RAGGED = 200_000  # rows, which are parsed one by one
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# The only Latin one is the Western, since nothing in the bytes tells niño from nińo.
-_CODE_PAGES = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp874")
-_EAST_ASIAN = ("cp932", "cp949", "gb18030")
-_CHANCE = 0.02  # Up to this confidence, chardet sees any script in a few Western accents.
+_LINE = rb"[^\r\n]*+(?:\r\n?|\n)"
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})")
 _SIGNS: dict[Mark, str] = {"point": ".", "comma": ","}
 _PLAIN = {
@@ -44,89 +44,183 @@ _EITHER = re.compile(r"[^.,]*|-?[1-9]\d{0,2}[.,]\d{3}")  # a number under both d
 
 
 def read_delimited(path: Path, options: ReadOptions, keep_empty: bool, convert: bool) -> RawTable:
-    raw = RawTable()
-    content = _as_utf8(path, text_bytes(path, keep_empty), options, raw)
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
-    try:
-        top = list(islice(io.TextIOWrapper(io.BytesIO(content), "utf-8"), HEAD))
-        raw.delimiter = delimiter = _delimiter(top, options)
-        head = _rows(top, delimiter)
-        start = header_line(path, head, options.label_in_file)
-        _check_lines(path, content, start, len(head[start]))
-        if b'"' in content and b' "' in content:
-            # pyarrow takes a quote that follows a space for a part of the cell.
-            mark = re.escape(delimiter).encode()
-            content = re.sub(b'(%b) +(?="[^"]|""[\r\n%b])' % (mark, mark), rb"\1", content)
-        types, raw.decimal = _plain_numbers(head, start, options) if convert else ({}, None)
+    with _parsing(path):
+        file = _Delimited(path, list(TextFile(path, keep_empty)), options, keep_empty)
+        raw = file.raw
+        types, raw.decimal = (
+            _plain_numbers(file.head, file.start, options) if convert else ({}, None)
+        )
         try:
-            body = _body(
-                path, content, head, start, raw, types, max(_BLOCK, 2 * sum(map(len, top)))
-            )
-        except pa.ArrowInvalid:  # A later cell is no plain number, or a row outgrows the block.
-            raw.decimal = None
-            body = _body(path, content, head, start, raw, {}, LONGEST_ROW)
+            bodies = list(file.bodies(types))
+        except pa.ArrowInvalid:  # A later cell is no plain number.
+            raw.decimal, bodies = None, list(file.bodies({}))
+    names = file.names
+    del file  # so that the bytes are gone before the cells are held twice
+    raw.cells = header.under_header(path, names, pd.concat(bodies), keep_empty)
+    return raw
+
+
+def delimited_parts(path: Path, options: ReadOptions) -> Iterator[RawTable]:
+    """Every row, a piece of the file at a time. The first says which columns are blank."""
+    with _parsing(path):
+        file, used = _Delimited(path, TextFile(path, True), options, True), None
+        for body in file.bodies({}):
+            if len(cells := header.named_rows(file.names, body, True)):
+                used = used or header.used_columns(file.names, cells)
+                yield replace(file.raw, cells=cells.loc[:, used])
+    if used is None:
+        raise header.no_rows(path)
+
+
+@contextmanager
+def _parsing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(
             f"{path} is not a readable table ({str(error)[:200]}); check its quotes, that its rows "
             f"have as many cells as the header, and that none is longer than "
             f"{LONGEST_ROW >> 20} MiB"
         ) from None
-    body = _without_blank_lines(body, content) if keep_empty else body
-    raw.note_title(head, start)
-    raw.cells = under_header(path, head[start], body, keep_empty)
-    return raw
 
 
-def _guessed(content: bytes) -> str:
-    guess = chardet.detect(
-        content,
-        max_bytes=len(content) + 1,
-        include_encodings=("ascii", *_UNICODE, *_CODE_PAGES, *_EAST_ASIAN),
-        compat_names=False,
-    )
-    return (guess["encoding"] or "utf-8") if guess["confidence"] >= _CHANCE else "cp1252"
+class _Delimited:
+    """A text table whose encoding, separator and header are known. Its rows come in pieces."""
 
+    def __init__(
+        self, path: Path, blocks: Iterable[bytes], options: ReadOptions, keep_empty: bool
+    ) -> None:
+        self._path, self._blocks, self._keep_empty = path, blocks, keep_empty
+        self.raw = raw = RawTable()
+        self._encoding = find_encoding(path, blocks, options, raw)
+        lines, top = 0, list[str]()
+        for block in self._lines():  # to its end, where the encoding may yet fail
+            top += islice(io.TextIOWrapper(io.BytesIO(block), "utf-8"), HEAD - len(top))
+            lines += most(block, b"\r\n")
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
+        raw.delimiter = self._delimiter = _delimiter(top, options)
+        self.head = _rows(top, self._delimiter)
+        self.start = header.header_line(path, self.head, options.label_in_file)
+        self.names = self.head[self.start]
+        self._check_lines(lines)
+        raw.note_title(self.head, self.start)
+        widths = Counter(len(row) for row in self.head.values() if len(row) >= extent(self.names))
+        self._columns = [str(n) for n in range(widths.most_common(1)[0][0])]
+        self._block = min(max(_BLOCK, 2 * sum(map(len, top))), LONGEST_ROW)
+        self._ragged = 0
 
-def _code_page(found: str, stated: str | None) -> dict[str, str]:
-    return {} if found in ("ascii", *_UNICODE) else {"the code page": stated or found}
+    def bodies(self, types: dict[str, pa.DataType]) -> Iterator[pd.DataFrame]:
+        """The rows below the header, each under the number of its last line."""
+        line, self._ragged, pieces = self.start, 0, self._pieces()
+        if (piece := next(pieces, None)) is None:
+            raise header.no_rows(self._path)
+        while piece is not None:
+            following = next(pieces, None)
+            body, last = self._body(piece, line, types)
+            header.refuse_overhang(self._path, self.names, body)
+            if self._keep_empty:
+                body = _without_blank_lines(body, piece, line, at_end=following is None)
+            yield body
+            piece, line = following, last
 
+    def _lines(self) -> Iterator[bytes]:
+        return whole_lines(as_utf8(self._path, self._blocks, self._encoding))
 
-def code_page_without(path: Path, options: ReadOptions, lines: Container[int]) -> dict[str, str]:
-    """The decision on the encoding, as it would fall if the file lacked these lines."""
-    numbered = enumerate(text_bytes(path, False).splitlines(keepends=True), 1)
-    kept = b"".join(line for number, line in numbered if number not in lines)
-    return _code_page(_guessed(kept), options.encoding)
+    def _check_lines(self, lines: int) -> None:
+        """pyarrow would fill every blank line with cells."""
+        if lines * len(self.names) > _MOST_BLANKS:
+            runs = (own.count(b"\r\n" * 4 if b"\r" in own else b"\n" * 4) for own in self._lines())
+            if 4 * sum(runs) > lines / 2:
+                raise InputError(f"{self._path} consists mostly of blank lines; remove them")
+        check_extent(self._path, lines - self.start, len(self.names))
 
+    def _pieces(self) -> Iterator[bytes]:
+        """Whole rows. A line with a filled cell follows each piece but the last."""
+        mark, blocks, left = re.escape(self._delimiter).encode(), self._lines(), self.start
+        while left:
+            first, gone = re.subn(_LINE, b"", next(blocks, b"\n"), count=left)
+            left -= gone
+        # pyarrow takes a quote that follows a space for a part of the cell.
+        spaced = re.compile(b'(%b) +(?="[^"]|""[\r\n%b])' % (mark, mark))
+        # A quote opens a cell only at its start.
+        cell = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^%b\r\n]*+' % mark
+        rows = re.compile(rb"(?:%b(?:%b%b)*+(?:\r\n?|\n))*+" % (cell, mark, cell))
 
-def _as_utf8(path: Path, content: bytes, options: ReadOptions, raw: RawTable) -> bytes:
-    """A file in Unicode is read as such whatever is stated, so one setting suits a market."""
-    if content.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise InputError(f"{path} is not a text file; give it the ending of its real format")
-    found, stated = _guessed(content), options.encoding or options.before.encoding
-    encoding = found if found in _UNICODE else stated or found
-    try:
-        recoded = content.decode(encoding).encode()
-    except LookupError:
-        raise InputError(f"data.encoding={stated} is no text encoding; try cp1252") from None
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not text in the expected encoding; save it as UTF-8, or name its "
-            "encoding, as in data.encoding=cp1250"
-        ) from None
-    if recoded != content and encoding != "utf-8-sig":
-        raw.notes.append(note("not_utf8", encoding=encoding))
-    raw.decisions |= _code_page(found, stated)
-    raw.encoding = None if found in ("ascii", *_UNICODE) else encoding
-    return recoded.replace(b"\0", b"").replace(b"\x1a", b"")  # the padding of old exports
+        def end(content: bytes) -> int:
+            filled = len(content.rstrip(b' \t"\r\n'))
+            if b'"' not in content:
+                return max(content.rfind(b"\n", 0, filled), content.rfind(b"\r", 0, filled)) + 1
+            found = rows.match(content, 0, filled)
+            # Beyond the longest row, a quote was never closed, and pyarrow will say so.
+            return (found and found.end()) or len(content) * (filled > 2 * LONGEST_ROW)
 
+        tight = (
+            spaced.sub(rb"\1", own) if b'"' in own and b' "' in own else own
+            for own in chain([first], blocks)
+        )
+        return recut(tight, end, max(_PIECE, _FOR_A_COLUMN * len(self._columns)))
 
-def _check_lines(path: Path, content: bytes, start: int, columns: int) -> None:
-    """pyarrow would fill every blank line with cells."""
-    lines = content.count(b"\n") or content.count(b"\r")
-    end = b"\r\n" if b"\r" in content else b"\n"
-    if lines * columns > _MOST_BLANKS and 4 * content.count(end * 4) > lines / 2:
-        raise InputError(f"{path} consists mostly of blank lines; remove them")
-    check_extent(path, lines - start, columns)
+    def _parsed(
+        self, piece: bytes, types: dict[str, pa.DataType], block: int
+    ) -> tuple[list[pa.ChunkedArray], dict[int, str]]:
+        """The columns, and by their places the rows of another width."""
+        ragged: dict[int, str] = {}
+
+        def set_aside(row: pa.csv.InvalidRow) -> str:
+            ragged[row.number - 2] = row.text
+            return "skip" if self._ragged + len(ragged) < _MOST_RAGGED else "error"
+
+        table = pa.csv.read_csv(
+            pa.BufferReader(b"\n" + piece),  # At the very start, a byte order mark would vanish.
+            pa.csv.ReadOptions(
+                use_threads=False, block_size=block, skip_rows=1, column_names=self._columns
+            ),
+            pa.csv.ParseOptions(
+                delimiter=self._delimiter,
+                newlines_in_values=b'"' in piece,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pa.csv.ConvertOptions(
+                column_types=dict.fromkeys(self._columns, pa.large_string()) | types,
+                null_values=IN_ANY_CASE.to_pylist(),
+                decimal_point="," if self.raw.decimal == "comma" else ".",
+            ),
+        )
+        self._ragged += len(ragged)
+        return table.columns, ragged
+
+    def _body(
+        self, piece: bytes, start: int, types: dict[str, pa.DataType]
+    ) -> tuple[pd.DataFrame, int]:
+        """The rows of a piece that follows line `start`, and its last line."""
+        path, names, columns = self._path, self.names, self._columns
+        try:
+            parsed, ragged = self._parsed(piece, types, self._block)
+        except pa.ArrowInvalid:  # A row may outgrow the block.
+            parsed, ragged = self._parsed(piece, types, LONGEST_ROW)
+        lines = _last_lines(path, piece, self._delimiter, start, parsed, ragged)
+        if any((pc.max(pc.abs(parsed[int(n)])).as_py() or 0) >= LONGEST_NUMBER for n in types):
+            raise pa.ArrowInvalid("a float would round a long code")
+        cells = (
+            own.to_numpy().astype(float, copy=False)
+            if name in types
+            else pd.array(pc.utf8_trim_whitespace(own), TEXT)
+            for name, own in zip(columns, parsed, strict=True)
+        )
+        body = pd.DataFrame(dict(enumerate(cells)), np.delete(lines, list(ragged)), copy=False)
+        fitted = {}
+        for number, text in ragged.items():
+            [row] = _rows([text], self._delimiter).values()
+            if extent(row) <= extent(names) <= len(row) and any(row):
+                fitted[lines[number]] = (row + [""] * len(columns))[: len(columns)]
+            elif any(row) and not row[0].startswith("#" if extent(row) == 1 else "# "):
+                raise header.misfit(path, lines[number], len(row), names)
+        if fitted and types:
+            raise pa.ArrowInvalid("some rows have other separators at their ends")
+        if fitted:
+            body = pd.concat([body, pd.DataFrame.from_dict(fitted, "index", TEXT)]).sort_index()
+        return body, int(lines[-1])
 
 
 def _rows(lines: list[str], delimiter: str) -> dict[int, Row]:
@@ -183,69 +277,6 @@ def _has_twins(cells: list[str]) -> bool:
     return not padded.isdisjoint(cells)
 
 
-def _body(
-    path: Path,
-    content: bytes,
-    head: dict[int, Row],
-    start: int,
-    raw: RawTable,
-    types: dict[str, pa.DataType],
-    block: int,
-) -> pd.DataFrame:
-    """The rows below line `start`, each under the number of its last line."""
-    names, delimiter = head[start], raw.delimiter or NO_DELIMITER
-    widths = Counter(len(row) for row in head.values() if len(row) >= extent(names))
-    columns = [str(n) for n in range(widths.most_common(1)[0][0])]
-    ragged: dict[int, str] = {}
-
-    def set_aside(row: pa.csv.InvalidRow) -> str:
-        ragged[row.number - start - 1] = row.text
-        return "skip" if len(ragged) < _MOST_RAGGED else "error"
-
-    parsed = pa.csv.read_csv(
-        pa.BufferReader(content),
-        pa.csv.ReadOptions(
-            use_threads=False,
-            block_size=min(block, LONGEST_ROW),
-            skip_rows=start,
-            column_names=columns,
-        ),
-        pa.csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=b'"' in content,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pa.csv.ConvertOptions(
-            column_types=dict.fromkeys(columns, pa.large_string()) | types,
-            null_values=IN_ANY_CASE.to_pylist(),
-            decimal_point="," if raw.decimal == "comma" else ".",
-        ),
-    ).columns
-    lines = _last_lines(path, content, delimiter, start, parsed, ragged)
-    if any((pc.max(pc.abs(parsed[int(n)])).as_py() or 0) >= LONGEST_NUMBER for n in types):
-        raise pa.ArrowInvalid("a float would round a long code")
-    for n, name in enumerate(columns):  # in place, so that one column at most is held twice
-        parsed[n] = (
-            parsed[n].to_numpy().astype(float, copy=False)
-            if name in types
-            else pd.array(pc.utf8_trim_whitespace(parsed[n]), TEXT)
-        )
-    body = pd.DataFrame(dict(enumerate(parsed)), np.delete(lines, list(ragged)), copy=False)
-    fitted = {}
-    for number, text in ragged.items():
-        [row] = _rows([text], delimiter).values()
-        if extent(row) <= extent(names) <= len(row) and any(row):
-            fitted[lines[number]] = (row + [""] * len(columns))[: len(columns)]
-        elif any(row) and not row[0].startswith("#" if extent(row) == 1 else "# "):
-            raise misfit(path, lines[number], len(row), names)
-    if fitted and types:
-        raise pa.ArrowInvalid("some rows have other separators at their ends")
-    if fitted:
-        body = pd.concat([body, pd.DataFrame.from_dict(fitted, "index", TEXT)]).sort_index()
-    return body
-
-
 def _last_lines(
     path: Path,
     content: bytes,
@@ -258,22 +289,33 @@ def _last_lines(
     spans = np.ones(len(parsed[0]) + len(ragged), int)
     if b'"' in content:
         texts = [column for column in parsed if column.type == pa.large_string()]
-        breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in texts)
+        end = r"\r\n?|\n"
+        lone = content.count(b"\r") > content.count(b"\r\n")
+        counts = (
+            pc.count_substring_regex(own, end) if lone else pc.count_substring(own, "\n")
+            for own in texts
+        )
+        breaks = sum(own.to_numpy() for own in counts)
         spans[np.delete(np.arange(len(spans)), list(ragged))] += breaks
-        spans[list(ragged)] = [text.count("\n") + 1 for text in ragged.values()]
-    lines, long = start + spans.cumsum(), spans > 1
+        spans[list(ragged)] = [len(re.findall(end, text)) + 1 for text in ragged.values()]
+    lines, long = spans.cumsum(), spans > 1
     written = content.splitlines() if long.any() else []
     for first, last in zip((lines - spans)[long], lines[long], strict=True):
         try:  # pyarrow lets a stray quote swallow the rows up to the next one.
             source = [line.decode().rstrip() for line in written[first:last]]
             next(csv.reader(source, delimiter=delimiter, strict=True))
         except csv.Error:
-            raise InputError(f"{path}, line {first + 1}: a quote is not closed") from None
-    return lines
+            raise InputError(f"{path}, line {start + first + 1}: a quote is not closed") from None
+    return start + lines
 
 
-def _without_blank_lines(body: pd.DataFrame, content: bytes) -> pd.DataFrame:
+def _without_blank_lines(
+    body: pd.DataFrame, piece: bytes, start: int, at_end: bool
+) -> pd.DataFrame:
     """A blank line is no row, except among the cells of a lone column."""
-    empty, written = rows_equal(body, [""] * body.shape[1]), content.splitlines()
-    last = body.index[~empty].max() if body.shape[1] == 1 else 0
-    return body.drop([n for n in body.index[empty] if n > last and not written[n - 1].strip(b" ")])
+    empty, lone = header.rows_equal(body, [""] * body.shape[1]), body.shape[1] == 1
+    if not empty.any() or (lone and not at_end):
+        return body
+    last, written = max(body.index[~empty], default=0) if lone else 0, piece.splitlines()
+    blank = [n for n in body.index[empty] if n > last and not written[n - start - 1].strip(b" ")]
+    return body.drop(blank)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from marketplace.data.forms import MAX_COLUMNS
 from marketplace.data.numbers import looks_numeric
-from marketplace.data.rawtable import TEXT
+from marketplace.data.rawtable import TEXT, RawTable
+from marketplace.data.survey import Facts
 from marketplace.errors import InputError
 from marketplace.schema import fold
 
@@ -27,7 +28,7 @@ def header_line(path: Path, head: dict[int, Row], label: str) -> int:
     """The first line that is as wide as the table, unless that is part of a title."""
     head = {line: row for line, row in head.items() if any(row)}
     if len(head) < 2:
-        raise InputError(f"{path} has no rows under a header")
+        raise no_rows(path)
     filled = {line: sum(map(bool, row)) for line, row in head.items()}
     several = [n for n, row in head.items() if filled[n] > 1 and not row[0].startswith("# ")]
     if not several:
@@ -88,21 +89,37 @@ def misfit(path: Path, line: int, cells: int, names: Row) -> InputError:
     )
 
 
-def under_header(path: Path, names: Row, body: pd.DataFrame, keep_empty: bool) -> pd.DataFrame:
-    """The cells by name, without comments, repeats of the header, and columns that are blank."""
-    width = extent(names)
-    if (beyond := (body.iloc[:, width:] != "").any(axis=1)).any():
+def refuse_overhang(path: Path, names: Row, body: pd.DataFrame) -> None:
+    if (beyond := (body.iloc[:, extent(names) :] != "").any(axis=1)).any():
         raise misfit(path, beyond.idxmax(), extent(body.loc[beyond.idxmax()].tolist()), names)
-    body = body.iloc[:, :width]
+
+
+def no_rows(path: Path) -> InputError:
+    return InputError(f"{path} has no rows under a header")
+
+
+def named_rows(names: Row, body: pd.DataFrame, keep_empty: bool) -> pd.DataFrame:
+    """The cells by name, without comments and repeats of the header."""
+    body = body.iloc[:, : (width := extent(names))]
     unwanted = np.zeros(len(body), bool) if keep_empty else rows_equal(body, [""] * width)
     if width > 1:
         comment = body.iloc[:, 0].astype(str).str.startswith("# " if keep_empty else "#")
         unwanted |= rows_equal(body, names) | (comment & rows_equal(body.iloc[:, 1:], [""] * width))
     body = body[~unwanted] if unwanted.any() else body
-    if body.empty:
-        raise InputError(f"{path} has no rows under a header")
-    used = [bool(names[n]) or bool((body.iloc[:, n] != "").any()) for n in range(width)]
-    return body.set_axis([names[n] or f"Unnamed: {n}" for n in range(width)], axis=1).loc[:, used]
+    return body.set_axis([names[n] or f"Unnamed: {n}" for n in range(width)], axis=1)
+
+
+def used_columns(names: Row, cells: pd.DataFrame) -> list[bool]:
+    """Those that have a name or a cell."""
+    return [bool(names[n]) or bool((cells.iloc[:, n] != "").any()) for n in range(cells.shape[1])]
+
+
+def under_header(path: Path, names: Row, body: pd.DataFrame, keep_empty: bool) -> pd.DataFrame:
+    """The `named_rows` of a whole table, without the columns that are blank."""
+    refuse_overhang(path, names, body)
+    if (cells := named_rows(names, body, keep_empty)).empty:
+        raise no_rows(path)
+    return cells.loc[:, used_columns(names, cells)]
 
 
 def rows_equal(body: pd.DataFrame, cells: Row) -> np.ndarray:
@@ -114,18 +131,44 @@ def rows_equal(body: pd.DataFrame, cells: Row) -> np.ndarray:
     return same
 
 
-def refuse_totals(path: Path, cells: pd.DataFrame) -> None:
+def refuse_totals(path: Path, raw: RawTable) -> None:
     """A last row that starts with a word such as Total or Average may yet be an ordinary one."""
-    if len(cells) < 2 or (word := fold(str(cells.iloc[-1, 0])).rstrip(":")) not in _TOTALS:
+    cells, end = raw.cells, None
+    if raw.at_end and len(cells) and _first_word(cells.iloc[-1, 0]) in _TOTALS:
+        row = cells.iloc[-1:]
+        end = row.index[0], tuple(row.astype(TEXT).fillna("").iloc[0]), (row.iloc[0] == "").any()
+    if not (end := raw.survey.settle("last row", {"end": end}, lambda own: own.get("end"))):
         return
-    above, last = cells.iloc[:-1], cells.iloc[-1]
-    alone = not above.iloc[:, 0].str.lower().eq(word).any()
+    (line, last, gappy), above = end, cells.iloc[:-1] if raw.at_end else cells
+    word, own = _first_word(last[0]), _values(pd.DataFrame([last], columns=cells.columns)).iloc[0]
+    rest = _values(above) - own.fillna(0)  # from which the squares lose no digits
+    alike = bool(len(above) and above.iloc[:, 0].str.lower().eq(word).any())
+    facts: Facts = {"rows": len(above), "alike": alike}
+    sums = {"count": rest.count(), "sum": rest.sum(), "squares": (rest**2).sum()}
+    facts |= {(what, name): float(x) for what, each in sums.items() for name, x in each.items()}
+
+    def refuse(facts: Facts) -> None:
+        count, total, squares = (
+            pd.Series([facts.get((what, name), 0.0) for name in own.index], own.index, float)
+            for what in ("count", "sum", "squares")
+        )
+        gap = total / count if word == "average" else total + (count - 1) * own
+        deviation = ((squares - total**2 / count).clip(lower=0) / (count - 1)) ** 0.5
+        fits = ((gap.abs() <= deviation / 100) & own.notna())[(count > 0) | own.notna()]
+        alone, adds_up = "alike" not in facts, len(fits) > 0 and fits.all()
+        if "rows" in facts and (
+            (alone and (word != "average" or gappy)) or (adds_up and (alone or len(fits) > 1))
+        ):
+            raise InputError(f"{path}, line {line} is a row of totals; remove it")
+
+    raw.survey.settle("totals", facts, refuse)
+
+
+def _first_word(cell: object) -> str:
+    return fold(str(cell)).rstrip(":")
+
+
+def _values(cells: pd.DataFrame) -> pd.DataFrame:
+    """Of all columns but the first, with NaN for what is no number."""
     values = cells.iloc[:, 1:].astype(TEXT).replace(",", ".", regex=True)
-    values = values.apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all")
-    rest, own = values.iloc[:-1], values.iloc[-1]
-    gap = (own - (rest.mean() if word == "average" else rest.sum())).abs()
-    adds_up = len(own) > 0 and bool((gap <= rest.std() / 100).all())
-    if (alone and (word != "average" or (last == "").any())) or (
-        adds_up and (alone or len(own) > 1)
-    ):
-        raise InputError(f"{path}, line {cells.index[-1]} is a row of totals; remove it")
+    return values.apply(pd.to_numeric, errors="coerce").astype(float)

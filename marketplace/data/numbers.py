@@ -15,6 +15,7 @@ from marketplace.codes import code_key
 from marketplace.config.reading import Mark, ReadOptions
 from marketplace.data.rawtable import NO_DELIMITER, RawTable
 from marketplace.data.stored import in_days
+from marketplace.data.survey import Facts
 from marketplace.errors import InputError
 from marketplace.notes import note
 
@@ -50,6 +51,8 @@ _OTHER_SIGNS = {n + 0xFEE0: n for n in range(0x21, 0x7F)} | str.maketrans(
 )
 _DURATION = r"-?\d+ days?(?:,? \+?\d\d?:\d\d:\d\d(?:\.\d+)?)?"
 _BOUND = r"(?:[<>]=?|[≤≥]) ?[-+]?[\d.,]+"
+_FIRST = 20  # cells, a look at which mostly spares a pass over a long column
+_BITS = ("0", "1")
 _MEASURED = 10  # distinct numbers, beside which a few words do not make categories
 ANY = f"(?:{_NOTATIONS['point']}|{_NOTATIONS['comma']}|(?i:[-+]?inf(?:inity)?))"
 _SET_DECIMAL = "set data.decimal=point or data.decimal=comma"
@@ -115,13 +118,12 @@ class Numbers:
 
     @classmethod
     def of(cls, cells: pd.Series, tidied: bool = False) -> "Numbers":
-        plain = cells.str.removesuffix("%") if tidied else cells
+        text = pa.array(cells.str.removesuffix("%") if tidied else cells)
         scale = np.where(cells.str.endswith("%"), 100, 1) if tidied else 1
         readings: dict[Mark, np.ndarray | None] = {}
         for mark in _NOTATIONS:
-            # A look at the first cells mostly spares a pass over a long column.
-            if _floats(plain.iloc[:20], mark) is not None:
-                readings[mark] = _floats(plain, mark)
+            if _floats(text[:_FIRST], mark) is not None:
+                readings[mark] = _floats(text, mark)
         return cls(cells, {mark: own / scale for mark, own in readings.items() if own is not None})
 
     @property
@@ -131,16 +133,16 @@ class Numbers:
 
     def example(self, name: str, unfit_for: Mark | None) -> str:
         """The first cell that a decimal mark does not fit, or else the first with any mark."""
-        text = self.cells.str
-        line = (
-            ~text.fullmatch(_NOTATIONS[unfit_for]) if unfit_for else text.contains("[.,]")
-        ).idxmax()
+        for cells in self.cells.iloc[:_FIRST], self.cells:
+            text = cells.str
+            found = ~text.fullmatch(_NOTATIONS[unfit_for]) if unfit_for else text.contains("[.,]")
+            if found[line := found.idxmax()]:
+                break
         return f"'{self.cells[line]}' (line {line}, column '{name}')"
 
 
-def _floats(cells: pd.Series, mark: Mark) -> np.ndarray | None:
+def _floats(text: pa.Array, mark: Mark) -> np.ndarray | None:
     """pyarrow reads the cells, once the thousands marks are known to be in their places."""
-    text = pa.array(cells)
     if len(grouped := text.filter(pc.match_substring(text, _THOUSANDS[mark]))):
         if not pc.all(pc.match_substring_regex(grouped, f"^(?:{_NOTATIONS[mark]})$")).as_py():
             return None
@@ -162,41 +164,72 @@ def numbers_in(
     """
     missing = is_missing(raw.cells[name], options)
     cells = raw.cells[name][~missing] if missing.any() else raw.cells[name]
+    found, kind, fault = _read_cells(path, raw, name, cells, needed)
+
+    def refuse(facts: Facts) -> None:
+        """A column holds numbers, truths or durations, and one of these only."""
+        if "fault" in facts and (len(facts["kinds"]) > 1 or facts["kinds"] == {"words"}):
+            raise InputError(facts["fault"])
+
+    kinds = {"truths" if _all_bits(cells) else kind} if len(cells) else None
+    raw.survey.settle(("numbers", name), {"kinds": kinds, "fault": fault}, refuse)
+    return found
+
+
+def _all_bits(cells: pd.Series) -> bool:
+    return cells.iloc[0] in _BITS and bool(cells.isin(_BITS).all())
+
+
+def mostly_numbers(raw: RawTable, name: str, options: ReadOptions) -> bool:
+    if (cells := raw.cells[name]).dtype.kind in "iuf":
+        return True
+    counts = cells[~is_missing(cells, options)].value_counts()
+    valid = tidy(counts.index.to_series()).str.fullmatch(ANY)
+    facts = {"surplus": int(counts[valid].sum() - counts[~valid].sum())}
+    return raw.survey.settle(("mostly", name), facts, lambda own: own.get("surplus", 0) >= 0)
+
+
+def _read_cells(
+    path: Path, raw: RawTable, name: str, cells: pd.Series, needed: bool
+) -> tuple[Numbers | None, str, str | None]:
+    """The values, the kind of the cells, and what is wrong if they should all be numbers."""
     if (found := Numbers.of(cells)).readings:
-        return found
+        return found, "numbers", None
     codes, distinct = pd.factorize(cells)
     written, counts = pd.Series(distinct), np.bincount(codes)
     tidied, lower = tidy(written), written.str.lower()
     valid = tidied.str.fullmatch(ANY).to_numpy()
     odd = ~valid & (lower != "none").to_numpy()  # "None" is a category among words, but not here.
     if not odd.any():
-        return Numbers.of(tidied.take(codes).set_axis(cells.index)[valid[codes]], tidied=True)
-    if (values := _without_digits(raw, name, lower)) is not None:
-        return Numbers(cells, dict.fromkeys(_NOTATIONS, values[codes]))
+        plain = tidied.take(codes).set_axis(cells.index)[valid[codes]]
+        return Numbers.of(plain, tidied=True), "numbers", None
+    cell = cells[line := cells.index[odd[codes]][0]][:80]
+    other = "" if needed else f"; or set data.categorical=[{name}]"
+    fault = (
+        f"{path}, line {line}: '{cell}' in the numeric column '{name}'; correct the cell, list it "
+        f"in data.missing, or give it a number with recode: {{{name}: {{'{cell}': NUMBER}}}}{other}"
+    )
+    if (known := _without_digits(raw, name, lower)) is not None:
+        return Numbers(cells, dict.fromkeys(_NOTATIONS, known[1][codes])), known[0], fault
     lettered = counts[odd & written.str.match(r"\pL.*\d").to_numpy()].sum()  # as in V57 or PC 175
     bounds, mostly = tidied[odd].str.fullmatch(_BOUND).all(), counts[valid].sum() > len(cells) / 2
     measured = valid.any() if bounds else valid.sum() >= _MEASURED * odd.sum()
     if not needed and (lettered >= max(3, len(cells) / 50) or not (mostly or measured)):
         if mostly or valid.sum() >= _MEASURED:
             raw.notes.append(note("numbers_and_codes", columns=[name]))
-        return None
-    cell = cells[line := cells.index[odd[codes]][0]][:80]
-    other = "" if needed else f"; or set data.categorical=[{name}]"
-    raise InputError(
-        f"{path}, line {line}: '{cell}' in the numeric column '{name}'; correct the cell, list it "
-        f"in data.missing, or give it a number with recode: {{{name}: {{'{cell}': NUMBER}}}}{other}"
-    )
+        return None, "words", None
+    return None, "words", fault
 
 
-def _without_digits(raw: RawTable, name: str, cells: pd.Series) -> np.ndarray | None:
+def _without_digits(raw: RawTable, name: str, cells: pd.Series) -> tuple[str, np.ndarray] | None:
     """The values of truths, or of durations in days. The cells are in lower case."""
-    if cells.isin(["true", "false", "0", "1"]).all():
-        return cells.isin(["true", "1"]).to_numpy(float)
+    if cells.isin(["true", "false", *_BITS]).all():
+        return "truths", cells.isin(["true", "1"]).to_numpy(float)
     if cells.str.fullmatch(_DURATION).all():
         days = in_days(pd.to_timedelta(cells.astype(object), errors="coerce"))
         if days.notna().all():
             raw.notes.append(note("durations", columns=[name]))
-            return days.to_numpy()
+            return "durations", days.to_numpy()
     return None
 
 
@@ -204,66 +237,101 @@ def decimal_mark(
     path: Path, raw: RawTable, columns: dict[str, Numbers], options: ReadOptions
 ) -> Mark:
     """The one mark that fits all of a file's numbers."""
-    known = options.decimal or raw.decimal
-    unfit = {
-        mark: next((name for name, own in columns.items() if mark not in own.readings), None)
-        for mark in ([known] if known else _NOTATIONS)
-    }
-    fitting = [mark for mark, name in unfit.items() if name is None]
-    if not fitting:
-        cells = " and ".join(columns[n].example(n, mark) for mark, n in unfit.items() if n)
-        if options.decimal:
-            raise InputError(f"{path}: {cells} has no decimal {known}; check data.decimal")
-        raise InputError(
-            f"{path} mixes decimal marks: {cells}; use one, or list codes in data.categorical"
-        )
-    if options.decimal:
-        return options.decimal
-    ambiguous, before = [name for name, own in columns.items() if own.ambiguous], options.before
-    if len(fitting) == 2 and not ambiguous:
-        return "point"
+    known, before = options.decimal or raw.decimal, options.before
+    facts, names, marks = _mark_facts(columns), list(columns), [known] if known else [*_NOTATIONS]
     # A file with another separator may come from another program than the study's did.
-    usual = {";": "comma", ",": "point"}.get(raw.delimiter or "")
-    if len(fitting) == 2 and before.decimal:
-        if raw.delimiter in (None, NO_DELIMITER, before.delimiter) or before.decimal == usual:
-            return before.decimal
-        unclear = ambiguous
-    else:
-        doubtful = raw.delimiter == ";" or fitting == ["comma"]
-        unclear = [n for n in ambiguous if doubtful or columns[n].cells.str.contains(",").any()]
-    if len(fitting) == 2 and unclear:
-        line = columns[unclear[0]].example(unclear[0], None)
-        raise InputError(f"{path}: {line} could have a decimal or a thousands mark; {_SET_DECIMAL}")
-    if len(fitting) == 1 and not known:
-        _check_support(path, raw, columns, fitting[0], before.decimal)
-    if unclear:
-        raw.notes.append(note("decimal_of_other_columns", columns=unclear[:1], mark=fitting[0]))
-    raw.shown_mark = fitting[0]
-    return fitting[0]
+    delimiter, usual = raw.delimiter, {";": "comma", ",": "point"}.get(raw.delimiter or "")
+    familiar = delimiter in (None, NO_DELIMITER, before.delimiter) or before.decimal == usual
+
+    def choose(facts: Facts) -> tuple[Mark, bool]:
+        """Also says whether the cells show it."""
+        unfit = {mark: _example(facts, mark, names) for mark in marks}
+        if not (fitting := [mark for mark, cell in unfit.items() if cell is None]):
+            cells = " and ".join(map(str, unfit.values()))
+            if options.decimal:
+                raise InputError(f"{path}: {cells} has no decimal {known}; check data.decimal")
+            raise InputError(
+                f"{path} mixes decimal marks: {cells}; use one, or list codes in data.categorical"
+            )
+        if len(fitting) == 1:
+            return fitting[0], not options.decimal
+        if not _example(facts, "ambiguous", names):
+            return "point", False
+        if before.decimal and familiar:
+            return before.decimal, False
+        if unclear := _unclear(facts, names, bool(before.decimal) or delimiter == ";"):
+            cell = facts["ambiguous", unclear[0]]
+            raise InputError(
+                f"{path}: {cell} could have a decimal or a thousands mark; {_SET_DECIMAL}"
+            )
+        return "point", True
+
+    mark, shown = raw.survey.settle("decimal mark", facts, choose)
+    if shown:
+        raw.shown_mark = mark
+        if not known:
+            _check_support(path, raw, columns, facts, mark, before.decimal)
+        if unclear := _unclear(facts, names, delimiter == ";" or mark == "comma"):
+            raw.notes.append(note("decimal_of_other_columns", columns=unclear[:1], mark=mark))
+    return mark
+
+
+def _mark_facts(columns: dict[str, Numbers]) -> Facts:
+    """By column: a cell that a mark does not fit, or one that both marks fit."""
+    facts: Facts = {}
+    for mark in _NOTATIONS:
+        if name := next((n for n, own in columns.items() if mark not in own.readings), None):
+            facts[mark, name] = columns[name].example(name, mark)
+    for name, own in columns.items():
+        if own.ambiguous:
+            facts["ambiguous", name] = own.example(name, None)
+            facts["commas", name] = bool(own.cells.str.contains(",", regex=False).any())
+    return facts
+
+
+def _example(facts: Facts, what: str, names: list[str]) -> str | None:
+    return next((facts[what, name] for name in names if (what, name) in facts), None)
+
+
+def _unclear(facts: Facts, names: list[str], doubtful: bool) -> list[str]:
+    """Unless the file is `doubtful`, a lone point is a decimal point."""
+    return [name for name in names if facts.get(("ambiguous" if doubtful else "commas", name))]
 
 
 def _check_support(
-    path: Path, raw: RawTable, columns: dict[str, Numbers], mark: Mark, before: Mark | None
+    path: Path,
+    raw: RawTable,
+    columns: dict[str, Numbers],
+    facts: Facts,
+    mark: Mark,
+    before: Mark | None,
 ) -> None:
     """Refuse a mark that a stray cell suggests, if it makes many others a thousand times larger.
 
     Against the mark of a model's study, one cell does not count for any other.
     """
     other: Mark = "comma" if mark == "point" else "point"
-    signs = "[.,]" if before == other else re.escape(_THOUSANDS[mark])
+    signs, names = "[.,]" if before == other else re.escape(_THOUSANDS[mark]), list(columns)
     hinging, telling = pd.Index([], int), pd.Index([], int)
     for own in columns.values():
-        grouped = own.cells[own.cells.str.contains(signs)]
-        hinging = hinging.union(grouped.index[grouped.str.fullmatch(rf"[-+]?\d+{signs}\d{{3}}%?")])
-    for own in columns.values() if len(hinging) else ():
+        if len(grouped := own.cells[own.cells.str.contains(signs, regex=signs != ",")]):
+            fits = grouped.str.fullmatch(rf"[-+]?\d+{signs}\d{{3}}%?")
+            hinging = hinging.union(grouped.index[fits])
+    if not raw.survey.anywhere(("hinging", mark), len(hinging)):
+        return
+    for own in columns.values():
         if other not in own.readings:
             telling = telling.union(own.cells.index[~own.cells.str.fullmatch(_NOTATIONS[other])])
     unusual = before == other or (not before and mark == "comma" and raw.delimiter != ";")
-    alone = len(telling) == 1 and unusual
-    if len(hinging.difference(telling)) > (0 if alone else 20 * len(telling)):
-        name = next(name for name, own in columns.items() if other not in own.readings)
-        where = "the model's study had" if before == other else "most cells seem to have"
-        raise InputError(
-            f"{path}: {columns[name].example(name, other)} has a decimal {mark}, but {where} a "
-            f"decimal {other}; correct it, or {_SET_DECIMAL}"
-        )
+
+    def refuse(facts: Facts) -> None:
+        support, cell = facts.get("telling", 0), _example(facts, other, names)
+        if cell and facts.get("hinging", 0) > (0 if support == 1 and unusual else 20 * support):
+            where = "the model's study had" if before == other else "most cells seem to have"
+            raise InputError(
+                f"{path}: {cell} has a decimal {mark}, but {where} a decimal {other}; correct it, "
+                f"or {_SET_DECIMAL}"
+            )
+
+    counts = {"hinging": len(hinging.difference(telling)), "telling": len(telling)}
+    raw.survey.settle(("support", mark), facts | counts, refuse)

@@ -1,10 +1,10 @@
-"""The bytes of a text table, which may be packed. They are measured before they are held."""
+"""The bytes of a text table, which may be packed. They are measured before they are used."""
 
 import gzip
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -23,13 +23,48 @@ _TAIL = 1 << 17  # blank bytes that are kept, which hold the rest of the widest 
 _DAMAGE = (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError)
 
 
-def text_bytes(path: Path, keep_empty: bool) -> bytes:
-    """Without a long run of blank lines at the end, or of empty rows unless `keep_empty`."""
-    try:
-        with _opened(path) as file:
+class TextFile:
+    """Without a long run of blank lines at the end, or of empty rows unless `keep_empty`.
+
+    Each loop over it reads the file anew, in blocks.
+    """
+
+    def __init__(self, path: Path, keep_empty: bool) -> None:
+        with _unpacking(path), _opened(path) as file:
             size = _filled_size(path, file, _BLANK + _SEPARATORS * (not keep_empty))
-            file.seek(0)
-            return file.read(size - size % 4 + _TAIL)
+        self._path, self._size = path, size - size % 4 + _TAIL
+
+    def __iter__(self) -> Iterator[bytes]:
+        with _unpacking(self._path), _opened(self._path) as file:
+            left = self._size
+            while block := file.read(min(left, _BLOCK)):
+                left -= len(block)
+                yield block
+
+
+def recut(blocks: Iterable[bytes], end: Callable[[bytes], int], least: int = 1) -> Iterator[bytes]:
+    """The same bytes, cut at the `end` that is found in each run of at least so many."""
+    held, size, needed = list[bytes](), 0, least
+    for block in blocks:
+        held.append(block)
+        if (size := size + len(block)) >= needed:
+            content = b"".join(held)
+            if cut := end(content):
+                yield content[:cut]
+            held, size, needed = [content[cut:]], size - cut, least if cut else 2 * size
+    if size:
+        yield b"".join(held)
+
+
+def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """A last carriage return waits for the line feed that may follow it."""
+    return recut(blocks, lambda own: max(own.rfind(b"\n"), own.rfind(b"\r", 0, -1)) + 1)
+
+
+@contextmanager
+def _unpacking(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (*_DAMAGE, UnicodeError) as error:
         form = "zip" if path.suffix.lower() == ".zip" else "gzip"
         raise InputError(f"{path} is not a readable {form} file: {error}") from None
@@ -61,19 +96,19 @@ def _member(path: Path, archive: zipfile.ZipFile) -> str:
 def _filled_size(path: Path, file: IO[bytes] | gzip.GzipFile, blank: bytes) -> int:
     size = filled = lines = cells = row = 0
     while block := file.read(_BLOCK):
-        ends = _most(block, b"\r\n")
+        ends = most(block, b"\r\n")
         if kept := len(block.rstrip(blank)):
             filled = size + kept
             check_extent(path, lines - HEAD, cells // max(lines, 1), "lines")
         size, lines, row = size + len(block), lines + ends, 0 if ends else row + len(block)
-        cells += _most(block, _SEPARATORS)
+        cells += most(block, _SEPARATORS)
         check_unpacked(path, size)
         if row > LONGEST_ROW:
             raise InputError(f"{path} has a row of over {LONGEST_ROW >> 20} MiB; is it a table?")
     return filled
 
 
-def _most(block: bytes, marks: bytes) -> int:
+def most(block: bytes, marks: bytes) -> int:
     """How often the commonest of these bytes occurs. `bytes.count` is several times slower."""
     values = np.frombuffer(block, np.uint8)
     return max(int(np.count_nonzero(values == mark)) for mark in marks)

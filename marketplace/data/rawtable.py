@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from marketplace.config.reading import Conventions, DateOrder, Mark
+from marketplace.data.survey import Survey
 from marketplace.errors import InputError
 from marketplace.notes import Note, note
 from marketplace.schema import fold
@@ -18,7 +19,10 @@ NO_DELIMITER = "\x1f"  # of a file with one column
 
 @dataclass
 class RawTable:
-    """Cells under their column names, indexed by line number. Text cells are stripped."""
+    """Cells under their column names, indexed by line number. Text cells are stripped.
+
+    They may be a part of a file's rows. Whatever depends on other rows goes through `survey`.
+    """
 
     cells: pd.DataFrame = field(default_factory=pd.DataFrame)
     delimiter: str | None = None
@@ -26,6 +30,8 @@ class RawTable:
     encoding: str | None = None  # if it is a code page
     sheet: str | None = None
     from_file: bool = True  # A data frame in memory has no row of totals.
+    survey: Survey = field(default_factory=Survey)
+    at_end: bool = True  # whether no rows follow
     faults: dict[str, str] = field(default_factory=dict)  # of columns, which matter once used
     stored_categories: set[str] = field(default_factory=set)  # columns of that type in the file
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # by column and code

@@ -17,6 +17,7 @@ from marketplace.data import calendar, dates
 from marketplace.data.dataset import Labels
 from marketplace.data.numbers import is_code, is_missing
 from marketplace.data.rawtable import TEXT, RawTable
+from marketplace.data.survey import Facts, Survey
 from marketplace.data.table import TableData
 from marketplace.design import TIME
 from marketplace.errors import InputError
@@ -135,40 +136,57 @@ def read_dates(
 ) -> dict[str, pd.Series]:
     """Those of these columns that hold dates. A fault in one that is `ignored` does not matter.
 
-    A trained model's `layout` says which ones must.
+    A trained model's `layout` says which ones do.
     """
     known = {fold(own[0]) for own in layout.dates.values() if len(own) == 1} if layout else set()
     found, named = {}, set(map(fold, stated(options.time)))
     for name in names:
-        cells = raw.cells[name].iloc[:10_000]
-        compact = cells.dtype.kind in "iuf" or cells.str.fullmatch(r"\d*").all()
-        counts = compact and (fold(name) in named | known or _DATE_NAME.search(name))
-        if counts and (numbered := _numbered_days(raw.cells[name], options)):
+        counts = written = fold(name) in known
+        if layout is None:
+            cells = raw.cells[name].iloc[:10_000]
+            compact = cells.dtype.kind in "iuf" or cells.str.fullmatch(r"\d*").all()
+            counts = compact and bool(fold(name) in named or _DATE_NAME.search(name))
+            written = not compact and dates.looks_like_dates(cells[~is_missing(cells, options)])
+        if counts and (numbered := _numbered_days(raw, name, options)):
             raw.decisions[f"the unit of column '{name}'"], found[name] = numbered
-        elif fold(name) in known or (
-            not compact and dates.looks_like_dates(cells[~is_missing(cells, options)])
-        ):
+        elif written:
             with suppress(*[InputError] * (name in ignored and fold(name) not in named)):
                 found[name] = dates.days(path, raw, name, options, local=True)
     return found
 
 
-def _numbered_days(cells: pd.Series, options: ReadOptions) -> tuple[str, pd.Series] | None:
+def _numbered_days(raw: RawTable, name: str, options: ReadOptions) -> tuple[str, pd.Series] | None:
     """The unit and the days, if the column holds only dates such as 20240131, or only counts."""
-    values = pd.to_numeric(cells[~is_missing(cells, options)], errors="coerce").astype(float)
-    if values.empty:
-        return None
-    for unit, (low, high, each_day, at_1970) in _COUNTS.items():
-        if values.between(low, high).all():
-            return unit, (values / each_day - at_1970).reindex(cells.index)
+    cells = raw.cells[name]
+    filled = cells[~is_missing(cells, options)]
+    if pd.to_numeric(filled.iloc[:1], errors="coerce").isna().any():
+        filled = filled.iloc[:1]  # It settles that they are no numbers.
+    values = pd.to_numeric(filled, errors="coerce").astype(float)
     digits = values.to_numpy()
-    days = calendar.days_of_parts([digits // 10_000, digits // 100 % 100, digits % 100])
-    if not np.isfinite(days).all():
-        return None
-    return "dates such as 20240131", pd.Series(days, values.index).reindex(cells.index)
+    readings = {
+        unit: values.where(values.between(low, high)).to_numpy() / each_day - at_1970
+        for unit, (low, high, each_day, at_1970) in _COUNTS.items()
+    }
+    eight = len(values) and values.between(1e7, 1e8).all()
+    readings["dates such as 20240131"] = (
+        calendar.days_of_parts([digits // 10_000, digits // 100 % 100, digits % 100])
+        if eight
+        else np.full(len(digits), np.nan)
+    )
+    facts = {unit: bool(np.isnan(days).any()) for unit, days in readings.items()}
+    units = list(readings)
+
+    def choose(facts: Facts) -> str | None:
+        return next((unit for unit in units if unit not in facts and "cells" in facts), None)
+
+    if unit := raw.survey.settle(("unit", name), facts | {"cells": len(values)}, choose):
+        return unit, pd.Series(readings[unit], values.index).reindex(cells.index)
+    return None
 
 
-def attach_times(data: TableData, columns: dict[str, np.ndarray], options: ReadOptions) -> None:
+def attach_times(
+    data: TableData, columns: dict[str, np.ndarray], options: ReadOptions, survey: Survey
+) -> None:
     """Set when the rows happened, as `data.time` says or else as the columns suggest.
 
     `columns` has all that are no dates, by their names in the file.
@@ -184,7 +202,8 @@ def attach_times(data: TableData, columns: dict[str, np.ndarray], options: ReadO
         )
     if len(wanted) > 1:
         times = calendar.days_of_parts([columns[names[name]] for name in wanted])
-        if np.isnan(times).mean() > 0.2:
+        facts = {"surplus": 5 * int(np.isnan(times).sum()) - len(times)}  # over a fifth
+        if survey.settle("undated", facts, lambda own: own.get("surplus", 0) > 0):
             if told:
                 raise InputError(
                     f"{data.path}: the columns in data.time make no dates; list the year, the "

@@ -100,7 +100,9 @@ def _recoded(
         raw.notes.append(note("recode_merges", columns=[name]))
     # In a rule and in a stored number a point is a decimal point, whatever the file's mark is.
     filled = pd.Series(new, dtype=TEXT)[lambda own: ~numbers.is_missing(own, options)]
-    if fold(name) not in map(fold, options.categorical) and filled.map(numbers.looks_numeric).all():
+    if fold(name) not in map(fold, options.categorical) and not raw.survey.anywhere(
+        ("recoded words", name), not filled.map(numbers.looks_numeric).all()
+    ):
         new = [
             numbers.without_marks(float(own))
             if (stored or at >= 0) and _FRACTION.fullmatch(own)

@@ -40,6 +40,7 @@ class TableData(Dataset):
         self.time_columns: list[str] = []
         self.exposures: np.ndarray | None = None  # of rows to predict
         self._calendar: dict[str, np.ndarray | None] = {}  # the columns that were made of dates
+        self._places: dict[tuple[str, ...], np.ndarray] = {}  # by column and categories
         self.hashed: dict[str, np.ndarray] = {}  # stand-ins for `values` in the fingerprint
         self.outcomes: dict[str, str] = {}  # the columns of the event and the exposure, by setting
         self.meanings: dict[str, str] = {}  # the file's own words for its columns
@@ -71,6 +72,18 @@ class TableData(Dataset):
             return values
         return np.array(["" if np.isnan(v) else label_key(repr(v)) for v in values.tolist()])
 
+    def places(self, name: str, categories: list[str]) -> np.ndarray:
+        """Each cell's place (rows,) among the categories, or -1.
+
+        A cell that is no category as it is spelled may be one by value, as 01 or True is 1.
+        """
+        if (key := (name, *categories)) not in self._places:
+            cells = self.texts(name)
+            names = np.unique(cells)
+            found = np.array(find_codes(names.tolist(), categories), np.int32)
+            self._places[key] = found[names.searchsorted(cells)]
+        return self._places[key]
+
     def features(self, rows: np.ndarray, layout: Schema) -> np.ndarray:
         if not layout.columns:
             if self.shape != (np.prod(layout.shape),) or False in self.columns.values():
@@ -84,15 +97,16 @@ class TableData(Dataset):
             if column.text is not None:
                 parts.append(text_features(self.texts(column.name)[rows], column.text))
             elif column.categories is not None:
-                parts.append(_one_hot(self.texts(column.name)[rows], column.categories))
+                places = self.places(column.name, column.categories)[rows, None]
+                parts.append(places == np.arange(len(column.categories)))
             else:
-                parts.append(self._numeric(column.name)[rows, None])
+                parts.append(self.numeric(column.name)[rows, None])
         return np.hstack(parts, dtype=np.float64)
 
     def numbers(self, rows: np.ndarray, columns: list[str]) -> np.ndarray:
-        return np.column_stack([self._numeric(name)[rows] for name in columns]).astype(np.float64)
+        return np.column_stack([self.numeric(name)[rows] for name in columns]).astype(np.float64)
 
-    def _numeric(self, name: str) -> np.ndarray:
+    def numeric(self, name: str) -> np.ndarray:
         if (values := self.column(name)).dtype.kind != "f":
             raise InputError(f"{self.path}: column '{name}' must hold numbers")
         return values
@@ -141,10 +155,3 @@ class TableData(Dataset):
                 "missing": int(np.isnan(self.dates[fold(name)]).sum()),
             }
         return {"mean": total / count if count else None, "columns": described}
-
-
-def _one_hot(cells: np.ndarray, categories: list[str]) -> np.ndarray:
-    """A cell that is no category as it is spelled may be one by value, as 01 or True is 1."""
-    names, index = np.unique(cells, return_inverse=True)
-    found = np.array(find_codes(names.tolist(), categories), int)
-    return found[index, None] == np.arange(len(categories))

@@ -10,11 +10,11 @@ import pandas as pd
 from marketplace.config.reading import LISTS, ReadOptions
 from marketplace.data import dates, kinds, numbers, roles, rules
 from marketplace.data.dataset import Labels
-from marketplace.data.delimited import read_delimited
+from marketplace.data.delimited import delimited_parts, read_delimited
 from marketplace.data.forms import STATISTICS_SUFFIXES, table_suffix
 from marketplace.data.header import refuse_totals
 from marketplace.data.labels import are_numbers, labels_in
-from marketplace.data.parquet import read_parquet
+from marketplace.data.parquet import parquet_batches, read_parquet
 from marketplace.data.rawtable import RawTable
 from marketplace.data.table import TableData
 from marketplace.data.typed import category_spellings, hashed_values, typed_columns, values_of
@@ -71,6 +71,15 @@ def read_raw_table(
 
             return read_statistics(path, options, keep_empty)
     return read_delimited(path, options, keep_empty, convert)
+
+
+def raw_parts(path: Path, options: ReadOptions) -> Iterator[RawTable]:
+    """Every row, in parts of a bounded size. A workbook, or a file of statistics, is one part."""
+    if (suffix := table_suffix(path)) == ".parquet":
+        return parquet_batches(path)
+    if suffix in (".xlsx", *STATISTICS_SUFFIXES):
+        return iter([read_raw_table(path, options, keep_empty=True)])
+    return delimited_parts(path, options)
 
 
 def read_table(path: Path, options: ReadOptions, expected: Schema | None = None) -> TableData:
@@ -150,7 +159,7 @@ def _table(path: Path, raw: RawTable, options: ReadOptions, expected: Schema | N
     names = [name for name in others if name in used]
     kept |= numeric
     if raw.from_file:
-        refuse_totals(path, cells)
+        refuse_totals(path, raw)
     ids = [name for name in names if name not in settled | kept and kinds.ID_NAME.fullmatch(name)]
     label = None if expected is not None else label
     for name, fault in raw.faults.items():
@@ -163,7 +172,12 @@ def _table(path: Path, raw: RawTable, options: ReadOptions, expected: Schema | N
     ignored = [name for name in (others if sources is None else sources) if name not in names]
     parts = [n for n in ignored if n in named(roles.stated(options.time))]
     read = [*plain, *target, *outcomes.values(), *parts]
-    typed = typed_columns(path, raw, read, settled - {*target, *outcomes.values()}, options)
+    as_text = settled - {*target, *outcomes.values()}
+    if expected is not None:  # What kind these have is no guess, so that all rows get the same.
+        as_text |= {name for name in parts if not numbers.mostly_numbers(raw, name, options)}
+        needed = [*options.numeric, *parts, *outcomes.values()]
+        options = options.model_copy(update={"numeric": needed})
+    typed = typed_columns(path, raw, read, as_text, options)
     unread = set(ignored) | categorical if sources is None else set()
     undecided = [name for name in others if name not in numeric] if sources is None else sources
     days = roles.read_dates(path, raw, undecided, unread, options, expected)
@@ -177,10 +191,10 @@ def _table(path: Path, raw: RawTable, options: ReadOptions, expected: Schema | N
             free.add(name)
         elif name not in kept and kinds.is_id(typed[name]):
             ids.append(name)
-    found = {
-        role: roles.outcome_values(path, role, typed[name].rename(name))
-        for role, name in outcomes.items()
-    }
+    found = {}
+    for role, name in outcomes.items():
+        with raw.survey.first_fault(role):
+            found[role] = roles.outcome_values(path, role, typed[name].rename(name))
     labels, lines = None, cells.index
     if label is not None:
         own = typed.get(label, cells[label]).rename(label)
@@ -199,17 +213,21 @@ def _table(path: Path, raw: RawTable, options: ReadOptions, expected: Schema | N
     for name in (name for name in names if name not in ids):
         column = typed.pop(name).iloc[rows].rename(name)
         columns[name] = column.to_numpy(dtype=object) if name in free else values_of(path, column)
-        if name not in free and name not in days and column.dtype.kind != "f":
+        if name in free or expected is not None:
+            continue
+        if name not in days and column.dtype.kind != "f":
             spellings[name] = category_spellings(column)
             if len(spellings[name]) < column.nunique():
                 raw.notes.append(note("categories_merged", columns=[name]))
-        if (
-            name not in free
-            and (spelled := hashed_values(path, cells[name].iloc[rows], column)) is not None
-        ):
+        if (spelled := hashed_values(path, cells[name].iloc[rows], column)) is not None:
             hashed[fold(name)] = spelled
     if not columns and not days:
         why = f"its columns are {list(cells.columns)}"
+        if expected is not None and expected.columns:
+            raise InputError(
+                f"{path} has no column '{expected.file_columns[0].name}', nor any other that the "
+                f"model reads; it has {some(list(cells))}. Rename them, or use data.rename"
+            )
         if ids:
             why = f"it leaves out {some(ids)} as ids, unless data.keep says otherwise"
         raise InputError(f"{path} has no feature columns; {why}")
@@ -223,9 +241,8 @@ def _table(path: Path, raw: RawTable, options: ReadOptions, expected: Schema | N
     data.outcomes = {role: name for role, name in outcomes.items() if role != "weight"}
     data.dates = {fold(name): own.iloc[rows].to_numpy() for name, own in days.items()}
     data.date_columns = list(days)
-    roles.attach_times(
-        data, columns | {n: values_of(path, typed[n].iloc[rows]) for n in parts}, options
-    )
+    timed = columns | {name: values_of(path, typed[name].iloc[rows]) for name in parts}
+    roles.attach_times(data, timed, options, raw.survey)
     if sources is None:
         # Such a column is no feature, but it may well say which rows belong together.
         apart = [n for n in (*ids, *ignored) if n not in days and n not in raw.faults]

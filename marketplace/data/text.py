@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
-from sklearn.feature_extraction import FeatureHasher
-from sklearn.preprocessing import normalize
 
 from marketplace.data.sentence_encoder import load_sentence_encoder
 from marketplace.schema import TEXT_LENGTH, Text, fold
@@ -28,6 +26,9 @@ def text_features(cells: Sequence[str], text: Text) -> np.ndarray:
 
 def _hashed(cells: Sequence[str], width: int) -> np.ndarray:
     """Words and pieces of words count equally. Pieces see through endings and misspellings."""
+    from sklearn.feature_extraction import FeatureHasher  # scikit-learn is slow to load.
+    from sklearn.preprocessing import normalize
+
     hasher = FeatureHasher(width, input_type="string", dtype=np.float32)
     folded, parts = [fold(cell) for cell in cells], []
     for terms in (_words, _pieces):

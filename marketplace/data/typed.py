@@ -43,12 +43,13 @@ def typed_columns(
         typed[name] = column = column.astype(np.float64)
         if name in conversions:
             typed[name] = column = rules.converted(column, options.convert[conversions[name]])
-        if (vast := np.abs(column.to_numpy()) >= LARGEST).any():
-            line = cells.index[vast.argmax()]
-            raise InputError(
-                f"{path}, line {line}: '{cells[line]}' in column '{name}' is infinite or vast; "
-                "correct the cell, or list it in data.missing"
-            )
+        with raw.survey.first_fault(("vast", name)):
+            if (vast := np.abs(column.to_numpy()) >= LARGEST).any():
+                line = cells.index[vast.argmax()]
+                raise InputError(
+                    f"{path}, line {line}: '{cells[line]}' in column '{name}' is infinite or "
+                    "vast; correct the cell, or list it in data.missing"
+                )
     return typed
 
 

@@ -93,6 +93,8 @@ class Schema(Frozen):
     task: Task
     columns: list[Column] = Field(default_factory=list)
     array_order: list[str] = Field(default_factory=list)  # the columns of a bare array
+    # The order of the buyer's file, where some columns are no numbers.
+    file_order: list[str] = Field(default_factory=list, exclude_if=lambda names: not names)
     centre: list[float] = Field(default_factory=lambda: [0.0])
     scale: list[PositiveFloat] = Field(default_factory=lambda: [1.0])
     squashed: dict[NonNegativeInt, Squash] = Field(default_factory=dict)
@@ -126,11 +128,13 @@ class Schema(Frozen):
 
     @property
     def file_columns(self) -> list[Column]:
-        """Those that a table to predict must have."""
+        """Those that a table to predict must have, in the order of the buyer's file if known."""
         made = calendar_names([column.name for column in self.columns], self.dates)
         own = {column.name: column for column in self.columns if column.name not in made}
         further = [*(name for names in self.dates.values() for name in names), self.exposure]
-        return list((own | {n: Column(name=n) for n in further if n and n not in own}).values())
+        own |= {name: Column(name=name) for name in further if name and name not in own}
+        places = {fold(name): n for n, name in enumerate(self.file_order or self.array_order)}
+        return sorted(own.values(), key=lambda column: places.get(fold(column.name), len(places)))
 
     @property
     def discrete(self) -> bool:

@@ -220,7 +220,8 @@ def continued(layout: Schema, earlier: Schema) -> Schema | None:
     if task(layout) != task(earlier):
         return None
     limit = layout.target_limit and max(layout.target_limit, _LIMIT)
-    return earlier.model_copy(update={"limit": layout.limit, "target_limit": limit})
+    update = {"limit": layout.limit, "target_limit": limit, "file_order": layout.file_order}
+    return earlier.model_copy(update=update)
 
 
 def with_limits(layout: Schema) -> Schema:

@@ -1,6 +1,6 @@
 """The Python API. docs/api.md has examples."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -104,12 +104,12 @@ def value_arrays(
 
 def predict(study: str | Path, data: str | Path, *overrides: str) -> list[str] | list[float]:
     """One prediction for each row of a file, or each image of a folder in the order of paths."""
-    from marketplace.data.reader import read
-    from marketplace.prediction import answers, model_outputs, opened
+    from marketplace.prediction import Batch, opened, predict_file
 
-    model, reading = opened(Path(study), overrides)
-    rows = read(Path(data), reading, model.card.layout)
-    return answers(model, rows, model_outputs(model, rows))
+    def answers(batches: Iterator[Batch]) -> list[Any]:
+        return [answer for batch in batches for answer in batch.answers]
+
+    return predict_file(*opened(Path(study), overrides), Path(data), answers)
 
 
 def load_model(study: str | Path) -> "StudyClassifier | StudyRegressor | StudySurvival":

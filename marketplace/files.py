@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -28,8 +28,9 @@ def writing(path: Path) -> Iterator[None]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
 
 
-def write_whole(path: Path, content: str | bytes, mode: int = 0o644, sync: bool = True) -> None:
-    """Replace `path` in one step: a crash leaves the old file or the new one, never half.
+@contextmanager
+def whole_file(path: Path, mode: int = 0o644, sync: bool = True) -> Iterator[IO[bytes]]:
+    """A file to fill, which replaces `path` in one step: a crash leaves the old or the new one.
 
     Without `sync`, a power cut may leave neither.
     """
@@ -38,7 +39,7 @@ def write_whole(path: Path, content: str | bytes, mode: int = 0o644, sync: bool 
         handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
         try:
             with os.fdopen(handle, "wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+                yield file
                 file.flush()
                 if sync:
                     os.fsync(handle)
@@ -46,6 +47,11 @@ def write_whole(path: Path, content: str | bytes, mode: int = 0o644, sync: bool 
             os.replace(draft, path)
         finally:
             Path(draft).unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: str | bytes, mode: int = 0o644, sync: bool = True) -> None:
+    with whole_file(path, mode, sync) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The small commands around a study."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,7 +18,7 @@ from marketplace.cli.arguments import (
     words,
 )
 from marketplace.errors import InputError, MarketError, quoted
-from marketplace.wording import counted, escaped, harmless
+from marketplace.wording import counted, escaped
 
 if TYPE_CHECKING:
     from marketplace.config.reading import ReadOptions
@@ -48,17 +49,13 @@ def predict(
 
     FILE is read as the buyer's was. Settings such as data.decimal=point say where it differs.
     """
-    from marketplace import api
-    from marketplace.learning.modelfile import MODEL_FILE, read_card
-    from marketplace.prediction import as_texts
-    from marketplace.prediction.table import write_predictions
+    from marketplace.prediction.table import print_predictions, write_predictions
 
     if id is not None and output is None:
         raise InputError("--id names a column for the table of predictions; add --output OUT.csv")
     import_from_here()
     if output is None:
-        answers = api.predict(study, data, *overrides)
-        print("\n".join(map(harmless, as_texts(answers, read_card(study / MODEL_FILE).layout))))
+        print_predictions(study, data, sys.stdout, overrides)
     else:
         rows = write_predictions(study, data, output, id, overrides)
         print(f"Wrote {output}, with {counted(rows, 'row')}.")

@@ -1,24 +1,28 @@
 """A study's model at work on new rows: for `predict`, for a table, and for scikit-learn."""
 
-import logging
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from marketplace.codes import find_codes
 from marketplace.config.reading import ReadOptions
 from marketplace.data.dataset import Dataset
+from marketplace.data.drift import Drift, warn
 from marketplace.data.encoder import model_inputs
 from marketplace.data.table import TableData
+from marketplace.data.unseen import BATCH, Part, streamed
 from marketplace.errors import InputError
 from marketplace.learning.delivered import Delivered, open_delivered
 from marketplace.schema import Schema
+from marketplace.wording import harmless
 
-_log = logging.getLogger("fedmarket")
 _OF_A_FILE = [
     f"data.{name}"
     for name in (
@@ -32,7 +36,19 @@ _OF_A_FILE = [
         "convert",
     )
 ]
-_CHUNK = 1024  # rows that are scaled and predicted at once, which bounds the memory for images
+_SHARED = {"linear", "mlp", "trees", "additive"}  # the models that several threads can use at once
+_MOST_THREADS = 8  # Reading keeps no more of them busy.
+_WAITING = 48  # batches of up to 16 outputs, which keep the threads busy while a part is read
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows, with what a model makes of them."""
+
+    outputs: np.ndarray  # the task's (n, outputs)
+    answers: list[str] | list[float]  # labels as text, or numbers in the label's own unit
+    ids: dict[str, list[str]]
 
 
 def opened(study: Path, overrides: Sequence[str]) -> tuple[Delivered, ReadOptions]:
@@ -52,18 +68,76 @@ def _stated(overrides: Sequence[str]) -> dict[str, Any]:
     return settings.data.model_dump(include=names)
 
 
-def model_outputs(model: Delivered, data: Dataset) -> np.ndarray:
-    """The task's outputs (n, outputs), for all the rows."""
-    layout, known = model.layout, defaultdict[str, set[str]](set)
-    for column in layout.columns if data.kind == "table" else []:
-        known[column.name].update(column.categories or ())
-    for name, categories in known.items():
-        values = set(np.unique(data.texts(name)).tolist()) - {""} if categories else set()
-        if values and max(find_codes(values, list(categories))) < 0:
-            _log.warning("%s: the model knows none of the values in column '%s'", data.path, name)
-    chunks = np.array_split(np.arange(data.rows), -(-data.rows // _CHUNK))
-    outputs = [model.outputs(model_inputs(data, rows, layout, missing=True)) for rows in chunks]
-    return np.concatenate(outputs, dtype=np.float64)
+def predict_file(
+    model: Delivered,
+    reading: ReadOptions,
+    path: Path,
+    use: Callable[[Iterator[Batch]], T],
+    id_column: str | None = None,
+) -> T:
+    """What `use` makes of all the batches. It must start afresh if it is called again."""
+
+    def watched(parts: Iterator[Part]) -> T:
+        drift = drift_of(model, reading)
+        made = use(batches(model, parts, drift))
+        warn(path, drift.findings())
+        return made
+
+    return streamed(path, reading, model.card.layout, id_column, watched)
+
+
+def drift_of(model: Delivered, reading: ReadOptions) -> Drift:
+    return Drift(model.layout, model.blend.scaling if model.blend else None, reading)
+
+
+def batches(model: Delivered, parts: Iterable[Part], drift: Drift) -> Iterator[Batch]:
+    layout = model.layout
+
+    def jobs() -> Iterator[tuple[Part, slice, np.ndarray | None]]:
+        for part in parts:
+            exposures = _exposures(model, part.data)
+            drift.add(part.data)
+            for start in range(0, part.data.rows, BATCH):
+                yield part, slice(start, min(start + BATCH, part.data.rows)), exposures
+
+    def predicted(part: Part, rows: slice, exposures: np.ndarray | None) -> Batch:
+        x = model_inputs(part.data, np.arange(rows.start, rows.stop), layout, missing=True)
+        outputs = model.outputs(x).astype(np.float64)
+        found = model.task.answers(model.with_offsets(outputs))
+        found = found if exposures is None else (exposures[rows] * found).tolist()
+        return Batch(outputs, found, {name: ids[rows] for name, ids in part.ids.items()})
+
+    plain = layout.kind != "images" and not any(column.text for column in layout.columns)
+    shared = plain and {learner.spec.name for learner, _ in model.models.values()} <= _SHARED
+    threads = _threads() if shared else 1
+    return _in_order(predicted, jobs(), threads, max(_WAITING // -(-layout.outputs // 16), threads))
+
+
+def _threads() -> int:
+    """One for each core that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores or 1, int(limit) or 1 if limit.isdecimal() else _MOST_THREADS)
+
+
+def _in_order(
+    work: Callable[..., T], jobs: Iterator[tuple[Any, ...]], threads: int, ahead: int
+) -> Iterator[T]:
+    """Threads cost more than they save on a few batches."""
+    first = list(islice(jobs, 3 if threads > 1 else 0))
+    if len(first) < 3:
+        yield from (work(*job) for job in chain(first, jobs))
+        return
+    from threadpoolctl import threadpool_limits
+
+    waiting = deque[Future[T]]()
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+        for job in chain((first.pop(0) for _ in range(3)), jobs):
+            waiting.append(pool.submit(work, *job))
+            if len(waiting) > ahead:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
 
 
 def _exposures(model: Delivered, data: Dataset) -> np.ndarray | None:
@@ -80,18 +154,16 @@ def _exposures(model: Delivered, data: Dataset) -> np.ndarray | None:
     return data.exposures
 
 
-def answers(model: Delivered, data: Dataset, outputs: np.ndarray) -> list[str] | list[float]:
-    """Labels as text, or numbers in the label's own unit."""
-    found, exposures = model.task.answers(model.with_offsets(outputs)), _exposures(model, data)
-    return found if exposures is None else (exposures * found).tolist()
+def as_texts(values: Sequence[Any], layout: Schema) -> list[str]:
+    """Labels or numbers, as text that a spreadsheet will not run.
 
-
-def as_texts(values: Sequence[str | float], layout: Schema) -> list[str]:
-    """A model's float32 holds eight digits of the labels' spread, however far from 0 they lie."""
+    A model's float32 holds eight digits of the labels' spread, however far from 0 they lie.
+    """
+    if isinstance(values[0], str):
+        return list(map({label: harmless(label) for label in set(values)}.__getitem__, values))
     digits = 8 + min(int(math.log10(max(abs(layout.target_centre) / layout.target_scale, 1))), 9)
-    return [own if isinstance(own, str) else _figure(own, digits) for own in values]
-
-
-def _figure(value: float, digits: int) -> str:
-    """A large one is written out, as a spreadsheet would not round it."""
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e17 else f"{value:.{digits}g}"
+    texts = list(map(f"%.{digits}g".__mod__, values))
+    sizes = np.abs(values)
+    for place in np.flatnonzero((sizes >= 10**digits) & (sizes < 1e17)).tolist():
+        texts[place] = f"{values[place]:.0f}"  # written out, as a spreadsheet would not round it
+    return texts

@@ -1,5 +1,6 @@
 """A study's model as a fitted scikit-learn estimator."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any, Self
@@ -8,21 +9,44 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from marketplace.data.dataset import Dataset
-from marketplace.data.unseen import read_in_memory
+from marketplace.data.drift import warn
+from marketplace.data.unseen import Part, read_in_memory
+from marketplace.errors import InputError
 from marketplace.learning.delivered import Delivered, open_delivered
-from marketplace.prediction import answers, model_outputs
+from marketplace.prediction import Batch, batches, drift_of
+
+
+class RowsError(InputError, ValueError):
+    """scikit-learn's tools expect a ValueError for input that does not fit."""
 
 
 class StudyModel(BaseEstimator):
     """Its methods take a data frame, whose columns are matched by name, or an array."""
 
     def __init__(self, delivered: Delivered) -> None:
-        self.delivered = delivered
-        layout = delivered.card.layout
-        if names := layout.array_order or [column.name for column in layout.file_columns]:
-            self.feature_names_in_ = np.array([*map(delivered.card.reading.in_file, names)], object)
-        self.n_features_in_ = len(names) or int(np.prod(layout.shape))
+        self.delivered, self._said = delivered, dict[str, str]()
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The columns that it reads, in the order of the buyer's file."""
+        card = self.delivered.card
+        if not card.layout.columns:
+            raise AttributeError("a model of arrays or images has no feature_names_in_")
+        return np.array([card.reading.in_file(c.name) for c in card.layout.file_columns], object)
+
+    @property
+    def n_features_in_(self) -> int:
+        layout = self.delivered.card.layout
+        return len(layout.file_columns) or math.prod(layout.shape)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        tags, layout = super().__sklearn_tags__(), self.delivered.card.layout
+        tags.requires_fit, tags.input_tags.allow_nan = False, layout.kind == "table"
+        tags.input_tags.string = not all(column.numeric for column in layout.columns)
+        return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Change nothing, as scikit-learn's FrozenEstimator does. Its tools ask for this method."""
@@ -34,15 +58,26 @@ class StudyModel(BaseEstimator):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.n_features_in_} features)"
 
-    def _read(self, X: Any) -> Dataset:
-        return read_in_memory(X, self.delivered.card.reading, self.delivered.card.layout)
+    def _batches(self, X: Any) -> list[Batch]:
+        model, reading = self.delivered, self.delivered.card.reading
+        drift = drift_of(model, reading)
+        try:
+            data = read_in_memory(X, reading, model.card.layout)
+            found = list(batches(model, [Part(data, {})], drift))
+        except InputError as error:
+            raise RowsError(*error.args) from None
+        # Tools such as permutation_importance predict on much the same rows many times.
+        findings, said = drift.findings(), dict(self._said)
+        warn(data.path, {name: own for name, own in findings.items() if own != said.get(name)})
+        self._said.clear()
+        self._said.update(findings)
+        return found
 
     def _outputs(self, X: Any) -> np.ndarray:
-        return model_outputs(self.delivered, self._read(X))
+        return np.concatenate([batch.outputs for batch in self._batches(X)])
 
     def _answers(self, X: Any) -> np.ndarray:
-        rows = self._read(X)
-        return np.array(answers(self.delivered, rows, model_outputs(self.delivered, rows)))
+        return np.concatenate([batch.answers for batch in self._batches(X)])
 
 
 class StudyRegressor(RegressorMixin, StudyModel):
@@ -61,11 +96,17 @@ class StudySurvival(StudyModel):
 
 
 class StudyClassifier(ClassifierMixin, StudyModel):
-    def __init__(self, delivered: Delivered) -> None:
-        super().__init__(delivered)
-        self._labels = _typed(delivered.card.layout.labels)
-        self._order = np.argsort(self._labels)  # The study's own order ignores letter case.
-        self.classes_ = self._labels[self._order]
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._labels[self._order]
+
+    @property
+    def _order(self) -> np.ndarray:
+        return np.argsort(self._labels)  # The study's own order ignores letter case.
+
+    @property
+    def _labels(self) -> np.ndarray:
+        return _typed(self.delivered.card.layout.labels)
 
     def predict(self, X: Any) -> np.ndarray:
         """The answers (n,). Under some metrics an answer is not the most likely class."""

@@ -1,17 +1,36 @@
-"""The table that `predict --output` writes."""
+"""What the command `predict` writes: a table, or the bare answers. It is all or nothing."""
 
 import csv
 import io
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import TextIO
 
-from marketplace.data.unseen import read_with_ids
 from marketplace.errors import InputError, storage_error
-from marketplace.files import write_whole
-from marketplace.prediction import answers, as_texts, model_outputs, opened
+from marketplace.files import whole_file
+from marketplace.prediction import Batch, as_texts, opened, predict_file
 from marketplace.wording import harmless
 
 _DELIMITERS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
+_IN_MEMORY = 16 << 20  # bytes of answers, beyond which they wait in a temporary file
+
+
+def print_predictions(study: Path, source: Path, out: TextIO, overrides: Sequence[str]) -> None:
+    model, reading = opened(study, overrides)
+    layout = model.layout
+
+    def show(batches: Iterator[Batch]) -> None:
+        with SpooledTemporaryFile(
+            _IN_MEMORY, "w+", encoding="utf-8", errors="surrogateescape"
+        ) as held:
+            for batch in batches:
+                held.write("\n".join(as_texts(batch.answers, layout)) + "\n")
+            held.seek(0)
+            shutil.copyfileobj(held, out)
+
+    predict_file(model, reading, source, show)
 
 
 def write_predictions(
@@ -20,22 +39,31 @@ def write_predictions(
     """Write one line for each row of `source`, and return their number."""
     _check_place(output, source)
     model, reading = opened(study, overrides)
-    data, columns = read_with_ids(source, reading, model.card.layout, id_column)
-    outputs = model_outputs(model, data)
-    found = {model.task.answer: answers(model, data, outputs), **model.details(outputs)}
-    results = {name: as_texts(values, model.layout) for name, values in found.items()}
-    if taken := columns.keys() & results.keys():
-        raise InputError(f"the output has its own column '{taken.pop()}'; rename the id column")
-    columns |= results
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter=_DELIMITERS[output.suffix.lower()])
-    writer.writerow(map(harmless, columns))
-    writer.writerows(map(harmless, row) for row in zip(*columns.values(), strict=True))
-    try:
-        write_whole(output.resolve(), text.getvalue().encode(errors="surrogateescape"))
-    except OSError as error:
-        raise InputError(f"cannot write --output {storage_error(error)}") from None
-    return data.rows
+    layout, delimiter = model.layout, _DELIMITERS[output.suffix.lower()]
+
+    def lines(batch: Batch, titled: bool) -> bytes:
+        found = {model.task.answer: batch.answers, **model.details(batch.outputs)}
+        if taken := batch.ids.keys() & found.keys():
+            raise InputError(f"the output has its own column '{taken.pop()}'; rename the id column")
+        columns = {name: list(map(harmless, ids)) for name, ids in batch.ids.items()}
+        columns |= {name: as_texts(values, layout) for name, values in found.items()}
+        writer = csv.writer(text := io.StringIO(), delimiter=delimiter)
+        writer.writerows([map(harmless, columns)] * titled)
+        writer.writerows(zip(*columns.values(), strict=True))
+        return text.getvalue().encode(errors="surrogateescape")
+
+    def write(batches: Iterator[Batch]) -> int:
+        rows = 0
+        try:
+            with whole_file(output.resolve()) as file:
+                for batch in batches:
+                    file.write(lines(batch, titled=not rows))
+                    rows += len(batch.answers)
+        except OSError as error:
+            raise InputError(f"cannot write --output {storage_error(error)}") from None
+        return rows
+
+    return predict_file(model, reading, source, write, id_column)
 
 
 def _check_place(output: Path, source: Path) -> None:

@@ -12,6 +12,7 @@ from sklearn import metrics
 from sklearn.base import is_classifier, is_regressor
 from sklearn.inspection import permutation_importance
 from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from marketplace import api
 from marketplace.learning.delivered import Delivered
@@ -79,7 +80,7 @@ def test_a_frame_gives_the_answers_of_a_file(cli, learner):
         (frame.assign(Age=1), "two columns"),
         (frame.assign(dose="high"), "'high' in the numeric column 'dose'"),
         (frame[:0], "no rows"),
-        (frame.to_numpy(), "give a data frame"),
+        (frame.to_numpy(), "to the columns 'care'"),
     ]:
         with pytest.raises(api.InputError, match=says):
             model.predict(wrong)
@@ -104,6 +105,55 @@ def test_scikit_learns_scorers_and_tools(labels):
     assert cross_val_score(model, frame, y, cv=2).mean() == pytest.approx(expected["accuracy"])
     found = permutation_importance(model, frame, y, n_repeats=1, random_state=0).importances_mean
     assert set(frame.columns[np.argsort(found)[-2:]]) == {"dose", "ward"}
+
+
+def test_the_features_are_named_in_the_order_of_the_buyers_file():
+    def make(seed):
+        return patients(seed)[["ward", "label", "dose", "age"]]
+
+    model, frame = train(make, "model=linear"), make(3)
+    x, y = frame.drop(columns="label"), frame.label
+    assert model.feature_names_in_.tolist() == ["ward", "dose", "age"]
+    for form in x.to_numpy(), x.to_numpy().tolist():
+        np.testing.assert_array_equal(model.predict_proba(form), model.predict_proba(frame))
+    for form in x, x.to_numpy():
+        found = permutation_importance(model, form, y, n_repeats=1, random_state=0)
+        assert model.feature_names_in_[found.importances_mean.argmin()] == "age"
+    with pytest.raises(ValueError, match="in the numeric column 'age'"):
+        model.predict(x.iloc[:, ::-1].to_numpy())
+    with pytest.raises(ValueError, match="give a data frame"):  # That model lacks the order.
+        api.load_model(STORED / "study").predict(np.zeros((1, 3)))
+
+
+# The others expect `fit` to learn from their rows or to refuse them, or have other than 3 columns.
+CHECKS = """estimator_cloneable estimator_tags_renamed valid_tag_types estimator_repr mixin_order
+no_attributes_set_in_init do_not_raise_errors_in_init_or_set_params parameters_default_constructible
+get_params_invariance set_params estimators_overwrite_params dont_overwrite_parameters
+estimators_fit_returns_self readonly_memmap_input fit_score_takes_y pipeline_consistency
+estimators_pickle f_contiguous_array_estimator methods_sample_order_invariance
+methods_subset_invariance dict_unchanged fit2d_predict1d"""
+
+
+@pytest.mark.parametrize("discrete", [True, False])
+def test_scikit_learns_own_checks(discrete, monkeypatch):
+    def close(found, expected, err_msg="", **_):
+        """Their tolerance is for float64. These models compute in float32."""
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6, err_msg=err_msg)
+
+    for name in "assert_allclose", "assert_allclose_dense_sparse":
+        monkeypatch.setattr(f"sklearn.utils.estimator_checks.{name}", close)
+
+    def make(seed):
+        x = pd.DataFrame(np.random.default_rng(seed).uniform(0, 3, (100, 3))).add_prefix("x")
+        return x.assign(label=x.x0.astype(int) if discrete else x.x0)
+
+    model, passed = train(make, "model=linear"), set()
+    wanted = {f"check_{name}" for name in CHECKS.split()}
+    for _, check in estimator_checks_generator(model):
+        if (name := check.func.__name__) in wanted:
+            check(type(model)(model.delivered))  # Some spoil the estimator, which is its own clone.
+            passed.add(name)
+    assert passed == wanted
 
 
 def test_a_regression_on_frames_and_arrays(cli):

@@ -3,6 +3,7 @@
 import csv
 import shutil
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -151,7 +152,7 @@ def test_scikit_learns_own_checks(discrete, monkeypatch):
     wanted = {f"check_{name}" for name in CHECKS.split()}
     for _, check in estimator_checks_generator(model):
         if (name := check.func.__name__) in wanted:
-            check(type(model)(model.delivered))  # Some spoil the estimator, which is its own clone.
+            check(deepcopy(model))  # Some spoil the estimator, which is its own clone.
             passed.add(name)
     assert passed == wanted
 

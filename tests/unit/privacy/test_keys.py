@@ -19,6 +19,7 @@ DATA, ARRAY = "fingerprint", np.arange(6, dtype="<f4").reshape(2, 3)
 LEFT_OUT = {(Describe, "kind"), (Describe, "terms"), (Hello, "kind"), (Hello, "only_sums")}
 LEFT_OUT |= {(Purpose, "buying")}  # The request for a free sale has that as its budget.
 LEFT_OUT |= {(Hello, "dictionary")}  # It informs the owner, and changes nothing that is sent.
+LEFT_OUT |= {(Schema, "file_order")}  # Only the estimator reads it.
 
 
 def records(case):

@@ -142,23 +142,26 @@ class _Delimited:
             left -= gone
         # pyarrow takes a quote that follows a space for a part of the cell.
         spaced = re.compile(b'(%b) +(?="[^"]|""[\r\n%b])' % (mark, mark))
-        # A quote opens a cell only at its start.
-        cell = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^%b\r\n]*+' % mark
-        rows = re.compile(rb"(?:%b(?:%b%b)*+(?:\r\n?|\n))*+" % (cell, mark, cell))
 
         def end(content: bytes) -> int:
             filled = len(content.rstrip(b' \t"\r\n'))
             if b'"' not in content:
                 return max(content.rfind(b"\n", 0, filled), content.rfind(b"\r", 0, filled)) + 1
-            found = rows.match(content, 0, filled)
-            # Beyond the longest row, a quote was never closed, and pyarrow will say so.
-            return (found and found.end()) or len(content) * (filled > 2 * LONGEST_ROW)
+            # Beyond the longest row, a quote was never closed.
+            return self._rows_end(content, filled) or len(content) * (filled > 2 * LONGEST_ROW)
 
         tight = (
             spaced.sub(rb"\1", own) if b'"' in own and b' "' in own else own
             for own in chain([first], blocks)
         )
         return recut(tight, end, max(_PIECE, _FOR_A_COLUMN * len(self._columns)))
+
+    def _rows_end(self, content: bytes, stop: int) -> int:
+        """Of the last whole row before `stop`. A quote opens a cell only at its start."""
+        mark = re.escape(self._delimiter).encode()
+        cell = rb'(?:"(?:[^"]++|"")*+"|(?!"))[^%b\r\n]*+' % mark
+        rows = re.compile(rb"(?:%b(?:%b%b)*+(?:\r\n?|\n))*+" % (cell, mark, cell))
+        return found.end() if (found := rows.match(content, 0, stop)) else 0
 
     def _parsed(
         self, piece: bytes, types: dict[str, pa.DataType], block: int
@@ -198,6 +201,8 @@ class _Delimited:
         try:
             parsed, ragged = self._parsed(piece, types, self._block)
         except pa.ArrowInvalid:  # A row may outgrow the block.
+            if b'"' in piece and not self._rows_end(piece + b"\n", len(piece) + 1):
+                raise _unclosed(path, start + 1) from None
             parsed, ragged = self._parsed(piece, types, LONGEST_ROW)
         lines = _last_lines(path, piece, self._delimiter, start, parsed, ragged)
         if any((pc.max(pc.abs(parsed[int(n)])).as_py() or 0) >= LONGEST_NUMBER for n in types):
@@ -305,8 +310,12 @@ def _last_lines(
             source = [line.decode().rstrip() for line in written[first:last]]
             next(csv.reader(source, delimiter=delimiter, strict=True))
         except csv.Error:
-            raise InputError(f"{path}, line {start + first + 1}: a quote is not closed") from None
+            raise _unclosed(path, start + first + 1) from None
     return start + lines
+
+
+def _unclosed(path: Path, line: int) -> InputError:
+    return InputError(f"{path}, line {line}: a quote is not closed")
 
 
 def _without_blank_lines(

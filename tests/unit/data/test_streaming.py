@@ -150,6 +150,14 @@ def test_a_file_of_other_columns_is_told_what_the_model_reads(monkeypatch):
     assert "no column 'dose', nor any other" in says and "'ward'" in says
 
 
+def test_a_quote_that_outlasts_the_longest_row_is_named_by_its_line(monkeypatch):
+    for name, size in ("LONGEST_ROW", 100), ("_PIECE", 120), ("_FOR_A_COLUMN", 1):
+        monkeypatch.setattr(delimited, name, size)
+    monkeypatch.setattr(packed, "_BLOCK", 40)
+    Path("t.csv").write_text("x,y\n" + "1,2\n" * 200 + '"1,2\n' + "1,2\n" * 200)
+    assert "line 202: a quote is not closed" in both(monkeypatch, "t.csv")
+
+
 def test_the_code_page_is_found_from_a_late_row(monkeypatch):
     path = Path(written({}, ward={1: "Ã©", 22: "süd"}))
     path.write_bytes(path.read_text().encode("cp1252"))  # The first of them is UTF-8 too.

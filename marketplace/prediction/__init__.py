@@ -20,6 +20,7 @@ from marketplace.data.table import TableData
 from marketplace.data.unseen import BATCH, Part, streamed
 from marketplace.errors import InputError
 from marketplace.learning.delivered import Delivered, open_delivered
+from marketplace.machine import cores
 from marketplace.schema import Schema
 from marketplace.wording import harmless
 
@@ -109,15 +110,8 @@ def batches(model: Delivered, parts: Iterable[Part], drift: Drift) -> Iterator[B
 
     plain = layout.kind != "images" and not any(column.text for column in layout.columns)
     shared = plain and {learner.spec.name for learner, _ in model.models.values()} <= _SHARED
-    threads = _threads() if shared else 1
+    threads = min(cores(), _MOST_THREADS) if shared else 1
     return _in_order(predicted, jobs(), threads, max(_WAITING // -(-layout.outputs // 16), threads))
-
-
-def _threads() -> int:
-    """One for each core that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores or 1, int(limit) or 1 if limit.isdecimal() else _MOST_THREADS)
 
 
 def _in_order(

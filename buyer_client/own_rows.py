@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import count, repeat
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from buyer_client.shelf import Shelf, estimates
 from marketplace.data.dataset import Dataset
@@ -15,6 +18,7 @@ from marketplace.learning.blend.blender import Blender
 from marketplace.learning.blend.model import Blend, Estimates, Member, at
 from marketplace.learning.examples import Examples
 from marketplace.learning.metrics import Predictions, get_metric
+from marketplace.machine import cores
 from marketplace.schema import Column, Schema, Text
 from marketplace.seeds import derive
 from marketplace.split import Halves, Split, picked
@@ -65,6 +69,7 @@ class OwnRows:
         self.judges = np.arange(ends[1])
         self.ranking = np.append(self.selecting, earlier)  # all rows of the first half
         self._kept: dict[tuple[str, int], Blender] = {}  # by the folds' purpose and place
+        self._keeps = len(rows) <= _KEPT_ROWS and self.examples.split.pairs <= _KEPT_PAIRS
 
     def predictions(self, outputs: np.ndarray, rows: np.ndarray) -> Predictions:
         """`outputs` begins with the rows that judge, of which `rows` are taken."""
@@ -121,9 +126,9 @@ class OwnRows:
         offsets, levels = np.zeros(found.shape), np.full(found.shape, np.nan)
         blends: list[list[tuple[np.ndarray, Blend]]] = [[] for _ in purchases]
         parts = [self.held_out, self.selecting] if whole else [self.held_out]
-        for place, (rest, fold) in enumerate(
-            examples.split.folds(task.sort_key(examples.y), *parts)
-        ):
+        folds = list(examples.split.folds(task.sort_key(examples.y), *parts))
+        self._prepare([rest for rest, _ in folds])
+        for place, (rest, fold) in enumerate(folds):
             blender = self._blender(rest, ("judge", place))
             for number, purchase in enumerate(purchases):
                 blend, usual = blender.blend(at(purchase, rest))
@@ -144,16 +149,19 @@ class OwnRows:
         """Also returns outputs for the rows that judge, from members that did not see them."""
         return self._blender(self.judges).blend(purchase)
 
+    def _prepare(self, teaching: list[np.ndarray]) -> None:
+        """Make the own models of the folds that judge side by side, if they can be kept."""
+        if self._keeps and ("judge", len(teaching) - 1) not in self._kept:
+            with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
+                list(pool.map(self._blender, teaching, zip(repeat("judge"), count())))
+
     def _blender(self, rows: np.ndarray, place: tuple[str, int] | None = None) -> Blender:
         """It is kept under its `place`, if there is room."""
         if place in self._kept:
             return self._kept[place]
         seed = derive(self.agreement.terms.seed, "blend")
         blender = Blender(self.examples[rows], self.metric, seed, self.agreement.noise_ratio)
-        split = self.examples.split
-        if place and (
-            place[0] == "rank" or (split.rows <= _KEPT_ROWS and split.pairs <= _KEPT_PAIRS)
-        ):
+        if place and (place[0] == "rank" or self._keeps):
             self._kept[place] = blender
         return blender
 

@@ -1,7 +1,6 @@
 """A study's model at work on new rows: for `predict`, for a table, and for scikit-learn."""
 
 import math
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -36,6 +36,7 @@ class Host:
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            pipesize=1 << 20,
             env=os.environ | own,
             process_group=0,  # Ctrl-C stops the study, which then closes it.
         )
@@ -76,10 +77,10 @@ def hosts_for(request: "StudyRequest", specs: Sequence[WorkerSpec]) -> Iterator[
     encodes = settings.features.encoder or settings.features.text_encoder
     tries = request.command == "run" and request.step != "accept"
     count = min(cores(), len(sellers), _MOST_PROCESSES) if light and tries and not encodes else 1
-    with ExitStack() as stack:  # This process is the platform too, and so takes the least share.
+    with ExitStack() as stack:  # This process keeps the greatest share, and so seldom waits.
         yield [
             stack.enter_context(closing(Host(sellers[number::count], cores() // count)))
-            for number in range(count - 1)
+            for number in range(1, count)
         ]
 
 

@@ -19,6 +19,7 @@ from marketplace.study.store import STORE_FILE, Store
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_UNSAVED_SECONDS = 1.0  # Within one machine a repeated round costs nobody else anything.
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Federation:
     dispatcher: Dispatcher
     store: Store
     message_bytes: float  # A larger wave travels in batches.
+    unsaved_seconds: float = 0.0  # of a training's rounds, which are not worth a checkpoint
 
     def ask_buyer(self, request: Frozen, arrays: Arrays) -> Payload:
         buyer = self.dispatcher.roster.buyer
@@ -64,7 +66,8 @@ def connect(
         online = roster.gather(grid, request.wait or runtime.patience, watch, optional)
         nodes = {name: node for name, node in online.items() if name not in away}
         dispatcher = Dispatcher(grid, roster, nodes, runtime.patience, watch)
-        yield Federation(dispatcher, store, runtime.message_mb * 2**20)
+        unsaved = _UNSAVED_SECONDS * (runtime.name == "embedded")
+        yield Federation(dispatcher, store, runtime.message_mb * 2**20, unsaved)
 
 
 def remembered(key: str, exchanges: int = 0) -> Callable[[Stage[P, T]], Stage[P, T]]:

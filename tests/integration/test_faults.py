@@ -140,6 +140,7 @@ def test_slow_checkpoints_are_spaced_out_and_a_study_resumes_from_them(study, mo
 def test_a_study_killed_at_random_writes_repeats_one_round_at_most(study, monkeypatch, choice):
     sent, rng, put = [], random.Random(choice), Store.put
     monkeypatch.setattr(loop, "_CHECKPOINT_SHARE", math.inf)  # after every round
+    monkeypatch.setattr("marketplace.study.federation._UNSAVED_SECONDS", 0)
     tamper(monkeypatch, lambda party, kind, reply: sent.append((party, kind)) or reply)
     expected, needed = study(choice, "trials=12", out="plain"), sent.count(("a", "train"))
     sent.clear()

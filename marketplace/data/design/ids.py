@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.stats import chi2, spearmanr
+from scipy.special import chdtr
 
 from marketplace.check.leaks import ranks
 from marketplace.data import roles
@@ -103,7 +103,7 @@ def _acts_as_id(data: TableData, name: str, groups: np.ndarray) -> bool:
     if numeric and (_MEASURE.search(name) or (values != values.round()).any()):
         return False
     in_runs = np.count_nonzero(np.diff(groups)) < 1.1 * len(sizes)
-    even = chi2.cdf(sizes.var() / sizes.mean() * len(sizes), len(sizes) - 1) < _CHANCE
+    even = chdtr(len(sizes) - 1, sizes.var() / sizes.mean() * len(sizes)) < _CHANCE
     y = label_ranks(data)
     if numeric:
         written = _written_as_ids(values, groups, y, _UNNAMED[0] if even else _MANY)
@@ -131,6 +131,8 @@ def _written_as_ids(
         return False
     if y is None or not np.ptp(means := np.bincount(groups, y) / np.bincount(groups)):
         return True
+    from scipy.stats import spearmanr  # It would delay each seller's start.
+
     return bool(spearmanr(distinct, means).pvalue > 10 * _CHANCE)
 
 

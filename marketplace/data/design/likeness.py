@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import f as fisher
+from scipy.special import fdtrc
 
 from marketplace.check.leaks import ranks
 from marketplace.data.dataset import Dataset
@@ -66,4 +66,4 @@ def chance_of_levels(y: np.ndarray, groups: np.ndarray) -> float:
     between = np.diff(means) ** 2 / (1 / sizes[:-1] + 1 / sizes[1:])
     # Steps that share a group have a correlation of a half, so each counts two thirds.
     ratio = between.mean() / within if within else np.inf
-    return float(fisher.sf(ratio, 2 / 3 * len(between), len(y) - len(sizes)))
+    return float(fdtrc(2 / 3 * len(between), len(y) - len(sizes), ratio))

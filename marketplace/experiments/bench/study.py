@@ -25,7 +25,8 @@ x = compose.make_column_transformer(
 ).fit_transform(rows)
 kind = "Regressor" if y.dtype.kind == "f" else "Classifier"
 getattr(ensemble, "HistGradientBoosting" + kind)().fit(x, y)
-getattr(neural_network, "MLP" + kind)((64,), max_iter=30, batch_size=64).fit(x, y)
+network = getattr(neural_network, "MLP" + kind)
+network(hidden_layer_sizes=(64,), max_iter=30).fit(x, y)
 """
 
 

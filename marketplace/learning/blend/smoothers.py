@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from sklearn import config_context
-from sklearn.tree import DecisionTreeRegressor
 
 from marketplace.learning.blend.features import Columns, Features, Leaves, Units
 from marketplace.split import Split
@@ -196,6 +194,9 @@ def _grow(
     On targets of 0 and 1, squared error is Gini's impurity. The trees are grown one by one, since
     on a few hundred rows scikit-learn's forests spend most of their time on checks.
     """
+    from sklearn import config_context  # A seller that does not play never needs it.
+    from sklearn.tree import DecisionTreeRegressor
+
     tried, least = math.isqrt(len(used)), 2
     if targets.shape[1] == 1:
         tried = max(tried, min(len(used) // (1 if extra else 2), _COLUMNS_AT_A_FORK))

@@ -98,7 +98,8 @@ def train(
 def _run_rounds(
     federation: Federation, algorithm: Algorithm, key: str, title: str, trials: dict[int, Trial]
 ) -> None:
-    store, rounds, due = federation.store, algorithm.rounds, 0.0
+    store, rounds, pause = federation.store, algorithm.rounds, federation.unsaved_seconds
+    due = time.monotonic() + pause
     checkpoint = f"{key}/rounds/{min(trials)}-{max(trials)}"
     algorithm.init(list(trials.values()), store.arrays(checkpoint))
     for done in range(store.get(checkpoint) or 0, rounds):
@@ -106,7 +107,7 @@ def _run_rounds(
         if algorithm.charged or (done and time.monotonic() >= due):
             began = time.monotonic()
             store.put(checkpoint, done, algorithm.state(), exchanges=done)
-            due = began + (time.monotonic() - began) / _CHECKPOINT_SHARE
+            due = began + max((time.monotonic() - began) / _CHECKPOINT_SHARE, pause)
         requests = algorithm.ask(done)
         while requests:
             requests = algorithm.combine(done, federation.dispatcher.exchange(requests))

@@ -1,7 +1,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from marketplace.check.draft import LEAST, draft
 from marketplace.check.strays import tame_targets
 from marketplace.config.reading import Remembered
 from marketplace.data.design import structure_of
+from marketplace.data.table import TableData
 from marketplace.dictionary import Dictionary
 from marketplace.errors import InputError, RefusalError
 from marketplace.federation.messages import (
@@ -53,6 +54,7 @@ from marketplace.privacy import keys
 from marketplace.privacy.releases import get_release
 from marketplace.records import now
 from marketplace.sales import record_sales
+from marketplace.schema import fold
 from marketplace.split import Halves, Split
 from marketplace.tasks import task_of
 
@@ -96,9 +98,12 @@ class Buyer(Worker):
         columns = {
             name: kind for name, kind in header.columns.items() if name not in found.left_out
         }
+        read = {*map(fold, chain(columns, *found.dates.values(), [self.reading.exposure or ""]))}
+        filed = self.data.file_order if isinstance(self.data, TableData) else []
         return header.model_copy(
             update={
                 "columns": columns | found.calendar,
+                "file_order": [name for name in filed if fold(name) in read],
                 "left_out": [*header.left_out, *found.left_out],
                 "design": found.design(self.data),
                 "groups": Split(self.data.rows, found.groups).group_count,

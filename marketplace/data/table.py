@@ -38,6 +38,7 @@ class TableData(Dataset):
         self.dates: dict[str, np.ndarray] = {}  # by folded name
         self.date_columns: list[str] = []  # as the file names them
         self.time_columns: list[str] = []
+        self.file_order: list[str] = []  # all of the file's columns, whatever their role
         self.exposures: np.ndarray | None = None  # of rows to predict
         self._calendar: dict[str, np.ndarray | None] = {}  # the columns that were made of dates
         self._places: dict[tuple[str, ...], np.ndarray] = {}  # by column and categories

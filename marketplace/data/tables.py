@@ -233,7 +233,7 @@ def _table(path: Path, raw: RawTable, options: ReadOptions, expected: Schema | N
         raise InputError(f"{path} has no feature columns; {why}")
     data = TableData(path, columns, labels, len(lines))
     data.left_out, data.positions = ids, lines.to_numpy()
-    data.hashed, data.spellings = hashed, spellings
+    data.hashed, data.spellings, data.file_order = hashed, spellings, list(cells.columns)
     values = {role: own.iloc[rows].to_numpy() for role, own in found.items()}
     if labels is not None:
         roles.attach_outcomes(data, labels, values)

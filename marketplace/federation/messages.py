@@ -176,6 +176,7 @@ class Header(Frozen):
     dated: bool = False  # whether it knows when its rows happened
     weighted: bool = False
     # Only the buyer has these. Its `columns` include those that are made of `dates`.
+    file_order: list[str] = Field(default_factory=list)  # of the columns that a model reads
     design: Design = Design()
     groups: PositiveInt | None = None
     period: Period | None = None

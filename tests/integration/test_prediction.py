@@ -272,3 +272,22 @@ def test_a_cell_beyond_all_that_the_network_has_seen_moves_it_no_further():
     model = train(rows, "model=mlp", "own_rows=false")
     near, edge, far, wild = model.predict(pd.DataFrame({"dose": [1, 5, 15, 1e6], "age": 0.0}))
     assert near < edge < far == wild
+
+
+def test_dates_and_the_exposure_keep_their_places_among_the_feature_names():
+    def visits(seed):
+        rng = np.random.default_rng(seed)
+        rows = {
+            "years": rng.uniform(1, 3, 120).round(1),
+            "note": "x",
+            "weight": rng.normal(size=120),
+        }
+        days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 700, 120), "D")
+        return pd.DataFrame(
+            rows | {"date": days, "age": rng.normal(size=120), "label": rng.poisson(2, 120)}
+        )
+
+    market = tables("m", buyer=visits(0), x=visits(1))
+    settings = "data.exposure=years", "data.ignore=[note]", "mixture={x:1}", "budget=100"
+    api.train(*market, *settings, "model=linear", "training.rounds=2", "own_rows=false", out="out")
+    assert list(api.load_model("out").feature_names_in_) == ["years", "weight", "date", "age"]

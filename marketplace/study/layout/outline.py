@@ -47,7 +47,7 @@ def outline(
         task=task,
         columns=columns,
         array_order=[c.name for c in columns] if plain else [],
-        file_order=[] if plain else [c.name for c in columns],
+        file_order=[] if plain else headers[0].file_order or [c.name for c in columns],
         exposure=headers[0].exposure if headers[0].exposure and task == "counts" else None,
         weighted=any(header.weighted for header in headers),
         dates=tables[0].dates if tables else {},

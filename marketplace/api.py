@@ -22,6 +22,7 @@ __all__ = [
     "Result",
     "accept",
     "catalog",
+    "export",
     "load_model",
     "load_result",
     "predict",
@@ -117,6 +118,13 @@ def load_model(study: str | Path) -> "StudyClassifier | StudyRegressor | StudySu
     from marketplace.prediction.estimator import load_estimator
 
     return load_estimator(Path(study))
+
+
+def export(study: str | Path, output: str | Path) -> None:
+    """Write a study's whole model as an ONNX file."""
+    from marketplace.export import export_model
+
+    export_model(Path(study), Path(output))
 
 
 def _configured(overrides: tuple[str, ...], values: dict[str, Any]) -> Settings:

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import click
 import typer
 
-from marketplace.cli import deploy, experiments, export, market, study, tools
+from marketplace.cli import deploy, experiments, market, study, tools
 from marketplace.cli.help import Command, Commands
 from marketplace.errors import MarketError, not_installed, storage_error
 from marketplace.machine import collect_seldom
@@ -27,7 +27,7 @@ _COMMANDS: dict[str, list[Any]] = {
         study.value,
         study.train,
         tools.predict,
-        export.export,
+        tools.export,
         tools.report,
         market.catalog,
         market.cancel,

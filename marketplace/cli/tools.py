@@ -61,6 +61,23 @@ def predict(
         print(f"Wrote {output}, with {counted(rows, 'row')}.")
 
 
+def export(
+    study: StudyFolder,
+    output: Annotated[
+        Path, Option(metavar="MODEL.onnx", help="By default model.onnx.", show_default=False)
+    ] = Path("model.onnx"),
+) -> None:
+    """Write the whole model as one ONNX file.
+
+    It runs without fedmarket, and has an input for each column that the model reads.
+    """
+    from marketplace import api
+
+    import_from_here()
+    api.export(study, output)
+    print(f"Wrote {escaped(str(output))}. Keep it as private as the buyer's own rows.")
+
+
 def inspect(
     path: DataFile,
     overrides: Overrides,

@@ -43,7 +43,9 @@ def market(**changed):
     return *tables("m", buyer=patients(0, 60), **sellers | changed), *QUICK, "budget=200"
 
 
-@pytest.mark.parametrize(("limit", "found"), [("1", 1), ("2,1", 2), ("9", 4), ("0", 4), ("", 4)])
+@pytest.mark.parametrize(
+    ("limit", "found"), [("1", 1), ("2,1", 2), ("9", 4), ("0", 4), ("", 4), ("many", 4)]
+)
 def test_a_users_limit_on_the_cores_holds(monkeypatch, limit, found):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 3}, raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)

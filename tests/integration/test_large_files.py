@@ -38,7 +38,7 @@ def test_a_model_of_a_table_predicts_without_the_large_libraries(study):
 
 def test_parts_and_threads_change_no_answer_and_hold_little(study, cli, monkeypatch, small_pieces):
     def written(rows, threads):
-        monkeypatch.setattr(prediction, "_threads", lambda: threads)
+        monkeypatch.setattr(prediction, "cores", lambda: threads)
         patients(2, rows).rename_axis("id").to_csv("new.csv")
         tracemalloc.start()
         status, _, errors = cli("predict", study, "new.csv", "--output", "out.csv", "--id", "id")
@@ -75,10 +75,3 @@ def test_a_file_that_is_read_twice_is_answered_once(study, cli, small_pieces):
     frame.to_csv("new.csv", index=False)
     status, printed, errors = cli("predict", study, "new.csv")
     assert status == 0 and len(printed.split()) == len(frame) and errors.count("'age'") == 1
-
-
-@pytest.mark.parametrize(("limit", "most"), [("1", 1), ("1,4", 1), ("", 3), ("many", 3), ("9", 3)])
-def test_threads_keep_to_the_users_limits(monkeypatch, limit, most):
-    monkeypatch.setenv("OMP_NUM_THREADS", limit)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
-    assert prediction._threads() == most

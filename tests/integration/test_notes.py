@@ -78,7 +78,7 @@ def test_a_skipped_text_file_and_unknown_categories_are_logged(caplog):
     patients(2).assign(ward="north").to_csv("m/sellers/b.txt", index=False)
     api.value(*market)
     api.predict("s", "m/sellers/b.txt")
-    assert "b.txt is skipped" in caplog.text and "values in column 'ward'" in caplog.text
+    assert "b.txt is skipped" in caplog.text and "column 'ward' has values of" in caplog.text
 
 
 def test_a_finding_of_the_data_check_comes_before_any_trial_and_stays(cli):

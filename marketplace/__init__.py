@@ -8,7 +8,8 @@ import os
 
 from marketplace.wording import escaped
 
-# Flower reads these once, at import, so they are set before any module can load it.
+# Flower and ONNX Runtime read these once, at import, so they are set before any module loads them.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
 os.environ["FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION"] = "1"

@@ -1,6 +1,5 @@
 """Compares an exported model with the delivered one, on made-up rows."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +20,6 @@ _TOLERANCE = 1e-3  # in a probability, or as a share of the labels' spread and o
 
 def session(content: bytes) -> Any:
     """With one thread, which is the quickest for few rows."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read when the library loads.
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

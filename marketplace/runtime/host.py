@@ -36,7 +36,6 @@ class Host:
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            pipesize=1 << 20,
             env=os.environ | own,
             process_group=0,  # Ctrl-C stops the study, which then closes it.
         )

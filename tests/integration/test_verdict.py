@@ -259,7 +259,7 @@ def test_the_own_models_score_is_the_same_in_every_market():
     """The sellers of one market are shifted, and bring categories that the other lacks."""
 
     def kinds(rows, *names):
-        return rows.assign(kind=np.resize(names, len(rows)))
+        return rows.assign(kind=np.resize(names, len(rows)), b=(rows.b * 10).round())
 
     buyer = kinds(BUYER, *["pump", "fan"] * 12, "valve")
     buyer.loc[0, "kind"] = "drill"

@@ -18,6 +18,8 @@ _UNITS, _TREES = 600, 64
 _BIAS_STD = 0.7  # A unit's input has a deviation of 1, so most units bend among the rows.
 _PENALTIES = np.geomspace(1e-3, 1e3, 13)  # in multiples of a row's mean squared length
 _ROUNDING = 1e-10  # An eigenvalue below this share of the greatest counts as zero.
+# A whole number often lies midway between two others. Rounding must not choose its side of a fork.
+_NUDGE = 1e-5
 _LEAVES = 500  # about the most in one tree, which bounds the file's size
 _LEAF_MEANS = 50_000  # leaves times outputs, which bounds it and a fit's memory with many classes
 _COLUMNS_AT_A_FORK = 32  # the most that a regression tree tries, unless their number's root is more
@@ -103,7 +105,7 @@ class Forest:
         self.features = forest = Leaves(
             roots,
             used[np.concatenate([tree.feature for tree in trees]).clip(0)].astype(np.int32),
-            np.concatenate([tree.threshold for tree in trees]),
+            np.concatenate([tree.threshold for tree in trees]) + _NUDGE,
             np.concatenate(children, dtype=np.int32),
         )
         leaves = forest.reached(z)

@@ -54,9 +54,11 @@ $(LOWEST)/.installed: pyproject.toml | $(INSTALLED)
 		-e '.[bench,encoders]' 'pytest>=8' 'grimp>=3'
 	touch $@
 
-# The containers use every core, and the embedded run must too if the last digits are to agree.
+# The containers use every core and all of its instructions. The embedded run must too, if the last
+# digits are to agree.
 test-compose: $(INSTALLED)
-	env -u OMP_NUM_THREADS $(BIN)/python -m pytest -m compose tests/compose
+	env -u OMP_NUM_THREADS -u OPENBLAS_CORETYPE -u NPY_DISABLE_CPU_FEATURES \
+		$(BIN)/python -m pytest -m compose tests/compose
 
 # MLflow gets an environment of its own, as it would where a model is served.
 test-serving: $(INSTALLED)

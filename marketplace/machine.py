@@ -1,8 +1,12 @@
 """How a process uses its machine."""
 
 import atexit
+import ctypes
 import gc
 import os
+import sys
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # as in malloc.h
 
 
 def cores() -> int:
@@ -14,7 +18,14 @@ def cores() -> int:
     return min(found, int(limit) or found) if limit.isdecimal() else found
 
 
-def collect_seldom() -> None:
-    """Loading libraries makes many objects and no garbage, and the exit frees them all anyway."""
+def spare_memory_work() -> None:
+    """For a process of fedmarket's own.
+
+    Loading libraries makes many objects and no garbage, and the exit frees them all anyway. glibc
+    would also give each round's arrays back to the system, only to fetch them again page by page.
+    """
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 8 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)

@@ -15,7 +15,7 @@ import typer
 from marketplace.cli import deploy, experiments, market, study, tools
 from marketplace.cli.help import Command, Commands
 from marketplace.errors import MarketError, not_installed, storage_error
-from marketplace.machine import collect_seldom
+from marketplace.machine import spare_memory_work
 from marketplace.wording import escaped
 
 _COMMANDS: dict[str, list[Any]] = {
@@ -155,5 +155,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def program() -> int:
     """`main` as a whole process."""
-    collect_seldom()
+    spare_memory_work()
     return main()

@@ -15,7 +15,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import IO, TYPE_CHECKING, Any
 
 from marketplace.errors import MarketError, error_of, storage_error
-from marketplace.machine import collect_seldom, cores
+from marketplace.machine import cores, spare_memory_work
 from marketplace.runtime.workers import WorkerSpec
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
 
 
 if __name__ == "__main__":
-    collect_seldom()
+    spare_memory_work()
     with suppress(BrokenPipeError), open(os.dup(1), "wb") as pipe:
         os.dup2(2, 1)  # Whatever a library prints must not pass for a reply.
         _serve(sys.stdin.buffer, pipe)

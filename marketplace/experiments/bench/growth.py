@@ -1,5 +1,6 @@
 """Time and peak memory of whole studies, each in a process of its own."""
 
+import os
 import shlex
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from marketplace.experiments.experiment import Experiment, Findings
 
 _CASES = {"sellers": 3, "rows": 3_000, "columns": 20, "classes": 2}  # of the usual market
 
+_OURS = "OMP_WAIT_POLICY", "OPENBLAS_THREAD_TIMEOUT"  # fedmarket sets these, which slow a baseline
+
 # A process inherits its parent's peak memory, so the command gets a small parent of its own.
 _METER = """
 import resource, subprocess, sys
@@ -25,7 +28,10 @@ sys.exit(status)
 def metered(command: list[str]) -> tuple[float, float]:
     """Seconds, and peak resident memory in MB."""
     began = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", _METER, *command], capture_output=True, text=True)
+    plain = {name: own for name, own in os.environ.items() if name not in _OURS}
+    done = subprocess.run(
+        [sys.executable, "-c", _METER, *command], capture_output=True, text=True, env=plain
+    )
     if done.returncode:
         raise MarketError(f"{shlex.join(command)} failed:\n{done.stderr.strip()}")
     unit = 1 if sys.platform == "darwin" else 1024

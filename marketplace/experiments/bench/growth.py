@@ -53,7 +53,7 @@ def _cost(experiment: Experiment, **sizes: int) -> tuple[float, float]:
 
 def growth(experiment: Experiment) -> Findings:
     table, cases = [], experiment.only(list(_CASES))
-    before = _cost(experiment)
+    before = min(_cost(experiment) for _ in range(2))  # A slow start would flatter every ratio.
     for case in cases:
         small = _CASES[case]
         after = _cost(experiment, **{case: 10 * small})

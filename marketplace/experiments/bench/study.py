@@ -11,7 +11,8 @@ from marketplace.experiments.bench.usual import TABLES, write_usual
 from marketplace.experiments.experiment import Experiment, Findings
 
 _REPEATS = 3
-# Its network has the size of a study's, and makes as many passes.
+# The pooled network's units and most passes: scikit-learn's defaults, and those of a study's own.
+_NETWORKS = {"default": ("100", "200"), "small": ("64", "30")}
 _POOLED = """
 import sys, pathlib
 import pandas as pd
@@ -26,26 +27,24 @@ x = compose.make_column_transformer(
 kind = "Regressor" if y.dtype.kind == "f" else "Classifier"
 getattr(ensemble, "HistGradientBoosting" + kind)().fit(x, y)
 network = getattr(neural_network, "MLP" + kind)
-network(hidden_layer_sizes=(64,), max_iter=30).fit(x, y)
+network(hidden_layer_sizes=int(sys.argv[2]), max_iter=int(sys.argv[3])).fit(x, y)
 """
 
 
 def study(experiment: Experiment) -> Findings:
-    """The two take turns, and each figure is a median."""
+    """They take turns, and each figure is a median."""
     table = []
     for name in experiment.only(TABLES):
         with tempfile.TemporaryDirectory(prefix="fedmarket-") as market:
             write_usual(name, Path(market))
+            fits = [[sys.executable, "-c", _POOLED, market, *own] for own in _NETWORKS.values()]
             runs = [
-                [
-                    *study_cost(experiment, Path(market)),
-                    *metered([sys.executable, "-c", _POOLED, market]),
-                ]
-                for _ in range(_REPEATS)
+                [study_cost(experiment, Path(market)), *map(metered, fits)] for _ in range(_REPEATS)
             ]
-        ours, peak, pooled, _ = np.median(runs, axis=0)
-        seconds = {"study (s)": f"{ours:.1f}", "pooled (s)": f"{pooled:.1f}"}
-        table.append(
-            {"table": name, **seconds, "ratio": f"{ours / pooled:.1f}", "peak MB": f"{peak:.0f}"}
-        )
+        ours, *pooled = np.median(runs, axis=0)[:, 0]
+        ratios = {
+            f"{network} MLP: seconds, ratio": f"{own:.1f}, {ours / own:.1f}"
+            for network, own in zip(_NETWORKS, pooled, strict=True)
+        }
+        table.append({"table": name, "study (s)": f"{ours:.1f}", **ratios})
     return Findings(table)

@@ -164,6 +164,7 @@ def test_under_a_guarantee_the_buyer_gets_statistics_that_are_worth_a_sample(mon
 @pytest.mark.parametrize("sign", [1, 0, -1])
 def test_under_a_guarantee_the_platform_plays_from_the_statistics_alone(monkeypatch, sign):
     monkeypatch.setattr(mechanisms, "_SYSTEM", random.Random(0))
+    monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)  # who is drawn
     asked, answered = market(sign=sign, rows=2500), set()
     tamper(monkeypatch, lambda party, kind, reply: answered.add((party, kind)) or reply)
     words = *STUDY[:2], "metric=roc_auc", "privacy.epsilon=8", "runtime.state=state"

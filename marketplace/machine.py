@@ -25,7 +25,12 @@ def spare_memory_work() -> None:
     would also give each round's arrays back to the system, only to fetch them again page by page.
     """
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(_leave_garbage)
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 8 << 20)
         mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def _leave_garbage() -> None:
+    if "torch" not in sys.modules:  # Its extensions would list what is left as leaks.
+        gc.freeze()

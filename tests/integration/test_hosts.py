@@ -86,3 +86,13 @@ def test_a_study_of_a_table_needs_no_torch():
     assert subprocess.run(command, capture_output=True).returncode == 0
     deep = subprocess.run([*command[:4], "model=cnn"], capture_output=True, text=True)
     assert deep.returncode == 2 and "make install" in deep.stderr
+
+
+@pytest.mark.processes
+def test_a_process_that_has_used_torch_ends_quietly():
+    code = (
+        "from marketplace.machine import spare_memory_work; spare_memory_work(); import torch; "
+        "torch.optim.SGD(torch.nn.Linear(1, 1).parameters())"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -39,7 +39,7 @@ class Host:
             env=os.environ | own,
             process_group=0,  # Ctrl-C stops the study, which then closes it.
         )
-        self.send({}, specs=[spec.model_dump_json() for spec in specs])
+        self.send({}, specs=[spec.model_dump(exclude_unset=True) for spec in specs])
 
     def send(self, envelopes: Mapping[str, bytes], **head: Any) -> None:
         assert self._process.stdin is not None
@@ -85,7 +85,8 @@ def hosts_for(request: "StudyRequest", specs: Sequence[WorkerSpec]) -> Iterator[
 
 def _write(stream: IO[bytes], envelopes: Mapping[str, bytes], head: dict[str, Any]) -> None:
     sizes = {name: len(content) for name, content in envelopes.items()}
-    stream.writelines([json.dumps(head | {"sizes": sizes}).encode() + b"\n", *envelopes.values()])
+    line = json.dumps(head | {"sizes": sizes}, default=os.fspath)  # A path need not be UTF-8.
+    stream.writelines([line.encode() + b"\n", *envelopes.values()])
     stream.flush()
 
 
@@ -108,7 +109,7 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
         while found := _read(requests):
             envelopes, head, told = *found, dict[str, Any]()
             try:
-                for spec in map(WorkerSpec.model_validate_json, head.get("specs", [])):
+                for spec in map(WorkerSpec.model_validate, head.get("specs", [])):
                     workers[spec.name] = stack.enter_context(closing(spec.open()))
             except (MarketError, OSError) as error:
                 fault = storage_error(error) if isinstance(error, OSError) else error

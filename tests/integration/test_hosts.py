@@ -72,9 +72,11 @@ def test_a_study_has_one_answer_on_any_number_of_cores_and_outlives_a_host(
     assert len(started) == 4
 
 
-def test_a_fault_in_a_hosted_file_is_named(started):
-    with pytest.raises(InputError, match=r"x\.csv has no labels"):
-        api.run(*market(x=patients(1).drop(columns="label")), out="out")
+def test_a_fault_in_a_hosted_file_is_named_in_a_folder_of_any_name(started, monkeypatch):
+    (folder := Path(os.fsdecode(b"caf\xe9"))).mkdir()
+    monkeypatch.chdir(folder)
+    with pytest.raises(InputError, match=r"y\.csv has no labels"):
+        api.run(*market(y=patients(1).drop(columns="label")), out="out")
     assert started and all(own.poll() is not None for own in started)
     assert not Path("out/study.db").exists()
 
